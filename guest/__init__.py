@@ -1,0 +1,1 @@
+"""Data: the C that runs inside the emulator."""

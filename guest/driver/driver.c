@@ -1,0 +1,309 @@
+/* The batch driver: it makes thousands of allocator calls in one run of the emulator.
+
+   brklab builds it for each shape of allocator, and passes in as macros the layout of `control`,
+   the address of each column, the kinds and flags, and a CALL_ macro for each function.
+   Blocks are reached at MIRROR bytes from their own address, which may be 0.
+   Operation i is row i of every column. Its order is its kind, and above that the row whose block
+   it takes.
+   The driver only notes what it sees; the host decides what that means. */
+#include <stdint.h>
+
+typedef uint32_t u32;
+
+#define control ((volatile u32 *)CONTROL)
+#define column(name) ((volatile u32 *)COLUMN_##name)
+#define INLINE static inline __attribute__((always_inline))
+
+enum { PAGE = 4096, WHOLE_LIMIT = 65536 };
+static const u32 MARK = 0xA5A5A5A5;
+
+INLINE u32 page_up(u32 n) { return (n + PAGE - 1) & -PAGE; }
+
+/* The host hooks these two. The first resets the heap and sets FIRST and STOP to the next case. */
+__attribute__((weak)) void next_case(void) { __asm__ volatile("nop" ::: "memory"); }
+__attribute__((weak)) void clear_released(void) { __asm__ volatile("nop; nop" ::: "memory"); }
+
+INLINE void note(u32 flag) { column(FLAGS)[control[INDEX]] |= flag; }
+
+/* The same rules as the kernel's segment, without the trap. GROWABLE is HIGHEST, or 0 while a
+   refusal is pending. HIGH_WATER is only brought up to date when the break falls. */
+static __attribute__((noinline)) int move_break(u32 new)
+{
+    u32 old = control[TOP];
+    if (new > old && new > control[GROWABLE]) {
+        if (new <= control[HIGHEST])
+            control[GROWABLE] = control[HIGHEST];
+        return note(REFUSED), 0;
+    }
+    if (new < old) {
+        note(FELL);
+        column(FELL_TO)[control[INDEX]] = new;
+        if (old > control[HIGH_WATER])
+            control[HIGH_WATER] = old;
+        if (page_up(new) < page_up(old)) {
+            control[RELEASED_START] = page_up(new);
+            control[RELEASED_END] = page_up(old);
+            clear_released();
+        }
+    }
+    control[TOP] = new;
+    return 1;
+}
+
+static __attribute__((noinline)) int unusual_brk(u32 address)
+{
+    u32 base = control[BASE], new = page_up(address < base ? base : address);
+    if (address == 0)
+        return base;
+    if (address % PAGE)
+        note(ODD_REQUEST);
+    if (address < control[DATA_BASE] || new == 0)
+        return note(REFUSED), -1;
+    if (new < control[TOP] && control[SHARED])
+        return note(REFUSED | SHRINK_REFUSED), -1;
+    return move_break(new) ? 0 : -1;
+}
+
+/* Loads, stores and branches are slow in the emulator, so plain growth has as few as it can. */
+int stub_brk(u32 address)
+{
+    if (address % PAGE || address < control[TOP] || address > control[GROWABLE])
+        return unusual_brk(address);
+    control[TOP] = address;
+    return 0;
+}
+
+static __attribute__((noinline)) u32 unusual_sbrk(int32_t increment)
+{
+    u32 old = control[TOP], new = old + increment;
+    if (increment < 0 ? new > old || new < control[START] : new < old)
+        return note(REFUSED), -1;
+    return move_break(new) ? old : -1u;
+}
+
+u32 stub_sbrk(int32_t increment)
+{
+    u32 old = control[TOP], new = old + increment;
+    if (increment < 0 || new < old || new > control[GROWABLE])
+        return unusual_sbrk(increment);
+    control[TOP] = new;
+    return old;
+}
+
+u32 stub_0(void) { return 0; }
+u32 stub_1(void) { return 1; }
+
+INLINE int inside(u32 block, u32 size, u32 start, u32 end)
+{
+    return block >= start && block <= end && size <= end - block;
+}
+
+INLINE int granted(u32 block, u32 size)
+{
+    if (inside(block, size, control[START], control[TOP]))
+        return 1;
+    return !ARENA && (inside(block, size, control[STATIC_START], control[STATIC_END]) ||
+                      inside(block, size, control[MAPPED_START], control[MAPPED_END]));
+}
+
+/* A quick batch uses a block's first word and last byte; a thorough one uses all of it. Bytes are
+   all alike, so that a block's marks still hold for any part of it that realloc keeps. */
+INLINE u32 marked_words(u32 size, int thorough)
+{
+    return !thorough ? size >= 4 : (size < WHOLE_LIMIT ? size : WHOLE_LIMIT) / 4;
+}
+
+INLINE void mark(u32 block, u32 size, u32 value, int thorough)
+{
+    block += MIRROR;
+    for (u32 i = 0, words = block % 4 ? 0 : marked_words(size, thorough); i < words; i++)
+        ((volatile u32 *)block)[i] = value;
+    *(volatile uint8_t *)(block + size - 1) = (uint8_t)value;
+}
+
+INLINE u32 differs(u32 block, u32 size, u32 last, u32 expected, int thorough)
+{
+    block += MIRROR;
+    u32 difference = last ? *(volatile uint8_t *)(block + last - 1) ^ (uint8_t)expected : 0;
+    for (u32 i = 0, words = block % 4 ? 0 : marked_words(size, thorough); i < words; i++)
+        difference |= ((volatile u32 *)block)[i] ^ expected;
+    return difference;
+}
+
+INLINE void verify(u32 i, u32 block, u32 size, int thorough)
+{
+    if (block && differs(block, size, size, MARK, thorough))
+        column(FLAGS)[i] |= CHANGED;
+}
+
+/* Take the block that row i returned. One that cannot be written to ends the case. */
+INLINE int accept(u32 i, u32 block, u32 size, int zeroed, int thorough)
+{
+    column(BLOCK)[i] = block;
+    if (!block || !size)
+        return 1;
+    if (!granted(block, size))
+        return column(FLAGS)[i] |= OUTSIDE, 0;
+    if (zeroed && differs(block, size, size, 0, thorough))
+        column(FLAGS)[i] |= DIRTY;
+    mark(block, size, MARK, thorough);
+    return 1;
+}
+
+INLINE int reallocate(u32 i, u32 ref, u32 size, int thorough)
+{
+    u32 pointer = column(BLOCK)[ref], held = pointer ? column(SIZE)[ref] : 0;
+    verify(i, pointer, held, thorough);
+    u32 block = CALL_REALLOC;
+    if (!block && size) {
+        column(FLAGS)[i] |= KEPT;
+        column(BLOCK)[i] = pointer;
+        column(SIZE)[i] = held;
+        return 1;
+    }
+    u32 kept = held < size ? held : size;
+    if (block && granted(block, size) && (block | pointer) % 4 == 0 &&
+        differs(block, kept, held <= size ? held : 0, MARK, thorough))
+        column(FLAGS)[i] |= CHANGED;
+    return accept(i, block, size, 0, thorough);
+}
+
+static __attribute__((noinline)) int other_operation(u32 i, u32 kind, u32 ref, int thorough)
+{
+    u32 size = column(SIZE)[i];
+    u32 count = column(EXTRA)[i], alignment = count;
+    (void)alignment;
+    if (kind == REALLOC)
+        return reallocate(i, ref, size, thorough);
+    if (kind == CALLOC) {
+        u32 product = size;
+        size = column(ELEMENT)[i];
+        return accept(i, CALL_CALLOC, product, CHECK_ZERO, thorough);
+    }
+    if (kind == MEMALIGN)
+        return accept(i, CALL_MEMALIGN, size, 0, thorough);
+    if (kind == RESERVE)
+        return accept(i, CALL_RESERVE, size, ARENA && CHECK_ZERO, thorough);
+    if (kind == STEAL) {
+        u32 block = stub_sbrk(size);
+        return accept(i, block == -1u ? 0 : block, size, 0, thorough);
+    }
+    if (kind == LOOK)
+        verify(i, column(BLOCK)[ref], column(SIZE)[ref], thorough);
+    else if (kind == REFUSE_BRK)
+        control[GROWABLE] = 0;
+    else
+        (void)CALL_TRIM;
+    return 1;
+}
+
+/* Each branch costs the emulator a helper call, so the usual block is told by one: the tests are
+   joined in a sign bit, and the compiler is kept from taking them apart. */
+INLINE int none_negative(u32 signs)
+{
+    __asm__("" : "+r"(signs));
+    return __builtin_expect((int32_t)signs >= 0, 1);
+}
+
+/* Negative if the block is null or has no whole first word, and for some others too. */
+INLINE u32 odd_block(u32 block, u32 size) { return -(block % 4) | (block / 4 - 1) | (size - 4); }
+
+INLINE u32 beyond_break(u32 block, u32 size)
+{
+    u32 start = control[START], offset = block - start, end = offset + size;
+    return offset | size | end | (control[TOP] - start - end);
+}
+
+INLINE void mark_ends(u32 block, u32 size, u32 value)
+{
+    *(volatile u32 *)(block + MIRROR) = value;
+    *(volatile uint8_t *)(block + MIRROR + size - 1) = (uint8_t)value;
+}
+
+INLINE u32 ends_differ(u32 block, u32 size, u32 expected)
+{
+    return (*(volatile u32 *)(block + MIRROR) ^ expected) |
+           (*(volatile uint8_t *)(block + MIRROR + size - 1) ^ (uint8_t)expected);
+}
+
+static __attribute__((noinline)) int accept_any(u32 i, u32 block, u32 size, int thorough)
+{
+    return accept(i, block, size, ARENA && CHECK_ZERO, thorough);
+}
+
+INLINE int allocate(u32 i, int thorough)
+{
+    u32 size = column(SIZE)[i], block = CALL_ALLOC;
+    if (thorough || !none_negative(odd_block(block, size) | beyond_break(block, size)))
+        return accept_any(i, block, size, thorough);
+    column(BLOCK)[i] = block;
+    if (ARENA && CHECK_ZERO && ends_differ(block, size, 0))
+        column(FLAGS)[i] |= DIRTY;
+    mark_ends(block, size, MARK);
+    return 1;
+}
+
+static __attribute__((noinline)) void release_any(u32 i, u32 pointer, u32 size, int thorough)
+{
+    verify(i, pointer, size, thorough);
+    if (pointer)
+        (void)CALL_FREE;
+}
+
+INLINE void release(u32 i, u32 ref, int thorough)
+{
+    u32 pointer = column(BLOCK)[ref], size = column(SIZE)[ref];
+    if (!thorough && none_negative(odd_block(pointer, size)) &&
+        __builtin_expect(!ends_differ(pointer, size, MARK), 1))
+        (void)CALL_FREE;
+    else
+        release_any(i, pointer, size, thorough);
+}
+
+INLINE int operate(u32 i, int thorough)
+{
+    u32 order = column(ORDER)[i], kind = order % 16, ref = order / 16;
+    if (kind == ALLOC)
+        return allocate(i, thorough);
+    if (__builtin_expect(kind != FREE, 0))
+        return other_operation(i, kind, ref, thorough);
+    release(i, ref, thorough);
+    return 1;
+}
+
+/* Where the allocator itself writes nothing, this is far quicker than clearing the whole heap. */
+static __attribute__((noinline)) void wipe_marks(u32 i, u32 stop)
+{
+    for (; i < stop; i++) {
+        u32 block = column(BLOCK)[i], size;
+        if (!block)
+            continue;
+        if (none_negative(odd_block(block, size = column(SIZE)[i])))
+            mark_ends(block, size, 0);
+        else if (size)
+            mark(block, size, 0, 0);
+    }
+}
+
+INLINE void drive(int thorough)
+{
+    volatile u32 *cursor = (u32 *)control[CURSOR_ADDRESS];
+    for (;;) {
+        next_case();
+        u32 i = control[FIRST], stop = control[STOP];
+        if (i == stop)
+            return;
+        for (; i < stop; i++) {
+            control[INDEX] = i;
+            if (!operate(i, thorough))
+                break;
+            if (LOG_CURSOR)
+                column(CURSOR)[i] = *cursor;
+        }
+        if (control[WIPE])
+            wipe_marks(control[FIRST], i);
+    }
+}
+
+void drive_quickly(void) { drive(0); }
+void drive_thoroughly(void) { drive(1); }

@@ -1,0 +1,2 @@
+/* newlib's other name for this header. */
+#include <unistd.h>

@@ -1,0 +1,31 @@
+/* What allocators expect of an operating system. A guest has one thread, so locks do nothing. */
+#include <reent.h>
+#include <stdint.h>
+
+#include "runtime.h"
+
+#define NOTHING(name)                                                                              \
+    WEAK int name(void) { return 0; }
+
+NOTHING(pthread_mutex_init)
+NOTHING(pthread_mutex_destroy)
+NOTHING(pthread_mutex_lock)
+NOTHING(pthread_mutex_trylock)
+NOTHING(pthread_mutex_unlock)
+NOTHING(sched_yield)
+
+/* newlib */
+WEAK struct _reent *_impure_ptr = &(struct _reent){0};
+NOTHING(__malloc_lock)
+NOTHING(__malloc_unlock)
+
+/* FreeRTOS */
+NOTHING(vTaskSuspendAll)
+NOTHING(xTaskResumeAll)
+NOTHING(vPortEnterCritical)
+NOTHING(vPortExitCritical)
+NOTHING(vApplicationMallocFailedHook)
+
+/* umm_malloc's own umm_init reads these; brklab gives umm_init_heap a pool in its place. */
+WEAK void *UMM_MALLOC_CFG_HEAP_ADDR;
+WEAK uint32_t UMM_MALLOC_CFG_HEAP_SIZE;
