@@ -1,0 +1,108 @@
+"""Getting steps from any file that holds calls, and from the events of a run."""
+
+import re
+from collections.abc import Iterable
+
+from brklab._errors import BrklabError
+from brklab._files import MIB, PathLike, read_text
+from brklab._trace.events import ALLOCATING, WORD_MAX, Brk, Call, Event, Header, Refusal, Steal
+from brklab._trace.file import parse_trace
+from brklab._trace.golog import is_go_log, parse_go_log
+from brklab._trace.script import LINE_LIMIT, STEP_LIMIT, lines_of, parse_script
+from brklab._trace.steps import Script, Step, block_name, step_of
+
+FILE_LIMIT = 256 * MIB
+LINES_LIMIT = 10_000_000
+
+
+class StepRecorder:
+    """Follows one run's events, and keeps the steps that would make its calls again.
+
+    A step's `line` is the number of its call. `strangers` are frees of no whole live block.
+    """
+
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        self.steps: list[Step] = []
+        self.strangers: list[Call] = []
+        self._live: dict[int, list[str]] = {}
+        self._made = 0
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Refusal):
+            self.steps.append(Step("refuse_brk"))
+        elif isinstance(event, Steal):
+            self.steps.append(Step("steal", event.size))
+        elif isinstance(event, Brk):
+            if not event.step and (self.header.driven or self.header.contract == "none"):
+                self.steps.append(Step("brk", event.request))
+        elif isinstance(event, Call):
+            self._call(event)
+
+    def _call(self, call: Call) -> None:
+        name = block = ""
+        if call.pointer:
+            sharers = self._live.get(call.pointer)
+            if not sharers:
+                self.strangers.append(call)
+                return
+            block = call.name if call.name in sharers else sharers[-1]
+            if call.op == "free" or call.result or not call.size:
+                sharers.remove(block)
+                if not sharers:
+                    del self._live[call.pointer]
+        if call.op in ALLOCATING:
+            name = call.name or block_name(self._made)
+            self._made += 1
+            if call.result:
+                self._live.setdefault(call.result, []).append(name)
+        step = step_of(call, name, block)
+        self.steps.append(Step(step.op, step.size, name, block, step.extra, call.step))
+
+
+def _scripts_of_trace(events: Iterable[Event], origin: str) -> dict[str, Script]:
+    """The first run for each target."""
+    recorders: dict[str, StepRecorder] = {}
+    current = None
+    for event in events:
+        if isinstance(event, Header):
+            current = None if event.target in recorders else StepRecorder(event)
+            recorders.update({event.target: current} if current else {})
+        elif current:
+            current.observe(event)
+            if len(current.steps) > STEP_LIMIT:
+                raise BrklabError(f"{origin}: a replay is limited to {STEP_LIMIT:,} steps")
+    return {target: _script(recorder, origin) for target, recorder in recorders.items()}
+
+
+def _script(recorder: StepRecorder, origin: str) -> Script:
+    header = recorder.header
+    for call in recorder.strangers:
+        raise BrklabError(f"{origin}: call {call.step} frees unknown block {call.pointer:#x}")
+    if not recorder.steps:
+        raise BrklabError(f"{origin}: the {header.target} run in this trace has no calls")
+    numbers = [header.start - header.offset, header.offset, header.limit or 0]
+    numbers += [abs(s.size) if s.op == "sbrk" else s.size | s.extra for s in recorder.steps]
+    if not all(0 <= number <= WORD_MAX for number in numbers):
+        raise BrklabError(f"{origin}: the trace has a size or an address outside 32 bits")
+    return Script(
+        tuple(recorder.steps),
+        origin,
+        header.segment,
+        header.limit,
+        header.offset,
+        start=header.start - header.offset,
+    )
+
+
+def read_calls(path: PathLike) -> dict[str, Script]:
+    """A script, case, Go log or trace. Only a trace has steps for each target; others use ""."""
+    origin = "standard input" if str(path) == "-" else str(path)
+    text = read_text(path, FILE_LIMIT)
+    if max(text.count("\n"), text.count("\r")) > LINES_LIMIT:
+        raise BrklabError(f"{origin} is longer than the limit of {LINES_LIMIT:,} lines")
+    if re.search(r'^\s*\{|\{\s*"event"', text[:LINE_LIMIT]):
+        return _scripts_of_trace(parse_trace(map(str.encode, lines_of(text)), origin), origin)
+    if "\0" in text:
+        raise BrklabError(f"{origin} is not text; the guest comes first, then the file of calls")
+    return {"": (parse_go_log if is_go_log(text) else parse_script)(text, origin)}

@@ -1,0 +1,236 @@
+"""What happened in a run. Checks, reports and profiles read these and never run a guest.
+
+A run is a `Header` and then events in the order that they happened. Allocator calls are numbered
+from 1. Whatever happens inside call N carries `step=N` and comes before the `Call` event, which
+is made when the call ends. Outside any call, `step` is 0.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+TRACE_VERSION = 1
+PAGE = 4096
+WORD_MAX = 0xFFFFFFFF
+
+Contract = Literal["arena", "go", "heap", "sbrk", "none"]
+Sharing = Literal["shared", "private"]
+Op = Literal["alloc", "reserve", "calloc", "memalign", "realloc", "free", "trim", "sbrk"]
+ALLOCATING = frozenset({"alloc", "reserve", "calloc", "memalign", "realloc"})
+
+
+def page_up(value: int) -> int:
+    return -(-value // PAGE) * PAGE
+
+
+def page_down(value: int) -> int:
+    return value - value % PAGE
+
+
+def signed(word: int) -> int:
+    return (word & WORD_MAX) - (word & 0x80000000) * 2
+
+
+class Site(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A place in guest code. `offset` counts from the start of the enclosing symbol."""
+
+    pc: int
+    function: str = ""
+    offset: int = 0
+    file: str = ""
+    line: int = 0
+    column: int = 0
+
+
+Stack = tuple[Site, ...]
+"""Innermost frame first. Inlined functions are frames too, and share their caller's pc."""
+
+
+class _Event(Struct, frozen=True, omit_defaults=True, gc=False, tag_field="event", tag=str.lower):
+    pass
+
+
+class Header(_Event, frozen=True):
+    """`start` is the first address that the allocator may use, and `top` the first break.
+
+    `capacity` bounds what the allocator could ever obtain: a larger request cannot fit.
+    `driven` says that brklab made the calls, and not the guest's own `main`.
+    """
+
+    version: int
+    guest: str
+    target: str
+    contract: Contract
+    segment: Sharing
+    start: int
+    top: int
+    capacity: int
+    alignment: int
+    driven: bool
+    limit: int | None = None
+    offset: int = 0
+    cursor: int = 0
+
+
+class Call(_Event, frozen=True):
+    """An allocator call that has ended; `result` is None if it never returned.
+
+    `size` is the size argument (signed for sbrk), `count` is calloc's other factor, and `pointer`
+    is the block passed in. `entry` is the function called and `stack` its callers.
+    """
+
+    step: int
+    op: Op
+    entry: Site
+    result: int | None
+    size: int = 0
+    pointer: int = 0
+    count: int = 1
+    alignment: int = 0
+    usable: int | None = None
+    name: str = ""
+    stack: Stack = ()
+    pid: int = 0
+
+    @property
+    def wanted(self) -> int:
+        return self.size * self.count
+
+
+class Brk(_Event, frozen=True):
+    """A request to put the kernel's break at `request`. `error` is why it was refused."""
+
+    step: int
+    request: int
+    old: int
+    new: int
+    error: str = ""
+    stack: Stack = ()
+    pid: int = 0
+
+
+class Cursor(_Event, frozen=True):
+    """The allocator moved its own break."""
+
+    step: int
+    old: int
+    new: int
+    stack: Stack = ()
+
+
+class Grant(_Event, frozen=True):
+    """The allocator may use (or, if `revoked`, has lost) memory outside the break."""
+
+    step: int
+    start: int
+    size: int
+    source: Literal["static", "mmap"]
+    revoked: bool = False
+
+
+class Refusal(_Event, frozen=True):
+    """The next attempt to grow the break is made to fail."""
+
+
+class Steal(_Event, frozen=True):
+    """Someone else took `size` bytes at `start` by moving the break, between two calls."""
+
+    start: int
+    size: int
+
+
+class Damage(_Event, frozen=True):
+    """Something that the engine saw in memory. `block` is the address of the block concerned.
+
+    dirty: a new block has a non-zero byte. changed: a live block's bytes changed. lost: realloc
+    did not keep them. read: the allocator read them. misaligned: it made a misaligned access.
+    """
+
+    step: int
+    kind: Literal["dirty", "changed", "lost", "read", "misaligned"]
+    address: int
+    block: int = 0
+    size: int = 0
+    stack: Stack = ()
+
+
+class Fault(_Event, frozen=True):
+    """A broken rule that the engine saw for itself, such as a crash or a failed assertion.
+
+    `address` is that of a stray access. `procs` holds each proc's pid and stack.
+    """
+
+    step: int
+    check: str
+    message: str
+    stack: Stack = ()
+    address: int | None = None
+    procs: tuple[tuple[int, Stack], ...] = ()
+
+
+class Samples(_Event, frozen=True):
+    """CPU samples with one stack, in one proc, taken every `period` instructions."""
+
+    pid: int
+    count: int
+    period: int
+    stack: Stack
+
+
+class Ticks(_Event, frozen=True):
+    """Like `Samples`, for the profiling ticks that a guest asked for.
+
+    `pid` and `stack` are what was running. `receiver` is the proc that got them, or 0 for none.
+    """
+
+    pid: int
+    count: int
+    period: int
+    stack: Stack
+    receiver: int
+
+
+class Output(_Event, frozen=True):
+    """A C guest wrote for the first time since its last call, or wrote a heap profile's `heading`.
+
+    If `buffered`, its C library may have held the text back since some earlier call.
+    """
+
+    heading: bool = False
+    buffered: bool = False
+
+
+class Flagged(_Event, frozen=True):
+    """A finding, placed after the event that showed it so that reports can mark it."""
+
+    step: int
+    check: str
+    message: str
+    stack: Stack = ()
+    address: int | None = None
+
+
+class Exit(_Event, frozen=True):
+    """A program ended. An empty status is success, as on Plan 9."""
+
+    status: str
+
+
+Event = (
+    Header
+    | Call
+    | Brk
+    | Cursor
+    | Grant
+    | Refusal
+    | Steal
+    | Damage
+    | Fault
+    | Samples
+    | Ticks
+    | Output
+    | Flagged
+    | Exit
+)
+Emit = Callable[[Event], None]

@@ -1,0 +1,194 @@
+"""Call scripts and cases: one syntax that users type, findings print and searches save."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from brklab._errors import BrklabError
+from brklab._trace.events import ALLOCATING, WORD_MAX
+from brklab._trace.steps import CASE_VERSION, Script, Step, StepOp, format_step
+
+STEP_LIMIT = 2_000_000
+LINE_LIMIT = 1000
+_TOO_LONG = f"a script is limited to {STEP_LIMIT:,} steps"
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_COMMENT = re.compile(r"(?:#|//)[^\r\n]*")
+_SIZE = re.compile(r"(-?)(0x[0-9a-f_]+|[0-9][0-9_]*) ?(?:([kmg])(?:i?b)?|b|bytes?|u?l*)")
+_UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+_CALL = re.compile(r"(?:([^\W\d]\w*) ?= ?)?(\w+) ?\(([^()]*)\)")
+_SETTING = re.compile(
+    r"(version|segment|limit|offset|base|sbrk|target|check)(?: ?[=:] ?| )(\S+|\d+ [a-z]+)"
+)
+# In a row of a finding, a number comes before the call, and what the call did comes after it.
+_MARGIN = re.compile(r"^[> ]*(?:(?:\d+[.:)]?|[-*]) )?")
+_OUTCOME = re.compile(r"(?<=\)) (?:0x|nil|break |cursor |brk\(\w+\) refused|<-).*")
+_FORMS: dict[StepOp, tuple[str, ...]] = {
+    "alloc": ("size",),
+    "reserve": ("size",),
+    "calloc": ("count", "size"),
+    "memalign": ("alignment", "size"),
+    "realloc": ("block", "size"),
+    "free": ("block",),
+    "trim": (),
+    "sbrk": ("increment",),
+    "brk": ("address",),
+    "refuse_brk": (),
+    "steal": ("size",),
+    "repeat": ("times",),
+}
+_OPS: dict[str, StepOp] = {op: op for op in _FORMS} | {
+    "malloc": "alloc",
+    "sysalloc": "alloc",
+    "sysreserve": "reserve",
+    "sysfree": "free",
+    "aligned_alloc": "memalign",
+    "brk_": "brk",
+}
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """One at a time, with their ends, and divided only where an editor would divide them."""
+    return (match[0] for match in _LINE.finditer(text))
+
+
+def parse_size(text: str, *, negative: bool = False) -> int:
+    """65536, 0x10000 or 64K."""
+    if match := _SIZE.fullmatch(text.strip().lower()):
+        sign, digits, unit = match.groups()
+        with suppress(ValueError):
+            size = int(digits, 16 if digits.startswith("0x") else 10) * _UNITS[unit]
+            if sign and not negative:
+                raise BrklabError(f"{text[:40]} is negative")
+            if size > (1 << 31 if sign else WORD_MAX >> negative):
+                raise BrklabError(f"{text[:40]} does not fit in 32 bits")
+            return -size if sign else size
+    raise BrklabError(f"{text[:40]!r} is not a size; write it like 65536, 0x10000 or 64K")
+
+
+class _Parser:
+    def __init__(self, origin: str) -> None:
+        self.script = Script((), origin)
+        self.steps: list[Step] = []
+        self._live: set[str] = set()
+        self._freed: dict[str, int] = {}
+        self._total = self._group = 0
+
+    def line(self, number: int, text: str) -> None:
+        if len(text) > LINE_LIMIT:
+            raise BrklabError(f"a line is limited to {LINE_LIMIT:,} characters")
+        text = _OUTCOME.sub("", _MARGIN.sub("", " ".join(text.lower().split())))
+        if text.startswith("```"):
+            return
+        # A semicolon ends a call, unless it stands for the comma between two arguments.
+        for part in filter(None, (part.strip(" ,") for part in re.split(r";(?![^(]*\))", text))):
+            if call := _CALL.fullmatch(part):
+                self._add(self._step(number, call[1] or "", call[2], call[3]))
+            elif setting := _SETTING.fullmatch(part):
+                self._set(*setting.groups())
+            elif self.steps or "=" in part or re.split(r"\W", part)[0] in _OPS or "alloc(" in part:
+                raise BrklabError(f"cannot read {part[:60]!r}; a step looks like a = alloc(4096)")
+            elif not self.script.notes:
+                note = f"{self.script.origin}:{number} is not a step, and was taken for a title"
+                self.script = replace(self.script, notes=(note,))
+
+    def _step(self, number: int, name: str, word: str, inside: str) -> Step:
+        if word not in _OPS:
+            raise BrklabError(f"unknown call {word[:40]}(); the calls are {', '.join(_FORMS)}")
+        op = _OPS[word]
+        given = (
+            [argument.strip() for argument in re.split("[,;]", inside)] if inside.strip() else []
+        )
+        if len(given) != len(_FORMS[op]):
+            raise BrklabError(f"the form is {op}({', '.join(_FORMS[op])}), not {word}({inside})")
+        if name and op not in ALLOCATING and op != "sbrk":
+            raise BrklabError(f"{op}() gives no block to call {name}")
+        block, size, extra = "", 0, 0
+        for role, text in zip(_FORMS[op], given, strict=True):
+            if role == "block":
+                block = "" if text in ("null", "nil", "0") else text
+            elif role in ("count", "alignment"):
+                extra = parse_size(text)
+            else:
+                size = parse_size(text, negative=op == "sbrk")
+        return Step(op, size, name if op in ALLOCATING else "", block, extra, number)
+
+    def _add(self, step: Step) -> None:
+        if step.block and step.block not in self._live:
+            freed = self._freed.get(step.block)
+            why = f"it was freed on line {freed}" if freed else "no step allocates it"
+            raise BrklabError(f"{step.op} of unknown block {step.block[:40]!r}: {why}")
+        if step.op == "free" and step.block:
+            self._live.remove(step.block)
+            self._freed[step.block] = step.line
+        if step.name:
+            self._live.add(step.name)
+        self._total += self._group * step.size if step.op == "repeat" else 1
+        self._group = 0 if step.op == "repeat" else self._group + 1
+        if self._total > STEP_LIMIT:
+            raise BrklabError(_TOO_LONG)
+        self.steps.append(step)
+
+    def _set(self, key: str, value: str) -> None:
+        script = self.script
+        choices = {"segment": ("shared", "private"), "sbrk": ("model", "own")}.get(key)
+        if choices and value not in choices:
+            raise BrklabError(f"{key} is {' or '.join(choices)}, not {value!r}")
+        if key == "version":
+            if value != str(CASE_VERSION):
+                raise BrklabError(f"format version {value}; this brklab reads {CASE_VERSION}")
+        elif key == "sbrk":
+            self.script = replace(script, own_sbrk=value == "own")
+        elif key in ("limit", "offset", "base"):
+            self.script = replace(script, **{key: parse_size(value)})
+        else:
+            self.script = replace(script, **{key: value})
+
+
+def parse_script(text: str, origin: str) -> Script:
+    parser, text = _Parser(origin), _COMMENT.sub(" ", text)
+    if text.count("(") > STEP_LIMIT:
+        raise BrklabError(f"{origin}: {_TOO_LONG}")
+    for number, line in enumerate(lines_of(text), 1):
+        try:
+            if line := line.strip():
+                parser.line(number, line)
+        except BrklabError as error:
+            raise BrklabError(f"{origin}:{number}: {error}") from None
+    if not parser.steps:
+        problems = [*parser.script.notes, f"{origin} has no calls"]
+        raise BrklabError("; ".join([*problems, "a step looks like a = alloc(4096)"]))
+    return replace(parser.script, steps=tuple(parser.steps))
+
+
+def format_case(script: Script, title: str) -> str:
+    settings = {
+        "version": CASE_VERSION,
+        "check": script.check,
+        "target": script.target,
+        "segment": script.segment,
+        "limit": script.limit is not None and str(script.limit),
+        "offset": script.offset,
+        "base": script.base and hex(script.base),
+        "sbrk": script.own_sbrk and "own",
+    }
+    lines = [f"# {' '.join(title.split())}"]
+    lines += [f"{key} {value}" for key, value in settings.items() if value]
+    return "\n".join([*lines, "", *map(format_step, script.steps), ""])
+
+
+def unrolled(steps: Iterable[Step]) -> Iterable[tuple[int, Step]]:
+    """Each step to make, with the index of the step that asks for it.
+
+    `repeat(n)` makes the steps since the start, or since the last repeat, n more times.
+    """
+    group: list[Step] = []
+    for index, step in enumerate(steps):
+        if step.op == "repeat":
+            yield from ((index, again) for _ in range(step.size if group else 0) for again in group)
+            group = []
+        else:
+            group.append(step)
+            yield index, step
