@@ -1,0 +1,147 @@
+"""A loaded executable, whatever its file format."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from brklab._image.target import Target
+from brklab._trace.events import Site, Stack
+
+System = Literal["plan9", "linux", "bare"]
+FILE_LIMIT = 256 << 20
+
+
+class Load(Struct, frozen=True):
+    """`size` bytes at `address`: first `data`, then zeros."""
+
+    address: int
+    size: int
+    data: bytes
+    writable: bool
+    executable: bool
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
+
+
+class Symbol(Struct, frozen=True, gc=False):
+    """`address` is a code pointer for a function, so it keeps the Thumb bit."""
+
+    name: str
+    address: int
+    size: int
+    kind: Literal["function", "object", "other"]
+    local: bool = False
+
+
+class Frame(Protocol):
+    """A stopped CPU, as an unwinder sees it."""
+
+    def register(self, name: str) -> int: ...
+
+    def peek(self, address: int) -> int | None:
+        """The word at `address`, or None where there is no memory."""
+
+
+class DebugInfo(Protocol):
+    """What the file knows about its code. A file that knows nothing gives empty answers."""
+
+    def sites(self, pc: int) -> Stack:
+        """The source of one instruction: more than one site where functions were inlined."""
+
+    def callers(self, pc: int, frame: Frame) -> Iterator[int]:
+        """The return addresses above the instruction at `pc`, innermost first."""
+
+    def parameters(self, function: Symbol) -> tuple[tuple[str, str], ...] | None:
+        """Each parameter's name and type."""
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """`name` is what the user called it. `model` is the Unicorn CPU model that it needs.
+
+    Images can be pickled, so that workers need no shared disk.
+    """
+
+    name: str
+    content: bytes
+    target: Target
+    model: str
+    system: System
+    entry: int
+    loads: tuple[Load, ...]
+    symbol_table: tuple[Symbol, ...]
+    read_debug: Callable[["Image"], DebugInfo]
+    _stacks: dict[int, Stack] = field(default_factory=dict, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"_stacks": {}}
+
+    @property
+    def is_go(self) -> bool:
+        """Even a stripped Go program keeps its table of functions and its build information."""
+        return self.system == "plan9" and b"\xff Go buildinf:" in self.content
+
+    @cached_property
+    def debug(self) -> DebugInfo:
+        return self.read_debug(self)
+
+    @cached_property
+    def symbols(self) -> dict[str, Symbol]:
+        """By name; a global symbol hides a local one."""
+        ordered = sorted(self.symbol_table, key=lambda symbol: not symbol.local)
+        return {symbol.name: symbol for symbol in ordered}
+
+    def function(self, *names: str) -> Symbol | None:
+        """The first of `names` that is a function."""
+        found = (self.symbols.get(name) for name in names)
+        return next((symbol for symbol in found if symbol and symbol.kind == "function"), None)
+
+    def address_of(self, *names: str) -> int | None:
+        return next((self.symbols[name].address for name in names if name in self.symbols), None)
+
+    @cached_property
+    def _functions(self) -> tuple[list[int], list[Symbol]]:
+        # Of several names for one address, the last after this sort is the plainest.
+        functions = sorted(
+            (symbol for symbol in self.symbol_table if symbol.kind == "function"),
+            key=lambda symbol: (symbol.address, symbol.size > 0, -len(symbol.name)),
+        )
+        return [self.target.instruction(symbol.address) for symbol in functions], functions
+
+    def function_at(self, pc: int) -> Symbol | None:
+        starts, functions = self._functions
+        index = bisect_right(starts, pc) - 1
+        if index < 0 or not self.read(pc, 1):
+            return None
+        symbol = functions[index]
+        return symbol if not symbol.size or pc < starts[index] + symbol.size else None
+
+    def read(self, address: int, size: int) -> bytes:
+        """The file's bytes at a guest address: fewer, or none, where it has none."""
+        for load in self.loads:
+            if 0 <= (offset := address - load.address) < len(load.data):
+                return load.data[offset : offset + size]
+        return b""
+
+    def sites(self, pc: int) -> Stack:
+        """Like `DebugInfo.sites`, but never empty: the symbol table fills the gaps."""
+        if (known := self._stacks.get(pc)) is None:
+            symbol = self.function_at(pc)
+            name = symbol.name if symbol else ""
+            offset = pc - self.target.instruction(symbol.address) if symbol else 0
+            known = self._stacks[pc] = tuple(
+                Site(pc, site.function or name, offset, site.file, site.line, site.column)
+                for site in self.debug.sites(pc) or (Site(pc),)
+            )
+        return known
+
+    def call_sites(self, return_addresses: Iterable[int]) -> Stack:
+        """A return address may belong to the next line, so each site is the byte before it."""
+        instruction = self.target.instruction
+        return tuple(site for pc in return_addresses for site in self.sites(instruction(pc) - 1))

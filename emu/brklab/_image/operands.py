@@ -1,0 +1,31 @@
+"""Which registers an instruction reads and writes."""
+
+from typing import NamedTuple
+
+import capstone
+
+from brklab._image.model import Image
+
+
+class Operands(NamedTuple):
+    mnemonic: str = ""
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+
+
+def operands(image: Image, pc: int, *, thumb: bool) -> Operands:
+    """Only whole general registers are named, and the stack pointer and pc are left out."""
+    cpu, registers = image.target.cpu, image.target.registers
+    decoder = capstone.Cs(
+        getattr(capstone, f"CS_ARCH_{cpu.arch.upper()}"),
+        getattr(capstone, f"CS_MODE_{'THUMB' if thumb else cpu.mode.upper()}"),
+    )
+    decoder.detail = True
+    general = {*registers.dwarf, "sb", "sl", "fp", "ip"} - {registers.sp, registers.pc}
+    for instruction in decoder.disasm(image.read(pc, 16), pc, 1):
+        reads, writes = (
+            tuple(name for number in numbers if (name := instruction.reg_name(number)) in general)
+            for numbers in instruction.regs_access()
+        )
+        return Operands(instruction.mnemonic, reads, writes)
+    return Operands()

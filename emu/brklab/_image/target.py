@@ -1,0 +1,157 @@
+"""CPU descriptions, read from `targets/NAME/target.toml`.
+
+A description that says `like = "OTHER"` gives only the keys in which it differs from that one.
+"""
+
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from brklab._errors import BrklabError
+
+_FILE = "target.toml"
+
+
+class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Cpu(_Table, frozen=True):
+    """Names are Unicorn's. `hosted_model` runs Linux and Go binaries.
+
+    `cores` gives the model for each architecture that an ARM file's attributes can name, and
+    `enable` the register values with which start-up code would turn on the floating-point unit.
+    """
+
+    arch: str
+    mode: str
+    model: str
+    hosted_model: str
+    tlb_page: int
+    strict_alignment: bool = False
+    doubleword: tuple[int, int] | None = None
+    cores: dict[str, str] = {}
+    enable: dict[str, int] = {}
+
+
+class Registers(_Table, frozen=True):
+    """Without `link`, the return address is on the stack; so are arguments past `arguments`.
+
+    `thumb_flag` and `it_state` are a register and the mask of those bits in it.
+    """
+
+    pc: str
+    sp: str
+    result: str
+    dwarf: tuple[str, ...]
+    link: str = ""
+    arguments: tuple[str, ...] = ()
+    thumb_flag: tuple[str, int] | None = None
+    it_state: tuple[str, int] | None = None
+
+
+class MemoryMap(_Table, frozen=True):
+    """`tool` is where brklab keeps its own pages, clear of any guest's.
+
+    `system` is the span of the CPU's own control registers, for which plain memory stands in.
+    """
+
+    stack_top: int
+    stack_size: int
+    tool: int
+    system: tuple[int, int] = (0, 0)
+
+
+class Traps(_Table, frozen=True):
+    """Unicorn's interrupt numbers, and the size of a system call instruction.
+
+    `semihosting` holds, in hex, the instructions that call a debugger. A `breakpoint` leaves the
+    pc on its instruction, and any other trap leaves it after.
+    """
+
+    plan9: int
+    linux: int
+    size: int
+    faults: dict[int, str]
+    breakpoint: int = -1
+    semihosting: tuple[str, ...] = ()
+
+
+class Code(_Table, frozen=True):
+    """Machine code in hex. A jump is the bytes before and after its 32-bit destination."""
+
+    halt: str
+    touch: str = ""
+    jump: tuple[str, str] | None = None
+    thumb_jump: tuple[str, str] | None = None
+
+
+class LinuxAbi(_Table, frozen=True):
+    """`registers` hold a system call's number and then its arguments; `calls` names the numbers.
+
+    Only code that makes system calls matches `pattern`. `mappings` is the area for mmap.
+    `helpers` is code that the kernel supplies, in hex by address. The thread pointer is kept at
+    `thread_word` among it, and in `thread_register`. `segments` need descriptors.
+    """
+
+    machine: str
+    registers: tuple[str, ...]
+    calls: dict[str, int]
+    pattern: str
+    mappings: tuple[int, int]
+    capabilities: int = 0
+    helpers: dict[str, str] = {}
+    thread_word: int = 0
+    thread_register: str = ""
+    segments: tuple[str, ...] = ()
+
+
+class Target(_Table, frozen=True):
+    """`driver_compiler` holds the further flags that make code run on every one of its cores."""
+
+    description: str
+    elf_machine: str
+    compiler: tuple[str, ...]
+    libc_headers: str
+    cpu: Cpu
+    registers: Registers
+    memory: MemoryMap
+    traps: Traps
+    code: Code
+    linux: LinuxAbi | None = None
+    driver_compiler: tuple[str, ...] = ()
+    aout_magic: int = 0
+    default: bool = False
+    name: str = ""
+
+    def instruction(self, address: int) -> int:
+        """Where the instruction that a code pointer names lies: ARM's lowest bit means Thumb."""
+        return address & ~1 if self.code.thumb_jump else address
+
+
+def targets_folder() -> Path:
+    return Path(str(files("brklab.targets")))
+
+
+def _description(name: str) -> dict[str, Any]:
+    own: dict[str, Any] = msgspec.toml.decode((targets_folder() / name / _FILE).read_bytes())
+    other = _description(own.pop("like")) if "like" in own else {}
+    tables = {key: other[key] | own[key] for key in own if isinstance(other.get(key), dict)}
+    return other | own | tables | {"name": name}
+
+
+@cache
+def all_targets() -> dict[str, Target]:
+    names = sorted(path.parent.name for path in targets_folder().glob(f"*/{_FILE}"))
+    return {name: msgspec.convert(_description(name), Target, str_keys=True) for name in names}
+
+
+def target_named(name: str) -> Target:
+    try:
+        return all_targets()[name.lower()]
+    except KeyError:
+        known = ", ".join(all_targets())
+        raise BrklabError(f"unknown target {name!r}; the targets are {known}") from None
