@@ -1,0 +1,36 @@
+"""What a guest with one thread and no files can ask of the world outside."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from brklab._machine.memory import READ, WRITE, Memory
+
+PLAN9_EXITS, PLAN9_BRK, PLAN9_PWRITE = 8, 24, 51
+TRANSFER_LIMIT = 1 << 20
+"""The most bytes that one call reads or writes."""
+
+
+class Host(Protocol):
+    """`write` takes a descriptor, 1 or 2. `read` gives up to so many bytes of standard input."""
+
+    write: Callable[[int, bytes], None]
+    read: Callable[[int], bytes]
+
+    def exit(self, status: int) -> None: ...
+
+    def abort(self, message: str) -> None: ...
+
+
+def fetch(memory: Memory, address: int, size: int) -> bytes | None:
+    """A guest's buffer, cut to the limit; None if the guest itself could not read it."""
+    if not (size := min(size, TRANSFER_LIMIT)):
+        return b""
+    return memory.read(address, size) if memory.allows(address, size, READ) else None
+
+
+def store(memory: Memory, address: int, data: bytes) -> bool:
+    """Fill a guest's buffer, if the guest itself could."""
+    allowed = not data or memory.allows(address, len(data), WRITE)
+    if data and allowed:
+        memory.write(address, data)
+    return allowed

@@ -1,0 +1,103 @@
+"""The break, under the three conventions that guests use to move it.
+
+Plan 9's `brk_` follows the kernel's `ibrk` rule for rule, and keeps the break on a page boundary.
+`sbrk` and Linux's `brk` keep it to the byte. In all three, pages above the break are gone, pages
+that come back are zero, and the tail of a page that was kept is left as it was.
+"""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from brklab._trace.events import page_up
+
+SIZE_CAP = 1984 << 20
+
+NO_MEMORY = "virtual memory allocation failed"
+IN_USE = "device or object already in use"
+OVERLAP = "segments overlap"
+NO_KERNEL_MEMORY = "kernel allocate failed"
+BELOW_START = "below the start of the heap"
+
+
+class Move(Struct, frozen=True):
+    """The answer to one request. `result` is what the guest is told."""
+
+    request: int
+    old: int
+    new: int
+    result: int
+    error: str = ""
+
+
+class Segment:
+    """The bss segment: it begins at `base`, follows the data at `data_base`, and ends at `top`.
+
+    The heap begins at `start`. The break may not pass `ceiling`, where another segment begins,
+    nor grow by more than `limit`. `resize` is told the old and new end of the mapped pages.
+    """
+
+    def __init__(
+        self,
+        *,
+        data_base: int,
+        base: int,
+        start: int,
+        top: int,
+        ceiling: int,
+        limit: int | None = None,
+        shared: bool = False,
+        resize: Callable[[int, int], None] = lambda _old, _new: None,
+    ) -> None:
+        self.data_base, self.base, self.start, self.top = data_base, base, start, top
+        self.ceiling = ceiling
+        self.cap = base + SIZE_CAP if limit is None else min(base + SIZE_CAP, top + limit)
+        self.shared = shared
+        self.refuse_next = False
+        self._resize = resize
+
+    @property
+    def highest(self) -> int:
+        """The highest break that can be granted."""
+        return min(self.cap, self.ceiling)
+
+    def plan9_brk(self, address: int) -> Move:
+        old = self.top
+        if address == 0:
+            return Move(0, old, old, self.base)
+        new = page_up(max(address, self.base))
+        if address < self.data_base:
+            error = NO_MEMORY
+        elif new < old and self.shared:
+            error = IN_USE
+        else:
+            error = self._move(new)
+        return Move(address, old, self.top, -1 if error else 0, error)
+
+    def sbrk(self, increment: int) -> Move:
+        old, new = self.top, self.top + increment
+        error = BELOW_START if new < self.start else self._move(new)
+        return Move(new, old, self.top, -1 if error else old, error)
+
+    def linux_brk(self, address: int) -> Move:
+        """Linux has no error return: it answers with the break, moved or not."""
+        old = self.top
+        if address == 0:
+            return Move(0, old, old, old)
+        error = BELOW_START if address < self.start else self._move(address)
+        return Move(address, old, self.top, self.top, error)
+
+    def _move(self, new: int) -> str:
+        old = self.top
+        if new > old:
+            if new > self.ceiling:
+                return OVERLAP
+            if new > self.cap:
+                return NO_MEMORY
+            if self.refuse_next:
+                self.refuse_next = False
+                return NO_KERNEL_MEMORY
+        self.top = new
+        if page_up(new) != page_up(old):
+            self._resize(page_up(old), page_up(new))
+        return ""

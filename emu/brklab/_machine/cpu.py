@@ -1,0 +1,307 @@
+"""One emulated CPU over a `Memory`: registers, hooks, C calls and bounded runs.
+
+Pages are checked in a TLB-fill hook. Besides making the break a plain number, that keeps data
+pages from being executable, which is what lets Unicorn take its fast path for stores.
+"""
+
+import importlib
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, Literal
+
+from msgspec import Struct
+from unicorn import unicorn_const as const
+from unicorn.unicorn_py3.unicorn import Uc, UcContext, UcError
+
+from brklab._image.target import Target
+from brklab._machine.interrupts import Interrupts
+from brklab._machine.memory import EXECUTE, READ, READ_WRITE, WRITE, Memory
+from brklab._trace.events import PAGE, WORD_MAX
+
+Access = Literal["read", "write", "fetch"]
+TOOL_SIZE = 2 * PAGE
+# Python sees Ctrl-C only between slices.
+_SLICE = 4_000_000
+# Unicorn's default is 1 GiB of address space for each engine.
+_CODE_CACHE = 32 << 20
+_NEEDS = {const.UC_MEM_READ: READ, const.UC_MEM_WRITE: WRITE, const.UC_MEM_FETCH: EXECUTE}
+_ACCESSES: dict[int, Access] = {READ: "read", WRITE: "write", EXECUTE: "fetch"}
+
+
+class Stop(Struct, frozen=True):
+    """Why a run ended.
+
+    returned: a call came back. stopped: a hook asked. spent: the instructions ran out, or the
+    guest halted. memory: a stray access to the page at `address`. invalid: a bad instruction.
+    """
+
+    reason: Literal["returned", "stopped", "spent", "memory", "invalid"]
+    pc: int
+    address: int = 0
+    access: Access = "read"
+
+
+@cache
+def _constant(arch: str, name: str) -> int:
+    value: int = getattr(importlib.import_module(f"unicorn.{arch}_const"), name.upper())
+    return value
+
+
+class Machine:
+    """`memory` must reserve `TOOL_SIZE` bytes at the target's tool address.
+
+    The first tool page is code. The second is `scratch`, for arguments that must point somewhere.
+    Add hooks before the code that they concern first runs, or call `flush_code` afterwards.
+    """
+
+    def __init__(self, target: Target, model: str, memory: Memory) -> None:
+        self.target, self.memory = target, memory
+        arch = target.cpu.arch
+        self._uc = uc = Uc(
+            getattr(const, f"UC_ARCH_{arch.upper()}"),
+            getattr(const, f"UC_MODE_{target.cpu.mode.upper()}"),
+        )
+        uc.ctl_set_cpu_model(_constant(arch, f"uc_cpu_{arch}_{model}"))
+        uc.ctl_set_tcg_buffer_size(_CODE_CACHE)
+        # With a list of exits, and that empty, a run neither plants nor retranslates a stop.
+        uc.ctl_exits_enabled(True)
+        for start, end, _, host in memory.reservations:
+            uc.mem_map_ptr(start, end - start, const.UC_PROT_ALL, host)
+        self._stray: tuple[int, Access] | None = None
+        self._stopped = False
+        self._widening = False
+        self._it_state = target.registers.it_state
+        self._interrupts = Interrupts(uc.emu_stop)
+        self.tlb_misses = 0
+        uc.ctl_set_tlb_mode(const.UC_TLB_VIRTUAL)
+        uc.hook_add(const.UC_HOOK_TLB_FILL, self._fill)
+        self._place_tool_pages()
+
+    def _place_tool_pages(self) -> None:
+        target, tool = self.target, self.target.memory.tool
+        self.memory.protect(tool, tool + PAGE, READ | EXECUTE)
+        self.memory.protect(tool + PAGE, tool + TOOL_SIZE, READ_WRITE)
+        self.scratch = tool + PAGE
+        halt = bytes.fromhex(target.code.halt)
+        self.memory.write(tool + 16, halt)
+        self.memory.write(tool + 64, bytes.fromhex(target.code.touch))
+        self._thumb = int(target.cpu.mode == "thumb")
+        self.home = tool + 16 | self._thumb
+        self._after_home = tool + 16 + len(halt)
+
+    def _fill(self, _uc: Uc, address: int, access: int, entry: Any, _data: None) -> bool:
+        self.tlb_misses += 1
+        if self._it_state and access != const.UC_MEM_FETCH:
+            self._forget_it_state()
+        permission = self.memory.permissions[(address & WORD_MAX) >> 12]
+        if permission & _NEEDS[access]:
+            entry.paddr, entry.perms = address, permission
+        elif self._widening:
+            entry.paddr, entry.perms = self.scratch, READ
+        else:
+            self._stray = address, _ACCESSES[_NEEDS[access]]
+            return False
+        return True
+
+    def _forget_it_state(self) -> None:
+        """Before a data hook, Unicorn stores the state of a Thumb-2 IT block in the CPU.
+
+        Translated code counts on its being zero, and would make later instructions conditional.
+        """
+        assert self._it_state
+        register, mask = self._it_state
+        if (status := self.register(register)) & mask:
+            self.set_register(register, status & ~mask)
+
+    def _id(self, name: str) -> int:
+        arch = self.target.cpu.arch
+        return _constant(arch, f"uc_{arch}_reg_{name}")
+
+    def register(self, name: str) -> int:
+        value: int = self._uc.reg_read(self._id(name))
+        return value
+
+    def set_register(self, name: str, value: int | tuple[int, ...]) -> None:
+        self._uc.reg_write(self._id(name), value & WORD_MAX if isinstance(value, int) else value)
+
+    def peek(self, address: int) -> int | None:
+        return self.memory.word(address) if self.memory.allows(address, 4, READ) else None
+
+    @property
+    def pc(self) -> int:
+        return self.register(self.target.registers.pc)
+
+    @property
+    def sp(self) -> int:
+        return self.register(self.target.registers.sp)
+
+    @property
+    def result(self) -> int:
+        return self.register(self.target.registers.result)
+
+    def set_result(self, value: int) -> None:
+        self.set_register(self.target.registers.result, value)
+
+    @property
+    def in_thumb(self) -> bool:
+        flag = self.target.registers.thumb_flag
+        return bool(self.register(flag[0]) & flag[1] if flag else self._thumb)
+
+    @property
+    def resume_address(self) -> int:
+        return self.pc | self.in_thumb
+
+    def save(self) -> UcContext:
+        return self._uc.context_save()
+
+    def restore(self, registers: UcContext) -> None:
+        """This also clears x86's memory of earlier faults, which would hide the next ones.
+
+        On Cortex-M, registers must come from this machine: they hold pointers to its host memory.
+        """
+        self._uc.context_restore(registers)
+
+    def prepare_call(self, arguments: Sequence[int], stack_top: int) -> None:
+        """Set up a C call that returns to `home`."""
+        registers = self.target.registers
+        for name, value in zip(registers.arguments, arguments, strict=False):
+            self.set_register(name, value)
+        words = [value & WORD_MAX for value in arguments[len(registers.arguments) :]]
+        sp = (stack_top - 4 * len(words)) & -16
+        if registers.link:
+            self.set_register(registers.link, self.home)
+        else:
+            words.insert(0, self.home)
+            sp -= 4
+        self.memory.write(sp, struct.pack(f"<{len(words)}I", *words))
+        self.set_register(registers.sp, sp)
+
+    def argument(self, index: int) -> int:
+        """At a C function's first instruction, one of its arguments."""
+        registers = self.target.registers
+        if index < len(registers.arguments):
+            return self.register(registers.arguments[index])
+        slot = index - len(registers.arguments) + (not registers.link)
+        return self.peek(self.sp + 4 * slot) or 0
+
+    def return_point(self) -> tuple[int, int]:
+        """At a C function's first instruction: where it will return to, and with which sp."""
+        if link := self.target.registers.link:
+            return self.register(link), self.sp
+        sp = self.sp
+        return self.peek(sp) or 0, sp + 4
+
+    def return_now(self, value: int) -> None:
+        """From a hook on a C function's first instruction, return in its place."""
+        pc, sp = self.return_point()
+        self.set_result(value)
+        self.set_register(self.target.registers.sp, sp)
+        self.set_register(self.target.registers.pc, pc)
+
+    def on_trap(self, handle: Callable[[int], None]) -> None:
+        """System calls and CPU exceptions, by number. After a call, pc is already past it."""
+        self._uc.hook_add(const.UC_HOOK_INTR, lambda _uc, number, _data: handle(number))
+
+    def on_code(self, address: int, handle: Callable[[], None]) -> int:
+        """Just before the instruction at a code pointer."""
+        at = self.target.instruction(address)
+        return self._uc.hook_add(const.UC_HOOK_CODE, lambda *_: handle(), begin=at, end=at)
+
+    def on_instructions(self, handle: Callable[[int], None]) -> int:
+        """Just before every instruction, with its address."""
+        return self._uc.hook_add(const.UC_HOOK_CODE, lambda _uc, pc, *_: handle(pc))
+
+    def on_access(
+        self, kind: Access, start: int, end: int, handle: Callable[[int, int, int], None]
+    ) -> int:
+        """Just before a load or store, with its address, size and the value stored."""
+
+        def hook(_uc: Uc, _access: int, address: int, size: int, value: int, _data: None) -> None:
+            if self._it_state:
+                self._forget_it_state()
+            handle(address, size, value)
+
+        return self._uc.hook_add(
+            const.UC_HOOK_MEM_WRITE if kind == "write" else const.UC_HOOK_MEM_READ,
+            hook,
+            begin=start,
+            end=end - 1,
+        )
+
+    def on_new_block(self, handle: Callable[[int], None]) -> None:
+        """When a basic block is first reached. It costs nothing after that, until `flush_code`."""
+        self._uc.hook_add(const.UC_HOOK_EDGE_GENERATED, lambda _uc, block, *_: handle(block.pc))
+
+    def remove_hook(self, hook: int) -> None:
+        self._uc.hook_del(hook)
+
+    def flush_code(self) -> None:
+        self._uc.ctl_flush_tb()
+
+    def forget_code(self, address: int) -> None:
+        """Have one instruction translated again, so that a hook added late takes effect."""
+        at = self.target.instruction(address)
+        self._uc.ctl_remove_cache(at, at + 1)
+
+    def flush_tlb(self) -> None:
+        self._uc.ctl(const.UC_CTL_TLB_FLUSH, const.UC_CTL_IO_WRITE)
+
+    def widen_tlb(self, size: int) -> None:
+        """Make the TLB cover `size` bytes, because each miss is a call into Python.
+
+        QEMU starts with 256 entries, and doubles them only when it flushes a nearly full table.
+        A later flush of a nearly empty one shrinks it again. Not for use inside a hook.
+        """
+        registers, entries = self.save(), 64
+        self._widening = True
+        while entries * self.target.cpu.tlb_page < size:
+            self.prepare_call([0, entries * 3 // 4], self.scratch + PAGE)
+            self.run(self.target.memory.tool + 64 | self._thumb)
+            self.flush_tlb()
+            entries *= 2
+        self._widening = False
+        self.restore(registers)
+
+    @contextmanager
+    def waiting_on_host(self) -> Iterator[None]:
+        """In a hook that may block: let Ctrl-C raise at once, as it does between runs."""
+        self._interrupts.__exit__()
+        try:
+            yield
+        finally:
+            self._interrupts.__enter__()
+
+    def stop(self) -> None:
+        """End the run, from a hook or from another thread."""
+        self._stopped = True
+        self._uc.emu_stop()
+
+    def run(self, address: int, count: int = 0) -> Stop:
+        """One stretch of at most `count` instructions. 0 is unbounded, and about 3 times faster.
+
+        Going from bounded runs to unbounded ones, or back, needs `flush_code`.
+        """
+        self._stray, self._stopped = None, False
+        try:
+            with self._interrupts:
+                self._uc.emu_start(address, 0, count=count)
+        except UcError as error:
+            if self._stray:
+                return Stop("memory", self.pc, *self._stray)
+            misaligned = error.errno in (const.UC_ERR_READ_UNALIGNED, const.UC_ERR_WRITE_UNALIGNED)
+            return Stop("memory" if misaligned else "invalid", self.pc)
+        pc = self.pc
+        if self._stopped:
+            return Stop("stopped", pc)
+        return Stop("returned" if pc == self._after_home else "spent", pc)
+
+    def run_within(self, address: int, budget: int) -> Stop:
+        """Run for at most `budget` instructions, in slices short enough for Ctrl-C."""
+        while True:
+            stop = self.run(address, min(budget, _SLICE))
+            budget -= _SLICE
+            if stop.reason != "spent" or budget <= 0:
+                return stop
+            address = self.resume_address

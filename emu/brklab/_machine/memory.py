@@ -1,0 +1,126 @@
+"""Guest memory: a few lazily backed host reservations, and a permission for each page.
+
+Reserving is slow to undo in Unicorn, so it is done once. What the guest may touch is only the
+permission table, which the CPU consults when it fills its TLB.
+"""
+
+import ctypes
+import mmap
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from brklab._errors import BrklabError
+from brklab._trace.events import PAGE, page_down, page_up
+
+NONE, READ, WRITE, EXECUTE = 0, 1, 2, 4
+READ_WRITE = READ | WRITE
+# Clearing fewer bytes than this is quicker than dropping the pages and faulting them in again.
+_CLEAR_LIMIT = 1 << 20
+_ZEROS = bytes(1 << 16)
+
+
+class BadAddress(Exception):
+    """The host was asked to reach guest memory that is not there."""
+
+
+class Reservation(NamedTuple):
+    start: int
+    end: int
+    data: mmap.mmap
+    host: int
+
+
+def merged(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Whole pages that cover `spans`, in order, with those that touch joined."""
+    result: list[tuple[int, int]] = []
+    for start, end in sorted((page_down(a), page_up(b)) for a, b in spans if b > a):
+        if result and start <= result[-1][1]:
+            result[-1] = result[-1][0], max(end, result[-1][1])
+        else:
+            result.append((start, end))
+    return result
+
+
+def _reserve(start: int, end: int) -> Reservation:
+    # A private mapping: forked workers must not share it, and dropped pages must read as zero.
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    try:
+        data = mmap.mmap(-1, end - start, flags=flags)
+    except OSError as error:
+        raise BrklabError(
+            f"the host will not reserve {(end - start) >> 20} MiB of address space for the guest "
+            f"({error.strerror}); try a smaller --brk-limit"
+        ) from None
+    return Reservation(start, end, data, ctypes.addressof(ctypes.c_char.from_buffer(data)))
+
+
+class Memory:
+    """`read` and `write` ignore permissions; a kernel asks `allows` first."""
+
+    def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
+        self.reservations = [_reserve(start, end) for start, end in merged(spans)]
+        self.permissions = bytearray((1 << 32) // PAGE)
+
+    def protect(self, start: int, end: int, permission: int) -> None:
+        """Set whole pages. After taking rights away, flush the CPU's TLB."""
+        first, last = start // PAGE, page_up(end) // PAGE
+        self.permissions[first:last] = bytes([permission]) * (last - first)
+
+    def allows(self, address: int, size: int, permission: int) -> bool:
+        pages = self.permissions[address // PAGE : page_up(address + size) // PAGE]
+        return address + size <= 1 << 32 and all(page & permission for page in set(pages))
+
+    def holding(self, address: int, size: int) -> Reservation:
+        for reservation in self.reservations:
+            if reservation.start <= address <= reservation.end - size:
+                return reservation
+        raise BadAddress(hex(address))
+
+    def view(self, address: int, size: int) -> memoryview:
+        start, _, data, _ = self.holding(address, size)
+        return memoryview(data)[address - start : address - start + size]
+
+    def read(self, address: int, size: int) -> bytes:
+        start, _, data, _ = self.holding(address, size)
+        return data[address - start : address - start + size]
+
+    def write(self, address: int, content: bytes) -> None:
+        start, _, data, _ = self.holding(address, len(content))
+        data[address - start : address - start + len(content)] = content
+
+    def word(self, address: int) -> int:
+        return int.from_bytes(self.read(address, 4), "little")
+
+    def set_word(self, address: int, value: int) -> None:
+        self.write(address, (value & 0xFFFFFFFF).to_bytes(4, "little"))
+
+    def string(self, address: int, limit: int = 256) -> bytes:
+        """The bytes up to a NUL, the limit or the end of readable memory."""
+        text = b""
+        while len(text) < limit and b"\0" not in text and self.allows(address, 1, READ):
+            size = PAGE - address % PAGE
+            text += self.read(address, size)
+            address += size
+        return text[:limit].partition(b"\0")[0]
+
+    def zero(self, start: int, end: int) -> None:
+        if end <= start:
+            return
+        base, _, data, host = self.holding(start, end - start)
+        if end - start <= _CLEAR_LIMIT:
+            ctypes.memset(host + start - base, 0, end - start)
+            return
+        first, last = (
+            -(-(start - base) // mmap.PAGESIZE) * mmap.PAGESIZE,
+            (end - base) // mmap.PAGESIZE * mmap.PAGESIZE,
+        )
+        data.madvise(mmap.MADV_DONTNEED, first, last - first)
+        self.zero(start, base + first)
+        self.zero(base + last, end)
+
+    def first_nonzero(self, start: int, end: int) -> int | None:
+        for address in range(start, end, len(_ZEROS)):
+            chunk = self.read(address, min(len(_ZEROS), end - address))
+            if not _ZEROS.startswith(chunk):
+                return address + len(chunk) - len(chunk.lstrip(b"\0"))
+        return None
