@@ -1,0 +1,157 @@
+"""Adapters: TOML that says where an allocator is and how to call it. Presets have the same form.
+
+A key that is left out is None, and takes the preset's value.
+"""
+
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from brklab._errors import BrklabError
+
+ADAPTER_LIMIT = 1 << 20
+_ENTRY_LIMIT = 1000
+Several = str | Annotated[tuple[str, ...], msgspec.Meta(max_length=_ENTRY_LIMIT)]
+Choice = Several | bool | None
+"""A call; or several, of which the first that exists is used; or false for none."""
+
+
+class Functions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    alloc: Choice = None
+    free: Choice = None
+    realloc: Choice = None
+    calloc: Choice = None
+    memalign: Choice = None
+    reserve: Choice = None
+    trim: Choice = None
+    usable_size: Choice = None
+    self_check: Choice = None
+    sbrk: Choice = None
+
+
+class Adapter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Paths are relative to the adapter's file."""
+
+    version: Literal[1] = 1
+    sources: Several = ()
+    include: Several = ()
+    define: Several = ()
+    preinclude: Several = ()
+    binary: str | None = None
+    symbols: str | None = None
+    preset: str | None = None
+    contract: Literal["arena", "heap", "sbrk"] | None = None
+    alignment: int | None = None
+    cursor: str | None = None
+    array: str | None = None
+    pool_limit: int | str | None = None
+    init: Several | None = None
+    stubs: Several = ()
+    functions: Functions = Functions()
+
+
+class Preset(Adapter, frozen=True):
+    """It fits an image that has its `alloc`, and one of the `a|b` names in each of its `needs`.
+
+    `alignment_macro` overrides `alignment` where debug information has that macro's value.
+    """
+
+    needs: tuple[str, ...] = ()
+    alignment_macro: str | None = None
+
+
+def listed(value: Choice) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else value if isinstance(value, tuple) else ()
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    close = get_close_matches(word[:100], list(known), n=1, cutoff=0.7)
+    return f" (did you mean {close[0]}?)" if close else ""
+
+
+@contextmanager
+def blaming(origin: str, key: str) -> Iterator[None]:
+    """Name the adapter and the key in any error."""
+    try:
+        yield
+    except BrklabError as error:
+        raise BrklabError(f"{origin}: key `{key}`: {error}") from None
+
+
+def extend(base: Preset, own: Adapter) -> Preset:
+    """`own` keys win, and stubs add up."""
+
+    def given(table: msgspec.Struct) -> dict[str, object]:
+        return {key: value for key, value in asdict(table).items() if value is not None}
+
+    merged = {
+        "functions": replace(base.functions, **given(own.functions)),
+        "stubs": listed(base.stubs) + listed(own.stubs),
+    }
+    return replace(base, **given(own) | merged)
+
+
+@cache
+def presets() -> dict[str, Preset]:
+    """In the order in which they are tried."""
+    text = files("brklab._allocator").joinpath("presets.toml").read_bytes()
+    written = msgspec.toml.decode(text, type=dict[str, Preset])
+    return {
+        name: extend(written[preset.preset], preset) if preset.preset else preset
+        for name, preset in written.items()
+    }
+
+
+def parse_adapter(text: str, origin: str) -> Adapter:
+    try:
+        table = tomllib.loads(text)
+        for key in "contract", "preset":
+            if isinstance(word := table.get(key), str):
+                table[key] = word.lower()
+        adapter = msgspec.convert(table, Adapter)
+    except msgspec.ValidationError as error:
+        raise BrklabError(f"{origin}: {_explain(str(error))}") from None
+    except (ValueError, RecursionError) as error:
+        raise BrklabError(f"{origin} is not valid TOML: {error}") from None
+    with blaming(origin, "sources"):
+        if bool(adapter.sources) == bool(adapter.binary):
+            raise BrklabError('give either sources = ["heap.c"] or binary = "firmware.elf"')
+    for key in ("include", "define", "preinclude") if adapter.binary else ("symbols",):
+        with blaming(origin, key):
+            if getattr(adapter, key):
+                raise BrklabError(f"it goes with `{'sources' if adapter.binary else 'binary'}`")
+    with blaming(origin, "preset"):
+        if adapter.preset is not None and adapter.preset not in presets():
+            raise BrklabError(f"{adapter.preset!r} is not one of {', '.join(presets())}")
+    with blaming(origin, "alignment"):
+        alignment = adapter.alignment
+        if alignment is not None and not (0 < alignment < 1 << 31 and alignment.bit_count() == 1):
+            raise BrklabError(f"{alignment} is not a power of two below 2^31")
+    return adapter
+
+
+def _explain(problem: str) -> str:
+    """msgspec's message, in an adapter's terms."""
+    what, _, where = problem.partition(" - at `$.")
+    key = where.rstrip("`")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", what, re.DOTALL):
+        name, top, inner = unknown[1], Adapter.__struct_fields__, Functions.__struct_fields__
+        keys, others = (inner, top) if key else (top, inner)
+        hint = f"{suggestion(name.lower(), keys)}; the keys are {', '.join(keys)}"
+        if name in others:
+            hint = f"; it belongs {'above' if key else 'under'} [functions]"
+        return f"unknown key `{key + '.' if key else ''}{name}`{hint}"
+    if key == "version":
+        return "key `version`: this brklab reads adapters of version 1"
+    if key == "contract":
+        return "key `contract`: it is arena, heap or sbrk"
+    what = what.replace(" | null", "").replace("`object`", "`table`")
+    return f"key `{key}`: {what[0].lower()}{what[1:]}"

@@ -1,0 +1,53 @@
+"""What names alone do not settle, read from an image's code and debug information."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from brklab._allocator.model import Function
+from brklab._allocator.signature import is_built
+from brklab._image.build import is_runtime
+from brklab._image.model import Image, Symbol
+from brklab._trace.events import Op
+
+
+def _code(image: Image, function: Symbol) -> Iterator[str]:
+    from brklab._image.disassembly import instructions
+
+    start = image.target.instruction(function.address)
+    listing = instructions(image, start, function.size, thumb=start != function.address)
+    return (text for _, text in listing)
+
+
+def idles(image: Image, stub: Symbol, value: int) -> bool:
+    """Whether it may as well run: that costs a hundredth of answering in its place."""
+    if is_built(image):
+        return is_runtime(image, stub)
+    return not value and next(_code(image, stub), "") in ("bx lr", "ret")
+
+
+def behind_sbrk_r(image: Image, sbrk: Function) -> Function:
+    """newlib's malloc calls _sbrk_r. RTOS ports replace that, and leave a _sbrk that it skips."""
+    outer, callee = image.function("_sbrk_r"), hex(image.target.instruction(sbrk.address))
+    if not outer or not outer.size or any(text.endswith(callee) for text in _code(image, outer)):
+        return sbrk
+    return Function(outer.name, outer.address, ("scratch", "size"))
+
+
+def drop_unused_hint(image: Image, functions: dict[Op, Function]) -> None:
+    """Arenas written for brklab often leave out the address hint that Go's reserve takes."""
+    if reserve := functions.get("reserve"):
+        parameters = image.debug.parameters(image.symbols[reserve.name])
+        if parameters and len(parameters) < 3 and not parameters[0][1].endswith("*"):
+            functions["reserve"] = replace(reserve, arguments=("size", "scratch"))
+
+
+def has_fallback_malloc(image: Image) -> bool:
+    """Whether malloc is the runtime's, linked because the sources call one and define none."""
+    return "brklab_fallback_malloc" in image.symbols
+
+
+def has_own_sbrk(image: Image) -> bool:
+    """The runtime's sbrk is not the user's to test."""
+    found = image.function("_sbrk", "sbrk", "_sbrk_r")
+    return bool(found and not found.local and found.address != image.address_of("brklab_sbrk"))

@@ -1,0 +1,1 @@
+"""The model of live blocks, and the rules: plain Python over events."""

@@ -1,0 +1,203 @@
+"""The checks by name: what each means, and where it applies."""
+
+import difflib
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from brklab._errors import BrklabError
+from brklab._trace.events import Contract
+
+
+class Check(Struct, frozen=True):
+    """`contracts` count it by default. `opt_in` ones count it only when `--only` names it."""
+
+    name: str
+    rule: str
+    cause: str
+    remedy: str
+    contracts: tuple[Contract, ...]
+    opt_in: tuple[Contract, ...] = ()
+    driven_only: bool = False
+    traced_only: bool = False
+
+
+_ARENAS: tuple[Contract, ...] = ("arena", "go")
+_ALLOCATORS: tuple[Contract, ...] = ("arena", "go", "heap")
+_ALL: tuple[Contract, ...] = (*_ALLOCATORS, "sbrk", "none")
+
+_CHECKS = (
+    Check(
+        "page-rounding",
+        "an arena's blocks, cursor and brk requests are page multiples",
+        "A size is added to the cursor, or taken from it, before it is rounded to pages.",
+        "Start the cursor on a page, and round the size the same way in allocation and free.",
+        _ARENAS,
+        opt_in=("heap",),
+    ),
+    Check(
+        "last-block-free",
+        "freeing the block that ends at the cursor lowers the cursor to its start",
+        "The test for the last block compares sizes that were rounded differently.",
+        "Round the size exactly as allocation did before comparing its end with the cursor.",
+        _ARENAS,
+        opt_in=("heap",),
+    ),
+    Check(
+        "live-above-break",
+        "every live block lies wholly below the cursor and the break",
+        "An inner block passes for the last one, or too much is given back.",
+        "Lower the cursor only to the start of free memory that reaches up to it.",
+        _ALLOCATORS,
+    ),
+    Check(
+        "overlap",
+        "a new block shares no bytes with a live one",
+        "Live memory was counted as free: a bad split, a bad merge or a cursor that fell.",
+        "Check the sizes recorded at the last split or merge before the failing call.",
+        _ALLOCATORS,
+    ),
+    Check(
+        "out-of-bounds",
+        "a block lies wholly inside memory that the allocator was granted",
+        "A failed brk went unnoticed, or the header or padding was left out of a size.",
+        "Check the result of every brk or sbrk, and ask for the padding too.",
+        _ALLOCATORS,
+    ),
+    Check(
+        "size-wrap",
+        "a request that cannot fit fails, and changes nothing",
+        "Rounding, a header or calloc's product wrapped past 2^32, or a size was cut to fit.",
+        "Refuse sizes above what could fit before doing any arithmetic on them.",
+        _ALLOCATORS,
+    ),
+    Check(
+        "alignment",
+        "blocks are as aligned as promised, and on armv5 so is every access",
+        "The start of the break is assumed to be aligned, or a size is not rounded.",
+        "Align what sbrk returns, and round every size before splitting.",
+        _ALLOCATORS,
+    ),
+    Check(
+        "not-zeroed",
+        "an arena's blocks, and calloc's, are all zero",
+        "Reused memory is taken to be as fresh as new pages from the kernel.",
+        "Clear memory when it is freed or when it is reused.",
+        _ALLOCATORS,
+    ),
+    Check(
+        "corruption",
+        "the allocator leaves live blocks' bytes alone, and realloc keeps them",
+        "A header or link is written at the wrong place, or realloc copies too little.",
+        "Check the address of the blamed store against the neighbouring block.",
+        _ALLOCATORS,
+    ),
+    Check(
+        "over-read",
+        "the allocator reads no live block that the call does not concern",
+        "realloc copies the new size, where the old block is smaller.",
+        "Copy the smaller of the old block's usable size and the new size.",
+        ("arena", "heap"),
+        driven_only=True,
+    ),
+    Check(
+        "refused-shrink",
+        "an allocation does not ask to lower the break of a shared segment",
+        "The cursor fell and the kernel's break did not, so the next request is below the "
+        "break. Plan 9 refuses to shrink a segment that procs share, with memory to spare.",
+        "Keep a high-water mark, and call brk_ only to raise it.",
+        _ALLOCATORS,
+    ),
+    Check(
+        "no-progress",
+        "an empty heap with room serves a small request, and freed memory is used again",
+        "Set-up leaves no usable block, or free loses memory.",
+        "Check the heap's first block, and that free links every block back in.",
+        _ALLOCATORS,
+    ),
+    Check(
+        "sbrk-contract",
+        "sbrk returns the old break or -1, keeps within its memory, and shrinks back",
+        "No limit is checked, failure is reported as NULL, or the increment is unsigned.",
+        "Check both bounds before moving the break, and return (void *)-1 on failure.",
+        ("heap", "sbrk"),
+    ),
+    Check(
+        "bad-free",
+        "a program frees only live blocks, once, and with the size that it asked for",
+        "The program, not the allocator, frees twice or passes a stray pointer.",
+        "Follow the block from where it was made to the first free.",
+        _ALLOCATORS,
+        traced_only=True,
+    ),
+    Check(
+        "free-list",
+        "Go's free list is ordered, merged, page-granular and clear of live blocks",
+        "A block was linked in at the wrong place, or was not merged with its neighbour.",
+        "Check memFree and memAlloc against the blocks named in the finding.",
+        ("go",),
+    ),
+    Check(
+        "crash",
+        "the guest makes no stray access, and runs no instruction that its CPU lacks",
+        "A pointer was computed from a bad size, or the code was built for another CPU.",
+        "Start from the blamed line and the address in the finding.",
+        _ALL,
+    ),
+    Check(
+        "abort",
+        "no assertion fails on legal calls",
+        "An assertion treats an ordinary condition, such as a full heap, as impossible.",
+        "Return NULL for a request that cannot be served; assert only invariants.",
+        _ALL,
+    ),
+    Check(
+        "hang",
+        "every call returns, and every program ends, within its instruction budget",
+        "A list has a cycle, a loop's bound wrapped, or every proc waits for another.",
+        "Start from the loop at the blamed line.",
+        _ALL,
+    ),
+)
+CHECKS = {check.name: check for check in _CHECKS}
+
+
+def check_named(name: str) -> Check:
+    key = name.strip().lower().replace("_", "-")
+    if key not in CHECKS:
+        close = difflib.get_close_matches(key, CHECKS, 1)
+        hint = f"did you mean {close[0]}?" if close else "`brklab list checks` shows them"
+        raise BrklabError(f"unknown check {name!r}; {hint}")
+    return CHECKS[key]
+
+
+class Selection(Struct, frozen=True):
+    """The user's `--only` and `--skip`."""
+
+    only: frozenset[str] = frozenset()
+    skip: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, only: Iterable[str], skip: Iterable[str]) -> "Selection":
+        chosen, skipped = (
+            frozenset(check_named(name).name for name in names) for names in (only, skip)
+        )
+        if not (chosen or CHECKS.keys()) - skipped:
+            raise BrklabError("--only and --skip leave no check to count")
+        return cls(chosen, skipped)
+
+    def counted(
+        self, contract: Contract, *, driven: bool, also: str | None = None
+    ) -> frozenset[str]:
+        """`also` opts in to one more check, as a case does for the check that it is about."""
+        return frozenset(
+            check.name
+            for check in _CHECKS
+            if check.name not in self.skip
+            and not (check.traced_only if driven else check.driven_only)
+            and (
+                check.name in self.only and contract in check.contracts + check.opt_in
+                if self.only
+                else contract in check.contracts + (check.opt_in if check.name == also else ())
+            )
+        )

@@ -1,0 +1,119 @@
+"""What a run gives back."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from brklab._trace.events import Stack
+from brklab._trace.settings import Settings
+
+
+class Row(Struct, frozen=True):
+    """One step of the history: the call, what it returned, and what moved."""
+
+    number: int
+    call: str
+    result: str
+    moves: str
+
+
+class Span(Struct, frozen=True):
+    name: str
+    start: int
+    size: int
+    state: Literal["live", "freed", "new", "harmed"]
+
+
+class Evidence(Struct, frozen=True):
+    """What reports show of a finding. `label` goes under the blamed line, the top of `stack`.
+
+    It showed in call `step`, and that line ran in call `blamed_step`.
+    If that line is only a best guess, `function_called` identifies the fault in its place.
+    `spans` and `marks` make the picture. `related` are other places, each with a caption.
+    `source` is the blamed line; without it, `listing` holds a few disassembled instructions.
+    """
+
+    step: int = 0
+    blamed_step: int = 0
+    stack: Stack = ()
+    label: str = ""
+    function_called: str = ""
+    details: tuple[str, ...] = ()
+    rows: tuple[Row, ...] = ()
+    spans: tuple[Span, ...] = ()
+    marks: tuple[tuple[int, str], ...] = ()
+    related: tuple[tuple[str, Stack], ...] = ()
+    source: str = ""
+    listing: tuple[str, ...] = ()
+    settings: Settings = field(default_factory=Settings)
+    shrunk_from: int = 0
+    notes: tuple[str, ...] = ()
+
+
+class Finding(Struct, frozen=True):
+    """A broken rule. `file` is empty, and `line` 0, without debug information.
+
+    `steps` are lines of a call script that lead to it; `case` is where a search saved them.
+    """
+
+    check: str
+    message: str
+    function: str
+    file: str
+    line: int
+    steps: tuple[str, ...] = ()
+    case: str | None = None
+    _evidence: Evidence = field(default_factory=Evidence)
+
+
+def identity(finding: Finding) -> tuple[str, str]:
+    """Two findings with one identity are the same fault. Addresses differ between CPUs."""
+    return finding.check, finding._evidence.function_called or finding.function
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """What happened on one target.
+
+    `calls` counts allocator calls, and `succeeded` the allocations among them that gave a block.
+    `results` (replay) is what each allocating call returned, 0 for failure. `peak_break` is the
+    most memory taken from the break or the pool, `peak_live` the most bytes in live blocks, and
+    `fragmentation` the share of the former that the latter left unused. `failure` says why a
+    run without findings still does not pass. `notes` state its bounds. `matched` counts the
+    results that agree with a log's, and `known` holds the findings that a baseline excuses.
+    """
+
+    target: str
+    calls: int = 0
+    succeeded: int = 0
+    results: tuple[int, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    checks: tuple[str, ...] = ()
+    peak_break: int = 0
+    peak_live: int = 0
+    failure: str = ""
+    notes: tuple[str, ...] = ()
+    matched: int | None = None
+    orders: int | None = None
+    known: tuple[Finding, ...] = ()
+    fixed: tuple[str, ...] | None = None
+    remaining: tuple[str, ...] | None = None
+    introduced: tuple[str, ...] | None = None
+    placement_changed: bool | None = None
+
+    @property
+    def fragmentation(self) -> float:
+        return max(0.0, 1 - self.peak_live / self.peak_break) if self.peak_break else 0.0
+
+
+class Result(Struct, frozen=True):
+    """One `Run` for each target."""
+
+    runs: tuple[Run, ...]
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(finding for run in self.runs for finding in run.findings)
+
+    @property
+    def passed(self) -> bool:
+        return not any(run.findings or run.failure for run in self.runs)

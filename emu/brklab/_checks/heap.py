@@ -1,0 +1,110 @@
+"""What the rules know: the heap as events have left it, and the call being judged."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from brklab._checks.blocks import Block, Blocks
+from brklab._trace.events import (
+    ALLOCATING,
+    Brk,
+    Call,
+    Cursor,
+    Damage,
+    Fault,
+    Header,
+    Stack,
+    page_down,
+    page_up,
+)
+
+_RECENT_FREES = 4
+
+
+class Outcome(Struct):
+    """One call with all that happened inside it, and the cursor and break before it.
+
+    `old` is the block passed in, and `new` the one returned.
+    """
+
+    call: Call
+    brks: list[Brk]
+    cursors: list[Cursor]
+    damage: list[Damage]
+    faults: list[Fault]
+    cursor_before: int
+    top_before: int
+    old: Block | None = None
+    new: Block | None = None
+
+    @property
+    def allocates(self) -> bool:
+        return self.call.op in ALLOCATING
+
+    @property
+    def entry(self) -> Stack:
+        return (self.call.entry, *self.call.stack)
+
+    @property
+    def blame(self) -> Stack:
+        """For a bad result: the store that placed the block, or else the function called."""
+        return (self.cursors[-1].stack if self.cursors else ()) or self.entry
+
+
+class Violation(Struct, frozen=True):
+    """A rule's verdict. After a `fatal` one, nothing more in the run can be trusted."""
+
+    check: str
+    message: str
+    stack: Stack
+    label: str = ""
+    details: tuple[str, ...] = ()
+    harmed: Block | None = None
+    address: int | None = None
+    related: tuple[tuple[str, Stack], ...] = ()
+    fatal: bool = False
+    earlier_step: int = 0
+
+
+class Heap:
+    """`cursor` is 0 while the allocator's own break is unknown."""
+
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        self.is_arena = header.contract in ("arena", "go")
+        self.blocks = Blocks()
+        self.top = header.top
+        self.cursor = 0
+        self.set_cursor(header.cursor)
+        self.grants: dict[int, int] = {}
+        self.freed: deque[Block] = deque(maxlen=_RECENT_FREES)
+        self.last_fall: Cursor | None = None
+        self.lost_blocks: Stack = ()
+        self.overlapped = False
+        self.largest_served = 0
+
+    def set_cursor(self, value: int) -> None:
+        # A variable that starts out far below the heap is an offset or is not set up yet.
+        if self.cursor or value >= page_down(self.header.start):
+            self.cursor = value
+
+    def cannot_fit(self, call: Call) -> bool:
+        return call.op in ALLOCATING and call.wanted > self.header.capacity
+
+    def areas(self) -> Iterator[tuple[int, int]]:
+        """The memory that the allocator was granted."""
+        yield self.header.start, self.top
+        yield from self.grants.items()
+
+    def area_holding(self, start: int, end: int) -> tuple[int, int] | None:
+        return next((area for area in self.areas() if area[0] <= start and end <= area[1]), None)
+
+    def highest_block(self, below: int) -> Block | None:
+        """The topmost live block in the break's memory, of those that start under `below`."""
+        near = self.blocks.around(below, 1)
+        return next((block for block in near if self.header.start <= block.start < below), None)
+
+    def extent(self, size: int) -> int:
+        """The bytes that a block of this size takes up."""
+        return page_up(size) if self.is_arena else size

@@ -1,0 +1,71 @@
+"""The recent steps and the nearby blocks that a finding shows."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from brklab._checks.blocks import Block
+from brklab._checks.findings import Row, Span
+from brklab._checks.heap import Heap, Outcome, Violation
+from brklab._trace.events import Brk, Refusal, Steal
+from brklab._trace.steps import format_step, step_of
+
+_ROWS = 12
+_NEIGHBOURS = 2
+
+Entry = Outcome | Brk | Refusal | Steal
+
+
+def new_history() -> deque[Entry]:
+    return deque(maxlen=_ROWS)
+
+
+def _breaks(brks: Sequence[Brk]) -> list[str]:
+    moved = brks and brks[0].old != brks[-1].new
+    texts = [f"break {brks[0].old:#x} -> {brks[-1].new:#x}"] if moved else []
+    return texts + [f"brk({brk.request:#x}) refused" for brk in brks if brk.error][-1:]
+
+
+def row(entry: Entry) -> Row:
+    if isinstance(entry, Refusal):
+        return Row(0, "refuse_brk()", "", "")
+    if isinstance(entry, Steal):
+        return Row(0, f"steal({entry.size})", hex(entry.start), "")
+    if isinstance(entry, Brk):
+        return Row(0, f"brk({entry.request:#x})", "", ", ".join(_breaks([entry])))
+    call, moves = entry.call, _breaks(entry.brks)
+    if entry.cursors:
+        old, new = entry.cursors[0].old, entry.cursors[-1].new
+        cursor = f"{old:#x} -> {new:#x}"
+        together = moves[:1] == [f"break {cursor}"]
+        moves[:together] = [f"{'cursor and break' if together else 'cursor'} {cursor}"]
+    name = (entry.new.name if entry.new else call.name) if entry.allocates else ""
+    block = entry.old.name if entry.old else hex(call.pointer) if call.pointer else "NULL"
+    shown = call.result is not None and (entry.allocates or call.op == "sbrk")
+    result = (hex(call.result) if call.result else "nil") if shown else ""
+    return Row(call.step, format_step(step_of(call, name, block)), result, ", ".join(moves))
+
+
+def picture(
+    heap: Heap, outcome: Outcome, violation: Violation
+) -> tuple[tuple[Span, ...], tuple[tuple[int, str], ...]]:
+    """The blocks near the fault, and where the cursor and the break stand."""
+    new, harmed = outcome.new, violation.harmed
+    concerned = [block for block in (harmed, new, outcome.old) if block]
+    centres = [block.start for block in concerned] or [heap.cursor or heap.top]
+    live = {block for centre in centres for block in heap.blocks.around(centre, _NEIGHBOURS)}
+    shown: list[Block] = [*live, *([new] if new else [])]
+    low = min([*centres, *(block.start for block in shown)])
+    freed: list[Block] = []
+    for block in reversed(heap.freed):
+        covered = any(block.start < b.end and b.start < block.end for b in shown + freed)
+        if block.placed and block.start >= low and not covered:
+            freed.append(block)
+    spans = [Span(b.name, b.start, b.size, "harmed" if b is harmed else "live") for b in live]
+    spans += [Span(b.name, b.start, b.size, "freed") for b in freed]
+    if new and not heap.cannot_fit(outcome.call):
+        spans.append(Span(new.name, new.start, new.size, "new"))
+    marks = [(heap.cursor, "cursor")] if heap.cursor else []
+    if not heap.grants or heap.top != heap.header.top:
+        marks.append((heap.top, "break"))
+    marks += [(brk.request, "refused") for brk in outcome.brks if brk.error][-1:]
+    return tuple(sorted(spans, key=lambda span: (span.start, span.name))), tuple(marks)

@@ -1,0 +1,212 @@
+"""The judge: it follows one run's events, applies the rules, and keeps each fault once."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from brklab._checks import breaks, placement
+from brklab._checks.blocks import Block
+from brklab._checks.findings import Evidence, Finding, Run, identity
+from brklab._checks.frees import Frees
+from brklab._checks.heap import Heap, Outcome, Violation
+from brklab._checks.history import new_history, picture, row
+from brklab._checks.progress import Progress
+from brklab._trace.events import (
+    Brk,
+    Call,
+    Cursor,
+    Damage,
+    Emit,
+    Event,
+    Fault,
+    Flagged,
+    Grant,
+    Header,
+    Refusal,
+    Site,
+    Steal,
+)
+from brklab._trace.settings import Settings
+from brklab._trace.steps import block_name
+
+_Inside = Brk | Cursor | Damage | Fault
+
+
+class Judge:
+    """Every event goes on to `sink`, followed by a `Flagged` for each new finding.
+
+    A fault that damages the allocator's own state `taints` the run. The judge then reports nothing
+    more, even if that fault's check is not counted: what follows is only its consequence.
+    """
+
+    def __init__(self, header: Header, counted: frozenset[str], sink: Emit | None = None) -> None:
+        self.heap = Heap(header)
+        self.counted, self._sink = counted, sink
+        self.findings: dict[tuple[str, str], Finding] = {}
+        self.tainted = False
+        self.calls = self.succeeded = self.peak_live = 0
+        self.last: Outcome | None = None
+        self._peak_reach = 0
+        self._named = 0
+        self._inside: dict[int, list[_Inside]] = {}
+        self._history = new_history()
+        self._frees, self._last_block, self._progress = Frees(), breaks.LastBlock(), Progress()
+        if sink:
+            sink(header)
+
+    def observe(self, event: Event) -> None:
+        if self._sink:
+            self._sink(event)
+        if isinstance(event, Call):
+            self._judge_call(event)
+        elif isinstance(event, Brk | Cursor | Damage | Fault):
+            if event.step:
+                self._inside.setdefault(event.step, []).append(event)
+            else:
+                self._outside_call(event)
+        elif isinstance(event, Grant):
+            self._grant(event)
+        elif isinstance(event, Refusal):
+            self._history.append(event)
+        elif isinstance(event, Steal):
+            self._steal(event)
+
+    def summary(self) -> Run:
+        return Run(
+            target=self.heap.header.target,
+            calls=self.calls,
+            succeeded=self.succeeded,
+            findings=tuple(self.findings.values()),
+            checks=tuple(sorted(self.counted)),
+            peak_break=self._peak_reach,
+            peak_live=self.peak_live,
+        )
+
+    def _grant(self, event: Grant) -> None:
+        grants, start, end = self.heap.grants, event.start, event.start + event.size
+        for low, high in [(a, b) for a, b in grants.items() if a <= end and start <= b]:
+            del grants[low]
+            if event.revoked:
+                grants.update({a: b for a, b in ((low, start), (end, high)) if a < b})
+            else:
+                start, end = min(start, low), max(end, high)
+        if not event.revoked:
+            grants[start] = end
+
+    def _steal(self, event: Steal) -> None:
+        """The stolen bytes are one more live block, which nobody will free."""
+        made = Call(self.calls, "sbrk", Site(0), event.start, event.size)
+        self.heap.blocks.add(Block("stolen memory", event.start, event.size, made, placed=True))
+        self.heap.top = event.start + event.size
+        self._history.append(event)
+
+    def _apply(self, event: _Inside) -> None:
+        heap = self.heap
+        if isinstance(event, Brk):
+            heap.top = event.new
+            self._peak_reach = max(self._peak_reach, event.new - heap.header.start)
+        elif isinstance(event, Cursor):
+            heap.set_cursor(event.new)
+            if event.new < event.old:
+                heap.last_fall = event
+
+    def _outside_call(self, event: _Inside) -> None:
+        self._apply(event)
+        if isinstance(event, Brk):
+            self._history.append(event)
+        elif isinstance(event, Fault):
+            self._report(_violation(event), None)
+
+    def _judge_call(self, call: Call) -> None:
+        heap = self.heap
+        outcome = self.last = Outcome(call, [], [], [], [], heap.cursor, heap.top)
+        for event in self._inside.pop(call.step, ()):
+            self._apply(event)
+            if isinstance(event, Brk):
+                outcome.brks.append(event)
+            elif isinstance(event, Cursor):
+                outcome.cursors += [event] if heap.cursor else []
+            elif isinstance(event, Damage):
+                outcome.damage.append(event)
+            else:
+                outcome.faults.append(event)
+        self.calls += 1
+        if outcome.allocates:
+            name = call.name or block_name(self._named)
+            self._named += 1
+            if call.result:
+                outcome.new = Block(name, call.result, call.wanted, call)
+        self._history.append(outcome)
+        for violation in self._violations(outcome):
+            self._report(violation, outcome)
+        if block := outcome.new:
+            heap.blocks.add(block)
+            self.succeeded += 1
+            if block.placed:
+                heap.largest_served = max(heap.largest_served, block.size)
+                self.peak_live = max(self.peak_live, heap.blocks.bytes)
+                self._note_reach(block)
+
+    def _note_reach(self, block: Block) -> None:
+        """Where no break moves, as in a pool or an array, the highest block stands in for it."""
+        low, _ = self.heap.area_holding(block.start, block.end) or (block.start, 0)
+        self._peak_reach = max(self._peak_reach, block.end - low)
+
+    def _violations(self, outcome: Outcome) -> Iterator[Violation]:
+        """Causes come before their consequences, which a fatal cause then silences."""
+        heap = self.heap
+        if bad_free := self._frees.release(heap, outcome):
+            yield bad_free
+        if outcome.old and heap.cannot_fit(outcome.old.made):
+            self.tainted = True
+        yield from (_violation(f) for f in outcome.faults if f.check == "sbrk-contract")
+        if wrapped := placement.size_wrap(heap, outcome):
+            yield wrapped
+            return
+        if outcome.call.result is not None:
+            yield from breaks.live_above_break(heap, outcome)
+            yield from placement.placement(heap, outcome)
+            if not heap.cannot_fit(outcome.call):
+                yield from breaks.page_rounding(heap, outcome)
+            yield from breaks.refused_shrink(heap, outcome)
+            yield from self._last_block(heap, outcome)
+            yield from self._progress(heap, outcome)
+        yield from placement.damage(heap, outcome)
+        yield from map(_violation, outcome.faults)
+
+    def _report(self, violation: Violation, outcome: Outcome | None) -> None:
+        silenced, self.tainted = self.tainted, self.tainted or violation.fatal
+        if silenced or violation.check not in self.counted:
+            return
+        site = violation.stack[0] if violation.stack else Site(0)
+        finding = Finding(violation.check, violation.message, site.function, site.file, site.line)
+        if identity(finding) in self.findings:
+            return
+        header = self.heap.header
+        spans, marks = picture(self.heap, outcome, violation) if outcome else ((), ())
+        step = outcome.call.step if outcome else 0
+        evidence = Evidence(
+            step=step,
+            blamed_step=violation.earlier_step or step,
+            stack=violation.stack,
+            label=violation.label,
+            details=violation.details,
+            rows=tuple(map(row, self._history)),
+            spans=spans,
+            marks=marks,
+            related=violation.related,
+            settings=Settings(header.segment, header.limit, header.offset),
+        )
+        self.findings[identity(finding)] = replace(finding, _evidence=evidence)
+        if self._sink:
+            address = violation.address or (violation.harmed.start if violation.harmed else None)
+            self._sink(
+                Flagged(evidence.step, finding.check, finding.message, violation.stack, address)
+            )
+
+
+def _violation(fault: Fault) -> Violation:
+    related = tuple((f"proc {pid}", stack) for pid, stack in fault.procs)
+    return Violation(
+        fault.check, fault.message, fault.stack, address=fault.address, related=related, fatal=True
+    )
