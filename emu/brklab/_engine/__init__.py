@@ -1,0 +1,1 @@
+"""Running guests: programs, scripted calls on the exact engine, batches on the fast one."""
