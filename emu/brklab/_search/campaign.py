@@ -1,0 +1,178 @@
+"""A search over all targets: handing out units, and taking in their harvests in a fixed order.
+
+Nothing that a unit runs may depend on which harvests happen to be in. So a unit sees the corpus as
+it was a fixed number of units earlier, and seed and case count fix the result for any pool.
+"""
+
+import pickle
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from brklab._checks.findings import Finding
+from brklab._engine.fast.flags import Signature
+from brklab._search.corpus import Corpus
+from brklab._search.pool import Pending, Pool, Task
+from brklab._search.rig import Harvest
+from brklab._search.space import Case, Space
+from brklab._search.triage import Found, Triage
+from brklab._search.units import UNIT_CASES, Fuzz, Replays, Unit, sweep_units
+
+_SAVE_INTERVAL = 30.0
+
+
+class Budget(Struct, frozen=True):
+    """`cases` counts random cases on each target, after the sweep. `seconds` is for them all.
+
+    The sweep may take `grace` seconds more. The search also ends once each target
+    has shown every check in `enough`.
+    """
+
+    seed: int = 0
+    cases: int | None = None
+    seconds: float | None = None
+    enough: frozenset[str] = frozenset()
+    grace: float = 0.0
+
+
+class Search:
+    """One target's share of a campaign."""
+
+    def __init__(self, space: Space, report: Callable[[Space, Found], Finding]) -> None:
+        self.space, self.pickled = space, pickle.dumps(space)
+        self.triage = Triage(space, lambda found: report(space, found))
+        self.total = Harvest()
+        self.swept = self.sweep_cut = False
+        # An allocator that dies while it is set up leaves nothing to search.
+        self.dead = not self.triage.starts()
+
+    def count(self, harvest: Harvest) -> None:
+        total = self.total
+        total.cases += harvest.cases
+        total.calls += harvest.calls
+        total.succeeded += harvest.succeeded
+        total.skipped += harvest.skipped
+        total.peak = max(total.peak, harvest.peak)
+
+
+Progress = Callable[[Sequence[Search]], None]
+
+
+class Work(NamedTuple):
+    search: Search
+    unit: Unit
+    deadline: float | None = None
+
+
+def harvests(pool: Pool, work: Iterable[Work | None]) -> Iterator[tuple[Work, Harvest]]:
+    """Run units, and give their harvests in order. None in `work` waits for the oldest one."""
+    waiting = deque[tuple[Work, Pending]]()
+
+    def oldest() -> tuple[Work, Harvest]:
+        item, pending = waiting.popleft()
+        harvest = pending.result()
+        item.search.count(harvest)
+        return item, harvest
+
+    for item in work:
+        if item:
+            waiting.append((item, pool.submit(Task(item.search.pickled, item.unit, item.deadline))))
+        if item is None or len(waiting) >= pool.width:
+            yield oldest()
+    while waiting:
+        yield oldest()
+
+
+def share(found: Iterable[Found], searches: Sequence[Search]) -> None:
+    """Try new faults on the other targets at once, so that each shows the same short case."""
+    for each in found:
+        for search in searches:
+            if each.case.settings.limit in search.space.limits:
+                finding = each.finding
+                search.triage.adopt(each.case, finding.check, finding._evidence.shrunk_from)
+
+
+class Campaign:
+    def __init__(self, searches: Sequence[Search], budget: Budget, folder: Path | None) -> None:
+        self._searches, self._budget, self._began = searches, budget, time.time()
+        self.corpora = {search: Corpus(search.space, folder) for search in searches}
+        # For each search, the size of its corpus after each harvest.
+        self._sizes = {search: [0] for search in searches}
+        self._fixed: dict[Search, list[Unit]] = {}
+        for search, corpus in self.corpora.items():
+            resumed = [Replays(corpus.resumed)] if corpus.resumed else []
+            self._fixed[search] = [*sweep_units(search.space), *resumed]
+
+    def _done(self, search: Search) -> bool:
+        shown = {check for check, _ in search.triage.found}
+        enough = self._budget.enough
+        return search.dead or (search.swept and bool(enough) and enough <= shown)
+
+    def _deadline(self, grace: float = 0.0) -> float | None:
+        seconds = self._budget.seconds
+        return None if seconds is None else self._began + seconds + grace
+
+    def _work_of(self, search: Search) -> Iterator[Work | None]:
+        budget, corpus, sizes = self._budget, self.corpora[search], self._sizes[search]
+        fixed, first, deadline = self._fixed[search], corpus.units, self._deadline()
+        yield from (Work(search, unit, self._deadline(budget.grace)) for unit in fixed)
+        for index in count():
+            cases = UNIT_CASES
+            if budget.cases is not None:
+                cases = min(cases, budget.cases - index * UNIT_CASES)
+            if cases <= 0 or (deadline and time.time() > deadline):
+                return
+            # The lag grows with the search, and with it the number of workers that can be busy.
+            seen = max(len(fixed) + index - min(6 + index // 2, 512), 1)
+            while len(sizes) <= seen:
+                yield None
+            parents = corpus.parents(budget.seed, index, sizes[seen])
+            yield Work(search, Fuzz(budget.seed, first + index, cases, parents), deadline)
+
+    def _work(self) -> Iterator[Work | None]:
+        """Each target's units in turn."""
+        streams = deque(self._work_of(search) for search in self._searches if not search.dead)
+        while streams:
+            stream = streams.popleft()
+            for item in stream:
+                yield item
+                if item:
+                    streams.append(stream)
+                    break
+
+    def run(self, pool: Pool, progress: Progress) -> None:
+        saved = time.time()
+        try:
+            for (search, unit, _), harvest in harvests(pool, self._work()):
+                self._take(search, unit, harvest)
+                progress(self._searches)
+                if all(map(self._done, self._searches)):
+                    break
+                if time.time() - saved > _SAVE_INTERVAL:
+                    self._save()
+                    saved = time.time()
+        finally:
+            self._save()
+
+    def _take(self, search: Search, unit: Unit, harvest: Harvest) -> None:
+        corpus, sizes = self.corpora[search], self._sizes[search]
+        corpus.learn(harvest)
+        sizes.append(len(corpus.cases))
+        corpus.units += isinstance(unit, Fuzz)
+        search.swept = len(sizes) > len(self._fixed[search])
+        search.sweep_cut |= not isinstance(unit, Fuzz) and harvest.timed_out
+        for signature, case in by_length(harvest):
+            share(search.triage.consider(signature, case), self._searches)
+
+    def _save(self) -> None:
+        for corpus in self.corpora.values():
+            corpus.save()
+
+
+def by_length(harvest: Harvest) -> list[tuple[Signature, Case]]:
+    return sorted(harvest.suspects.items(), key=lambda item: (len(item[1].steps), item[0]))

@@ -1,0 +1,223 @@
+"""Shrinking a failing case: fewest calls, then plainest calls, then smallest sizes.
+
+Each pass offers candidates that are simpler than the best so far, and passes repeat until none is
+taken. Effort is counted in calls made, not in seconds, so the result is the same on any host.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import combinations, product
+
+from msgspec.structs import replace
+
+from brklab._search.space import Case
+from brklab._trace.events import ALLOCATING, WORD_MAX
+from brklab._trace.script import unrolled
+from brklab._trace.settings import Settings
+from brklab._trace.steps import Step, block_name
+
+_EFFORT = 20_000
+_PAIRS_LIMIT = 28
+
+Attempt = Callable[[Case], tuple[int | None, int]]
+"""Runs a case. Gives how many steps it took to fail, or None; and the effort spent."""
+
+
+class _Spent(Exception):
+    pass
+
+
+def tidy(steps: Iterable[Step]) -> tuple[Step, ...]:
+    """Name blocks in order, and mend the steps whose block is gone."""
+    names: dict[str, str] = {}
+    result: list[Step] = []
+    made = 0
+    for step in steps:
+        block = names.pop(step.block, "")
+        if step.op == "free" and not block:
+            continue
+        name = ""
+        if step.op in ALLOCATING:
+            names[step.name] = name = block_name(made)
+            made += 1
+        op = "alloc" if step.op == "realloc" and not block else step.op
+        result.append(Step(op, step.size, name, block, step.extra))
+    return tuple(result)
+
+
+def _without(steps: Sequence[Step], dropped: Iterable[int]) -> list[Step]:
+    """A dropped realloc hands its old block on to whoever took its new one."""
+    gone = set(dropped)
+    heirs: dict[str, str] = {}
+    kept = []
+    for index, step in enumerate(steps):
+        block = heirs.get(step.block, step.block)
+        if index not in gone:
+            kept.append(replace(step, block=block))
+        elif step.op == "realloc":
+            heirs[step.name] = block
+    return kept
+
+
+def _sized(steps: Sequence[Step]) -> list[int]:
+    return [index for index, step in enumerate(steps) if abs(step.size) > 1]
+
+
+def _weight(case: Case) -> tuple[int, int, int, list[int]]:
+    steps = case.steps
+    special = sum(step.op not in ("alloc", "free") for step in steps)
+    numbers = [abs(number) for step in steps for number in (step.size, step.extra)]
+    # A zero size is a special case of its own, and so is no simpler than 1.
+    return len(steps), special, sum(max(number, 1) for number in numbers), numbers
+
+
+class Shrinker:
+    def __init__(self, case: Case, attempt: Attempt, usual: Settings) -> None:
+        self.best = replace(case, steps=tidy(case.steps))
+        self._attempt, self._usual = attempt, usual
+        self._tried = {self.best}
+        self._effort = _EFFORT
+
+    def shrink(self) -> Case:
+        with suppress(_Spent):
+            before = None
+            while before != self.best:
+                before = self.best
+                self._unroll()
+                self._delete_runs()
+                self._plain_settings()
+                self._take_first(self._plain_calls)
+                self._level_sizes()
+                # The costly passes wait until the cheap ones have nothing more to give.
+                if before == self.best:
+                    self._shrink_sizes()
+                if before == self.best and len(self.best.steps) <= _PAIRS_LIMIT:
+                    self._take_first(self._reshaped)
+        return self.best
+
+    def _try(self, case: Case) -> bool:
+        if case in self._tried:
+            return False
+        if self._effort <= 0:
+            raise _Spent
+        self._tried.add(case)
+        length, effort = self._attempt(case)
+        self._effort -= effort
+        if length is not None:
+            self.best = replace(case, steps=case.steps[:length])
+        return length is not None
+
+    def _offer(self, steps: Iterable[Step]) -> bool:
+        case = replace(self.best, steps=tidy(steps))
+        return _weight(case) < _weight(self.best) and self._try(case)
+
+    def _take_first(self, candidates: Callable[[Sequence[Step]], Iterator[list[Step]]]) -> None:
+        while any(map(self._offer, candidates(self.best.steps))):
+            pass
+
+    def _unroll(self) -> None:
+        """A cycle that need only run twice is clearer written out, and may then shrink further."""
+        if any(step.op == "repeat" and step.size <= 2 for step in self.best.steps):
+            steps = tidy(step for _, step in unrolled(self.best.steps))
+            self._try(replace(self.best, steps=steps))
+
+    def _delete_runs(self) -> None:
+        width = max(len(self.best.steps) // 2, 1)
+        while width:
+            start = len(self.best.steps) - 1 - width
+            while start > -width:
+                self._offer(_without(self.best.steps, range(max(start, 0), start + width)))
+                start = min(start - width, len(self.best.steps) - 1 - width)
+            width //= 2
+
+    def _plain_settings(self) -> None:
+        for field in "offset", "segment", "limit":
+            settings = replace(self.best.settings, **{field: getattr(self._usual, field)})
+            self._try(replace(self.best, settings=settings))
+
+    @staticmethod
+    def _plain_calls(steps: Sequence[Step]) -> Iterator[list[Step]]:
+        """A fault that plain alloc shows too is not calloc's, memalign's or realloc's."""
+        for index, step in enumerate(steps):
+            if step.op in ALLOCATING and step.op != "alloc":
+                size = min(step.size * (step.extra if step.op == "calloc" else 1), WORD_MAX)
+                for plain in dict.fromkeys((size, WORD_MAX if size >> 31 else size)):
+                    yield [*steps[:index], Step("alloc", plain, step.name), *steps[index + 1 :]]
+
+    @staticmethod
+    def _reshaped(steps: Sequence[Step]) -> Iterator[list[Step]]:
+        """What no single deletion does: two at once, or one with a size to make up for it."""
+        indices = range(len(steps) - 1)
+        for pair in combinations(indices, 2):
+            yield _without(steps, pair)
+        givers = [index for index, step in enumerate(steps) if step.op in ALLOCATING]
+        for gone, grown in ((a, b) for a in givers for b in givers if 0 < abs(a - b) <= 6):
+            for padding in 0, 16, 4096:
+                size = min(steps[gone].size + steps[grown].size + padding, WORD_MAX)
+                changed = [*steps[:grown], replace(steps[grown], size=size), *steps[grown + 1 :]]
+                yield _without(changed, [gone])
+        if len(steps) > 1 and steps[-1].size >> 30:
+            yield [replace(steps[-1], size=WORD_MAX)]
+
+    def _resize(self, indices: Sequence[int], field: str, value: int) -> bool:
+        return self._offer(
+            replace(step, **{field: -value if getattr(step, field) < 0 else value})
+            if index in indices
+            else step
+            for index, step in enumerate(self.best.steps)
+        )
+
+    def _level_sizes(self) -> None:
+        """Most sizes do not matter: make them alike, all at once or all but the last."""
+        for value in 1, 8, 24, 64, 4096:
+            for keep in 0, 1, 2:
+                steps = self.best.steps
+                blocks = [index for index, step in enumerate(steps) if step.op in ALLOCATING]
+                self._resize(blocks[: len(blocks) - keep], "size", value)
+
+    def _shrink_sizes(self) -> None:
+        # Sizes that must stay equal can only move together.
+        for size in sorted({abs(step.size) for step in self.best.steps}, reverse=True):
+            equal = [i for i in _sized(self.best.steps) if abs(self.best.steps[i].size) == size]
+            if len(equal) > 1:
+                _descend(size, partial(self._resize, equal, "size"))
+        for index, field in product(range(len(self.best.steps)), ("size", "extra")):
+            for step in self.best.steps[index : index + 1]:
+                powers = step.op == "memalign" and field == "extra"
+                offer = partial(self._resize, [index], field)
+                _descend(abs(getattr(step, field)), offer, powers_only=powers)
+        self._lower_pairs()
+
+    def _lower_pairs(self) -> None:
+        """In an exact fit, the request is a sum: it and one of its parts must fall together."""
+        sized = _sized(self.best.steps)
+        for pair in combinations(sized, 2) if len(sized) <= 6 else ():
+            steps = self.best.steps
+            if max(pair) < len(steps) and (cut := (min(steps[i].size for i in pair) - 1) & -8) > 0:
+                self._offer(
+                    replace(s, size=s.size - cut * (i in pair)) for i, s in enumerate(steps)
+                )
+
+
+def _descend(value: int, offer: Callable[[int], bool], *, powers_only: bool = False) -> None:
+    """Find a smaller value that still fails: first among powers of two, then by halving the gap."""
+    if value <= 1:
+        return
+    low = 0
+    for bit in range(
+        2 * powers_only, (value - 1).bit_length(), 1 if value < 1 << 16 or powers_only else 4
+    ):
+        if offer(1 << bit):
+            value = 1 << bit
+            break
+        low = 1 << bit
+    if (
+        powers_only
+        or value - low <= 1
+        or not any(offer(value - step) for step in (1, 8, 4096) if step < value)
+    ):
+        return
+    while value - low > 1:
+        middle = (low + value) // 2
+        low, value = (low, middle) if offer(middle) else (middle, value)

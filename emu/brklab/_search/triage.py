@@ -1,0 +1,142 @@
+"""From suspects to findings: confirm on the exact engine, shrink, and replay on a fresh machine."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from brklab._checks.findings import Finding, identity
+from brklab._engine.excerpt import with_excerpt
+from brklab._engine.fast.flags import Signature
+from brklab._engine.pinpoint import pinpointed
+from brklab._engine.replay import Replayed, replay_steps
+from brklab._engine.session import Session
+from brklab._errors import BrklabError
+from brklab._search.shrink import Shrinker
+from brklab._search.space import Case, Space
+from brklab._trace.steps import format_step
+
+FINDING_LIMIT = 24
+_NEEDS_HOOKS = ("over-read", "alignment", "corruption")
+_DAMAGING = ("overlap", "out-of-bounds", "corruption")
+_EFFORT_TO_START, _EFFORT_OF_HANG, _ACCESSES_PER_CALL = 4, 600, 16
+
+
+class Found(Struct, frozen=True):
+    finding: Finding
+    case: Case
+
+
+class Triage:
+    """`report` is told of each new fault as soon as it is shrunk, and gives the finding to keep."""
+
+    def __init__(self, space: Space, report: Callable[[Found], Finding]) -> None:
+        self.space, self._report = space, report
+        self.found: dict[tuple[str, str], Found] = {}
+        self._handled: set[tuple[str, str]] = set()
+        self._sightings = Counter[Signature]()
+        self._sessions: dict[bool, Session] = {}
+
+    def _replay(
+        self, case: Case, *, watch: bool, stacks: bool = True, origin: str = "a case"
+    ) -> Replayed:
+        space, limit = self.space, case.settings.limit
+        if limit is None or limit > space.reach:
+            session = Session(space.subject, limit, watch=watch)
+        else:
+            if watch not in self._sessions:
+                self._sessions[watch] = Session(space.subject, space.reach, watch=watch)
+            session = self._sessions[watch]
+        session.process.unwinding = stacks
+        return replay_steps(session, case.steps, case.settings, space.counted, origin=origin)
+
+    def checks_failed(self, case: Case) -> set[str]:
+        """None fails if the case cannot even be made here, for want of a function or a pool."""
+        try:
+            return {finding.check for finding in self._replay(case, watch=True).run.findings}
+        except BrklabError:
+            return set()
+
+    def starts(self) -> bool:
+        """Whether the allocator survives being set up. If not, that is its finding."""
+        self.examine(Case((), self.space.usual), watch=False, shrink=False)
+        self.notes = self._sessions[False].notes()
+        return self._sessions[False].alive
+
+    def adopt(self, case: Case, check: str, shrunk_from: int) -> None:
+        """Try another target's shrunk case."""
+        if all(found.case != case or found.finding.check != check for found in self.found.values()):
+            self._confirm(case, check, shrunk_from)
+
+    def consider(self, signature: Signature, case: Case) -> list[Found]:
+        """A signature that keeps coming back is looked at less and less often."""
+        self._sightings[signature] += 1
+        if self._sightings[signature].bit_count() > 1:
+            return []
+        return self.examine(case, watch=signature.check in _NEEDS_HOOKS)
+
+    def examine(
+        self, case: Case, *, watch: bool = True, shrink: bool = True, origin: str = "a case"
+    ) -> list[Found]:
+        """The faults in a case that were not known before."""
+        replayed, new = self._replay(case, watch=watch, origin=origin), []
+        for finding, length in zip(replayed.run.findings, replayed.lengths, strict=True):
+            if identity(finding) in self._handled or len(self.found) >= FINDING_LIMIT:
+                continue
+            self._handled.add(identity(finding))
+            failing = replace(case, steps=case.steps[:length])
+            shortest = self._shrink(failing, finding.check, watch=watch) if shrink else failing
+            if found := self._confirm(shortest, finding.check, max(length, 1)):
+                new.append(found)
+        return new
+
+    def _shrink(self, case: Case, check: str, *, watch: bool) -> Case:
+        def attempt(candidate: Case, *, watch: bool) -> tuple[int | None, int]:
+            replayed = self._replay(candidate, watch=watch, stacks=False)
+            checks = [finding.check for finding in replayed.run.findings]
+            effort = _EFFORT_TO_START + replayed.run.calls + _EFFORT_OF_HANG * ("hang" in checks)
+            effort += replayed.accesses // _ACCESSES_PER_CALL + replayed.run.peak_live // 32768
+            return replayed.lengths[checks.index(check)] if check in checks else None, effort
+
+        # Hooks are slow, so they stay on only for a fault that does not show without them.
+        watch = watch and attempt(case, watch=False)[0] is None
+        return Shrinker(case, partial(attempt, watch=watch), self.space.usual).shrink()
+
+    def _confirm(self, case: Case, check: str, shrunk_from: int) -> Found | None:
+        """Replay on a fresh machine, and keep the finding unless it is a known fault after all."""
+        subject, settings = self.space.subject, case.settings
+        session = Session(subject, settings.limit, watch=True)
+        run = replay_steps(session, case.steps, settings, self.space.counted).run
+        finding = next((each for each in run.findings if each.check == check), None)
+        if finding is None:
+            return None
+        self._handled.add(identity(finding))
+        # An odd start that goes unaligned spoils every sum that follows.
+        damaging = (*_DAMAGING, "alignment") if settings.offset else _DAMAGING
+        step = finding._evidence.step
+        if any(f.check in damaging and f._evidence.step < step for f in run.findings):
+            # It takes an earlier fault to get here, so this is that fault's consequence.
+            self.examine(replace(case, steps=case.steps[:-1]))
+            return None
+        finding = pinpointed(finding, subject, case.steps)
+        if identity(finding) in self.found:
+            return None
+        evidence = replace(
+            finding._evidence, shrunk_from=shrunk_from, notes=self._notes(case, check)
+        )
+        finding = with_excerpt(replace(finding, _evidence=evidence), subject.image)
+        self.found[identity(finding)] = found = Found(self._report(Found(finding, case)), case)
+        return found
+
+    def _notes(self, case: Case, check: str) -> tuple[str, ...]:
+        """Where the fault's edge is: the last size, one smaller."""
+        sized = [i for i, step in enumerate(case.steps) if step.size > 1 and step.op != "repeat"]
+        if not sized:
+            return ()
+        steps = list(case.steps)
+        steps[sized[-1]] = smaller = replace(steps[sized[-1]], size=steps[sized[-1]].size - 1)
+        if check in self.checks_failed(replace(case, steps=tuple(steps))):
+            return ()
+        return (f"this check passes with {format_step(smaller)}",)
