@@ -1,0 +1,1 @@
+"""Results and traces, rendered. Nothing here runs a guest."""

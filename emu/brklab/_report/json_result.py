@@ -1,0 +1,30 @@
+"""A result as JSON. The keys are public: add, but never rename."""
+
+import msgspec
+
+from brklab._checks.findings import Finding, Result, Run
+
+VERSION = 1
+_FINDING_KEYS = ("check", "message", "function", "file", "line", "steps", "case")
+_RUN_KEYS = (
+    "target", "calls", "succeeded", "results", "checks", "peak_break", "peak_live",
+    "failure", "notes", "matched", "orders", "fixed", "remaining", "introduced",
+    "placement_changed",
+)  # fmt: skip
+
+
+def _finding(finding: Finding) -> dict[str, object]:
+    return {key: getattr(finding, key) for key in _FINDING_KEYS}
+
+
+def _run(run: Run) -> dict[str, object]:
+    return {key: value for key in _RUN_KEYS if (value := getattr(run, key)) is not None} | {
+        "fragmentation": round(run.fragmentation, 4),
+        "findings": [_finding(finding) for finding in run.findings],
+        "known": [_finding(finding) for finding in run.known],
+    }
+
+
+def as_json(result: Result) -> bytes:
+    document = {"version": VERSION, "passed": result.passed, "runs": list(map(_run, result.runs))}
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"

@@ -1,0 +1,102 @@
+"""The trace as people read it: a line for each call, and under it what the call moved."""
+
+from typing import TextIO
+
+from msgspec.structs import replace
+
+from brklab._report.text import place, printable
+from brklab._trace.events import (
+    ALLOCATING,
+    Brk,
+    Call,
+    Cursor,
+    Event,
+    Exit,
+    Flagged,
+    Header,
+    Refusal,
+    Steal,
+)
+from brklab._trace.steps import count, format_size
+
+LINE_LIMIT = 200
+
+
+def _call(call: Call) -> str:
+    size = format_size(call.size)
+    arguments = {
+        "free": f"{call.pointer:#x}" + (f", {size}" if call.size else ""),
+        "realloc": f"{call.pointer:#x}, {size}",
+        "calloc": f"{format_size(call.count)}, {size}",
+        "memalign": f"{format_size(call.alignment)}, {size}",
+        "trim": "",
+    }.get(call.op, size)
+    text = f"{call.entry.function}({arguments})"
+    if call.result is None:
+        return f"{text} did not return"
+    if call.op in ALLOCATING or call.op == "sbrk":
+        return f"{text} = {hex(call.result) if call.result else 'nil'}"
+    return text
+
+
+def _move(event: Brk | Cursor) -> str:
+    if isinstance(event, Cursor):
+        return f"cursor {event.old:#x} -> {event.new:#x}"
+    if event.error:
+        return f"brk({event.request:#x}) refused, break stays {event.old:#x}: {event.error}"
+    return f"brk({event.request:#x}) break {event.old:#x} -> {event.new:#x}"
+
+
+class TraceLog:
+    """Prints each run's first `LINE_LIMIT` lines and counts the rest, but prints every finding."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._held: list[Brk | Cursor] = []
+        self._lines = 0
+        self._sized = False
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Header):
+            self.finish()
+            self._sized = event.contract != "heap"
+            self._print(
+                f"{event.guest} on {event.target}: {event.segment} segment, "
+                f"heap from {event.start:#x}"
+            )
+        elif isinstance(event, Brk | Cursor | Call | Refusal | Steal):
+            self._lines += 1
+            if self._lines <= LINE_LIMIT:
+                self._show(event)
+        elif isinstance(event, Flagged):
+            self._row(f"      found {event.check}: {event.message}", event)
+        elif isinstance(event, Exit) and event.status:
+            self._print(f"      exits({event.status!r})")
+
+    def _show(self, event: Brk | Cursor | Call | Refusal | Steal) -> None:
+        if isinstance(event, Refusal):
+            self._print("      refuse_brk()")
+        elif isinstance(event, Steal):
+            self._print(f"      steal({format_size(event.size)}) = {event.start:#x}")
+        elif isinstance(event, Call):
+            plain = event if self._sized or event.op != "free" else replace(event, size=0)
+            self._row(f"{event.step:4}  {_call(plain)}", event)
+            while self._held:
+                held = self._held.pop(0)
+                self._row(f"        {_move(held)}", held)
+        elif event.step:
+            self._held.append(event)
+        else:
+            self._row(f"      {_move(event)}", event)
+
+    def _row(self, text: str, event: Brk | Cursor | Call | Flagged) -> None:
+        self._print(f"{text:62}  {place(event.stack[0])}" if event.stack else text)
+
+    def _print(self, text: str) -> None:
+        print(printable(text), file=self._stream, flush=True)
+
+    def finish(self) -> None:
+        if self._lines > LINE_LIMIT:
+            more = count(self._lines - LINE_LIMIT + len(self._held), "more line")
+            self._print(f"      ... {more}; --trace FILE saves every event")
+        self._lines, self._held = 0, []

@@ -1,0 +1,242 @@
+"""One run as tables, indexed by moment.
+
+A moment is one column of the picture: an allocator call with all that happened inside it, or one
+event outside any call. Frees are matched to blocks by the checks' own code, so that the picture
+and the findings agree.
+"""
+
+from collections.abc import Iterable
+from typing import get_args
+
+from brklab._checks.frees import Frees
+from brklab._checks.heap import Heap, Outcome
+from brklab._errors import BrklabError
+from brklab._report.page.lifetimes import DrawnBlock, Lifetimes, drawn_size
+from brklab._report.page.table import Table
+from brklab._report.page.texts import Texts
+from brklab._trace.events import (
+    ALLOCATING,
+    WORD_MAX,
+    Brk,
+    Call,
+    Cursor,
+    Damage,
+    Event,
+    Exit,
+    Fault,
+    Flagged,
+    Grant,
+    Header,
+    Op,
+    Refusal,
+    Steal,
+)
+from brklab._trace.steps import block_name
+
+EVENT_LIMIT = 5_000_000
+RUN_LIMIT = 1000
+
+_Inside = Brk | Cursor | Grant | Damage | Fault
+_OUTSIDE = {Brk: "brk", Cursor: "cursor", Grant: "mapping", Damage: "damage", Fault: "fault"}
+_KINDS = (
+    *get_args(Op),
+    *_OUTSIDE.values(),
+    "refuse_brk",
+    "steal",
+    "exit",
+    "unfinished call",
+    "start",
+)
+_DAMAGE = {
+    "dirty": "the new block is not zero at",
+    "changed": "a live block's bytes changed at",
+    "lost": "realloc lost the bytes at",
+    "read": "the allocator read a live block at",
+    "misaligned": "misaligned access at",
+}
+
+
+class Timeline:
+    """In `moments`, `kind` and `fate` are strings; the other columns are as in `Call`.
+
+    `order` sorts the rows of different tables that share a moment.
+    """
+
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        self.texts = Texts()
+        self.moments = Table(
+            "kind",
+            "step",
+            "size",
+            "count",
+            "alignment",
+            "pointer",
+            "result",
+            "fate",
+            "stack",
+            "pid",
+        )
+        self.breaks = Table("moment", "order", "value", "excess", "error", "stack")
+        self.cursors = Table("moment", "order", "value", "stack")
+        self.grants = Table("moment", "start", "size", "revoked")
+        self.notes = Table("moment", "order", "text", "stack")
+        self.findings = Table("moment", "check", "message", "address", "stack")
+        self.origin = Table("start", "top", "cursor")
+        self.blocks = Lifetimes()
+        self.checks: dict[str, None] = {}
+        self._kinds = {kind: self.texts.string(kind) for kind in _KINDS}
+        self._heap, self._frees = Heap(header), Frees()
+        self._heap.blocks = self.blocks
+        self._inside: dict[int, list[_Inside]] = {}
+        self._allocations = 0
+        self.origin.add(header.start, header.top, self._heap.cursor)
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Call):
+            self._call(event)
+        elif isinstance(event, Flagged):
+            self._finding(event)
+        elif isinstance(event, Refusal):
+            self._note("the next attempt to grow the break will fail")
+            self._end_moment("refuse_brk")
+        elif isinstance(event, Steal):
+            self._note(f"someone else took {event.size:,} bytes at {event.start:#x}")
+            self._end_moment("steal")
+        elif isinstance(event, Exit):
+            self._end_unfinished()
+            self._note(f"exit status: {event.status or 'success'}")
+            self._end_moment("exit")
+        elif isinstance(event, _Inside):
+            if event.step:
+                self._inside.setdefault(event.step, []).append(event)
+            elif isinstance(event, Grant) and event.source == "static":
+                self._grant(event)
+            else:
+                self._record([event])
+                self._end_moment(_OUTSIDE[type(event)])
+
+    def finish(self) -> None:
+        self._end_unfinished()
+        if not self.moments.rows:
+            self._end_moment("start")
+
+    def _end_unfinished(self) -> None:
+        for step, events in self._inside.items():
+            self._record(events)
+            self._end_moment("unfinished call", step)
+        self._inside.clear()
+
+    def _end_moment(self, kind: str, step: int = 0) -> None:
+        self.moments.add(self._kinds[kind], step, 0, 1, 0, 0, 0, 0, 0, 0)
+
+    def _call(self, call: Call) -> None:
+        if call.op != "sbrk" and min(call.size, call.count) < 0:
+            raise OverflowError
+        if inside := self._inside.pop(call.step, None):
+            self._record(inside)
+        self.blocks.now = self.moments.rows
+        outcome = Outcome(call, [], [], [], [], 0, 0)
+        stray = self._frees.release(self._heap, outcome) is not None and outcome.old is None
+        if call.op in ALLOCATING:
+            if call.result:
+                self._new_block(call, call.result)
+            self._allocations += 1
+        self.moments.add(
+            self._kinds[call.op],
+            call.step,
+            call.size,
+            call.count,
+            call.alignment,
+            call.pointer,
+            call.result or 0,
+            self.texts.string(_fate(call, stray)),
+            self.texts.stack(outcome.entry),
+            call.pid,
+        )
+
+    def _new_block(self, call: Call, start: int) -> None:
+        blocks, size = self.blocks, drawn_size(call.wanted)
+        block = DrawnBlock(call.name, start, size, call, moment=blocks.now)
+        block.ordinal = self._allocations
+        if call.name and call.name != block_name(block.ordinal):
+            block.label = self.texts.string(call.name)
+        # Only Go frees by range, so only its blocks need to be kept in address order.
+        if self.header.contract == "go" and size:
+            block.placed = not any(blocks.touching(start, block.end))
+        blocks.add(block)
+
+    def _record(self, events: list[_Inside]) -> None:
+        now, texts = self.moments.rows, self.texts
+        for order, event in enumerate(events):
+            if isinstance(event, Grant):
+                self._grant(event)
+                verb = "lost" if event.revoked else "was granted"
+                text = f"the allocator {verb} {event.size:,} bytes at {event.start:#x}"
+                self._note(f"{text} ({event.source})", order)
+                continue
+            stack = texts.stack(event.stack)
+            if isinstance(event, Brk):
+                excess = event.request - event.new
+                self.breaks.add(now, order, event.new, excess, texts.string(event.error), stack)
+            elif isinstance(event, Cursor):
+                self._heap.set_cursor(event.new)
+                if self._heap.cursor:
+                    self.cursors.add(now, order, event.new, stack)
+            elif isinstance(event, Damage):
+                self._note(f"{_DAMAGE[event.kind]} {event.address:#x}", order, stack)
+            else:
+                self._note(f"{event.check}: {event.message}", order, stack)
+
+    def _grant(self, event: Grant) -> None:
+        self.grants.add(self.moments.rows, event.start, event.size, event.revoked)
+
+    def _note(self, text: str, order: int = 0, stack: int = 0) -> None:
+        self.notes.add(self.moments.rows, order, self.texts.string(text), stack)
+
+    def _finding(self, event: Flagged) -> None:
+        texts = self.texts
+        self.checks[event.check] = None
+        self.findings.add(
+            max(self.moments.rows - 1, 0),
+            texts.string(event.check),
+            texts.string(event.message),
+            -1 if event.address is None else event.address,
+            texts.stack(event.stack),
+        )
+
+
+def _fate(call: Call, stray: bool) -> str:
+    if call.result is None:
+        return "never returned"
+    if stray:
+        return "matches no live block"
+    if call.op == "sbrk":
+        return "failed" if call.result & WORD_MAX == WORD_MAX else ""
+    return "failed" if call.op in ALLOCATING and call.wanted and not call.result else ""
+
+
+def read_timelines(events: Iterable[Event]) -> list[Timeline]:
+    """One timeline for each header in a stream."""
+    runs: list[Timeline] = []
+    number = 0
+    try:
+        for number, event in enumerate(events, 1):
+            if number > EVENT_LIMIT:
+                raise BrklabError(f"a page is limited to {EVENT_LIMIT:,} events")
+            if isinstance(event, Header):
+                if len(runs) == RUN_LIMIT:
+                    raise BrklabError(f"a page is limited to {RUN_LIMIT:,} runs")
+                runs.append(Timeline(event))
+            elif runs:
+                runs[-1].observe(event)
+            else:
+                raise BrklabError("the trace does not start with a header")
+        for run in runs:
+            run.finish()
+    except OverflowError:
+        raise BrklabError(
+            f"the trace is damaged at or before event {number:,}: "
+            "it has a negative size, or a number beyond 2^48"
+        ) from None
+    return runs

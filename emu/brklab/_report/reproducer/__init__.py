@@ -1,0 +1,148 @@
+"""A finding as a stand-alone C program, for people who have the allocator but not brklab.
+
+The program makes the finding's calls, and carries only the checks that can show its fault. It
+exits 1, or crashes, when the fault shows, and 0 on a correct allocator.
+"""
+
+from pathlib import Path
+from typing import Literal
+
+from brklab._checks.findings import Finding
+from brklab._checks.progress import CYCLES
+from brklab._engine.subject import Subject
+from brklab._report.reproducer.calls import Calls, NoReproducer, prototype
+from brklab._report.text import printable
+from brklab._trace.events import PAGE, page_up, signed
+from brklab._trace.script import parse_script
+from brklab._trace.settings import Settings
+from brklab._trace.steps import Step
+
+__all__ = ["NoReproducer", "reproducer", "steps_of"]
+
+Memory = Literal["sbrk", "brk", "pool", "theirs", "unseen"]
+"""The program supplies an sbrk, a Plan 9 brk_ or a pool; or asks the allocator's own sbrk where
+the heap is; or cannot tell."""
+
+HEAP_LIMIT = 1 << 30
+_GENERAL = ("bounds", "overlap", "corruption")
+# What else shows each fault, on a machine whose memory differs from the emulator's.
+_ALSO = {
+    "size-wrap": ("bounds", "live-above-break"),
+    "out-of-bounds": ("bounds",),
+    "sbrk-contract": ("bounds",),
+    "live-above-break": ("overlap",),
+    "crash": _GENERAL,
+    "abort": _GENERAL,
+    "hang": _GENERAL,
+}
+_NEED_THE_BREAK = ("out-of-bounds", "live-above-break", "last-block-free", "refused-shrink")
+
+
+def steps_of(finding: Finding) -> tuple[Step, ...]:
+    if finding.check == "bad-free" or not finding.steps:
+        raise NoReproducer("the fault is not in a sequence of allocator calls")
+    return parse_script("\n".join(finding.steps), "the finding").steps
+
+
+def _memory(subject: Subject) -> Memory:
+    allocator = subject.allocator
+    if allocator.pool:
+        return "pool"
+    if allocator.sbrk:
+        return "theirs" if allocator.own_sbrk else "sbrk"
+    # The linker defines `end` only for code that asks where the heap starts.
+    on_the_break = subject.layout.by_page and "end" in subject.image.symbols
+    return "brk" if on_the_break and not allocator.array else "unseen"
+
+
+def _refuse_impossible(
+    finding: Finding, steps: tuple[Step, ...], memory: Memory, heap_size: int
+) -> None:
+    ops, supplied = {step.op for step in steps}, memory in ("sbrk", "brk")
+    if finding.check == "over-read" and steps[-1].op != "realloc":
+        raise NoReproducer("a program can see an over-read only in what realloc copies")
+    if "brk" in ops or (not supplied and ops & {"refuse_brk", "steal"}):
+        raise NoReproducer("the steps move a break that the program would not control")
+    if memory == "unseen" and (finding.check in _NEED_THE_BREAK or "repeat" in ops):
+        raise NoReproducer("a program cannot see where this allocator's memory ends")
+    if (supplied or memory == "pool") and heap_size > HEAP_LIMIT:
+        raise NoReproducer(f"it needs a heap of more than {HEAP_LIMIT >> 30} GiB")
+
+
+def _room(subject: Subject) -> int:
+    """The most that the allocator's own sbrk may grant in this image, or 0 if that is unknown."""
+    layout = subject.layout
+    if layout.own is None:
+        return 0
+    return layout.default_limit or (layout.own.wall or layout.ceiling) - layout.start
+
+
+def _stubs(subject: Subject) -> dict[str, int]:
+    """Names with two underscores are the C library's, which has them and declares them its way."""
+    return {
+        name: signed(value)
+        for name, value in subject.allocator.stubbed
+        if name.isidentifier() and not name.startswith("__")
+    }
+
+
+def _comment(text: str) -> str:
+    return printable(text).replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?")
+
+
+def reproducer(finding: Finding, subject: Subject, settings: Settings) -> str:
+    """The C source. `settings.limit` sizes its heap. Raises NoReproducer, with the reason."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    allocator, image, check = subject.allocator, subject.image, finding.check
+    steps, memory, limit = steps_of(finding), _memory(subject), settings.limit or 0
+    _refuse_impossible(finding, steps, memory, limit)
+    cursor = next(
+        (
+            symbol.name
+            for symbol in image.symbol_table
+            if allocator.cursor and symbol.address == allocator.cursor
+            if symbol.kind == "object" and not symbol.local and symbol.name.isidentifier()
+        ),
+        "",
+    )
+    is_arena = allocator.contract == "arena"
+    calls = Calls(allocator, check, must_fail=memory == "unseen")
+    body = calls.body(steps)
+    if is_arena and not cursor and check in ("live-above-break", "last-block-free"):
+        body += calls.probe("heap_top() - heap_start()" if check == "live-above-break" else "1")
+    start = subject.layout.start + (settings.offset if memory == "sbrk" else 0)
+    lead = 0 if memory == "pool" else start % PAGE
+    sbrk = allocator.sbrk
+    loader = PackageLoader("brklab._report.reproducer", ".")
+    environment = Environment(
+        loader=loader, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
+    )
+    text = environment.get_template("program.c.jinja").render(
+        check=check,
+        shows={check, *_ALSO.get(check, ())},
+        function=_comment(finding.function),
+        message=_comment(finding.message),
+        guest=_comment(Path(image.name).name),
+        target=image.target.name,
+        misaligned=finding._evidence.label == "misaligned",
+        memory=memory,
+        is_arena=is_arena,
+        cursor=cursor,
+        lead=lead,
+        heap_end=(page_up(lead) if memory == "brk" else lead) + limit,
+        room=_room(subject),
+        grain=subject.layout.grain,
+        shared=settings.segment == "shared",
+        other_sbrk=sbrk and sbrk.name not in ("_sbrk", "sbrk") and prototype(sbrk, "sbrk"),
+        current_break=memory == "theirs" and calls.current_break(),
+        self_check=check == "abort" and calls.self_check(),
+        usable=check == "out-of-bounds" and calls.usable_size(),
+        cycles=CYCLES,
+        stubs=_stubs(subject),
+        body=body,
+        blocks=calls.variables,
+        uses=calls.helpers,
+        declarations=calls.declarations(),
+    )
+    return text + "\n"

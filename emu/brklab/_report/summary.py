@@ -1,0 +1,40 @@
+"""The end of a command's output: what each run covered, and the verdict."""
+
+from collections.abc import Iterator
+
+from brklab._checks.findings import Result, Run
+from brklab._report.finding import by_fault, verdict_line
+from brklab._report.text import printable
+from brklab._trace.steps import count
+
+
+def _figures(run: Run) -> str:
+    text = f"{run.target}: {count(run.calls, 'call')}"
+    if run.succeeded or not run.peak_break:
+        text += f", {run.succeeded:,} gave a block"
+    if run.peak_break or run.peak_live:
+        text += f"; peak break {run.peak_break:,} bytes"
+    if run.peak_live:
+        text += f", peak live {run.peak_live:,} bytes, fragmentation {run.fragmentation:.0%}"
+    return text
+
+
+def summary_lines(result: Result) -> Iterator[str]:
+    runs = result.runs
+    common = [note for note in runs[0].notes if all(note in run.notes for run in runs)]
+    for run in runs:
+        yield _figures(run)
+        yield from (printable(f"  {note}") for note in run.notes if note not in common)
+        for finding in run.known:
+            yield printable(f"  known from the baseline: {finding.check} in {finding.function}")
+    yield from map(printable, common)
+
+
+def verdict_lines(result: Result) -> Iterator[str]:
+    yield from map(verdict_line, by_fault(result))
+    for run in result.runs:
+        if run.failure:
+            yield printable(f"FAILED on {run.target}: {run.failure}")
+    if result.passed:
+        targets = ", ".join(run.target for run in result.runs)
+        yield f"PASSED on {targets}; checked {', '.join(result.runs[0].checks)}"

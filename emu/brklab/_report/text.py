@@ -1,0 +1,29 @@
+"""Small pieces of text that every report shares."""
+
+from pathlib import Path
+
+from brklab._image.bundled import guest_folder
+from brklab._trace.events import Site
+
+
+def printable(text: str) -> str:
+    """Names come from untrusted files, and must not move the cursor or recolour a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def short_path(file: str) -> str:
+    path = Path(file)
+    if path.is_relative_to(guest_folder().resolve()):
+        return path.name
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
+
+
+def place(site: Site) -> str:
+    """`arena.c:41`; without lines `sysFree+0x1c`; without symbols the address."""
+    if site.line:
+        return f"{short_path(site.file)}:{site.line}"
+    return f"{site.function}+{site.offset:#x}" if site.function else hex(site.pc)
+
+
+def frame(site: Site) -> str:
+    return f"{site.function} ({place(site)})" if site.line and site.function else place(site)
