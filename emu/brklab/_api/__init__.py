@@ -1,0 +1,1 @@
+"""The functions that the package exports: one module for each command."""

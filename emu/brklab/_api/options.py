@@ -1,0 +1,119 @@
+"""The keyword arguments that every function shares, and what they come to."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal, TypedDict
+
+from msgspec import Struct
+
+from brklab._checks.baseline import Baseline, read_baseline
+from brklab._checks.catalog import Selection
+from brklab._checks.findings import Run
+from brklab._engine.static_heap import with_static_heap
+from brklab._engine.subject import Guest, Subject, load_subjects
+from brklab._errors import BrklabError
+from brklab._files import PathLike
+from brklab._image.build import Sources
+from brklab._trace.events import WORD_MAX, Sharing
+
+
+class Options(TypedDict, total=False):
+    """Each key is the command-line option of that name; the lists are the repeatable ones."""
+
+    targets: Sequence[str]
+    sources: Sequence[PathLike]
+    include: Sequence[PathLike]
+    define: Sequence[str]
+    preinclude: Sequence[PathLike]
+    segment: Literal["shared", "private"] | None
+    brk_base: int | None
+    brk_limit: int | None
+    sbrk: Literal["model", "own"] | None
+    only: Sequence[str]
+    skip: Sequence[str]
+    baseline: PathLike | None
+    reproducer: PathLike | None
+
+
+class Setup(Struct, frozen=True):
+    guest: Guest
+    selection: Selection
+    segment: Sharing | None
+    base: int | None
+    limit: int | None
+    baseline: Baseline
+    reproducer: PathLike | None
+
+    def finish(self, run: Run, subject: Subject) -> Run:
+        """Set known findings aside, and write reproducers for the others if that was asked."""
+        run = self.baseline.excuse(run)
+        if self.reproducer is None:
+            return run
+        from brklab._api.reproducers import write_reproducers
+
+        return write_reproducers(self.reproducer, subject, run)
+
+
+def as_list(values: Iterable[PathLike] | PathLike) -> list[str]:
+    """A lone string stands for a list of one, and not for its letters."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [str(values)]
+    return [str(value) for value in values]
+
+
+def _names(values: Iterable[str]) -> list[str]:
+    return [name.strip() for value in as_list(values) for name in value.split(",") if name.strip()]
+
+
+def _paths(values: Iterable[PathLike]) -> tuple[Path, ...]:
+    paths = tuple(map(Path, as_list(values)))
+    for path in paths:
+        if not path.exists():
+            raise BrklabError(f"{path} does not exist")
+    return paths
+
+
+def set_up(guest: PathLike, options: Options) -> Setup:
+    for key in options.keys() - Options.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {key!r}")
+    segment, sbrk = options.get("segment"), options.get("sbrk")
+    if segment not in (None, "shared", "private") or sbrk not in (None, "model", "own"):
+        raise BrklabError("segment is shared or private, and sbrk is model or own")
+    base, limit = options.get("brk_base"), options.get("brk_limit")
+    if not 0 <= (base or 0) <= WORD_MAX or not 0 <= (limit or 0) <= WORD_MAX:
+        raise BrklabError("the break's base and limit must fit in 32 bits")
+    extra = Sources(
+        _paths(options.get("sources", ())),
+        _paths(options.get("include", ())),
+        tuple(as_list(options.get("define", ()))),
+        _paths(options.get("preinclude", ())),
+    )
+    baseline = options.get("baseline")
+    return Setup(
+        Guest(
+            str(guest),
+            tuple(_names(options.get("targets", ()))),
+            extra,
+            sbrk == "own",
+            ram_size=limit or 0,
+        ),
+        Selection.of(_names(options.get("only", ())), _names(options.get("skip", ()))),
+        segment,
+        base,
+        limit,
+        read_baseline(baseline) if baseline else Baseline(),
+        options.get("reproducer"),
+    )
+
+
+def load(setup: Setup, wished_base: int | None = None) -> list[Subject]:
+    """The user's own base must be met. `wished_base` is used only where it can be."""
+    subjects = load_subjects(setup.guest, wished_base if setup.base is None else setup.base)
+    for subject in subjects:
+        start = subject.layout.start
+        if setup.base not in (None, start):
+            raise BrklabError(
+                f"the break of {subject.image.name} cannot start at {setup.base:#x}: "
+                f"its heap is linked to start at {start:#x}, after the bss"
+            )
+    return subjects if setup.guest.traced else list(map(with_static_heap, subjects))

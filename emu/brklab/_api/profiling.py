@@ -1,0 +1,74 @@
+"""The profiles that `run` was asked for: checking the request, and writing the files."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from brklab._errors import BrklabError
+from brklab._files import PathLike, refuse_to_overwrite, write_bytes
+from brklab._image.model import Image
+from brklab._profile.model import Mapping
+from brklab._profile.proto_writer import encode_proto
+from brklab._profile.recorder import CpuRecorder, HeapRecorder
+from brklab._profile.text_writer import encode_text
+from brklab._trace.events import Emit, Event
+from brklab._trace.steps import count
+
+_TEXT_SUFFIXES = (".heap", ".txt", ".text")
+
+
+class Profiling:
+    """The heap and CPU profiles of one run. A path is None if that one is not wanted."""
+
+    def __init__(
+        self, heap: PathLike | None, cpu: PathLike | None, *, at_peak: bool, form: str | None
+    ) -> None:
+        self._heap_path, self._cpu_path, self._at_peak = heap, cpu, at_peak
+        named_text = Path(heap or "").suffix.lower() in _TEXT_SUFFIXES
+        self._as_text = form == "text" if form else named_text
+        self._heap, self._cpu = HeapRecorder(), CpuRecorder()
+
+    def refuse_clashes(self, trace: PathLike | None, inputs: Iterable[Path]) -> None:
+        """Before the run, so that a mistyped path loses none of it."""
+        names = list(filter(None, (self._heap_path, self._cpu_path, trace)))
+        paths = [Path(name).resolve() for name in names]
+        if len(set(paths)) < len(paths):
+            raise BrklabError("two outputs have the same name")
+        for name, path in zip(names, paths, strict=True):
+            refuse_to_overwrite(name, *inputs)
+            if path.is_dir() or not path.parent.is_dir():
+                raise BrklabError(f"cannot write {name}: it is not a file in a folder that exists")
+
+    def before(self, sink: Emit | None) -> Emit:
+        def emit(event: Event) -> None:
+            if self._heap_path:
+                self._heap.observe(event)
+            self._cpu.observe(event)
+            if sink:
+                sink(event)
+
+        return emit
+
+    def write(self, image: Image, period: int | None) -> Iterator[str]:
+        """Write the files, and give a note on each."""
+        mappings = _mappings(image)
+        if path := self._heap_path:
+            profile = self._heap.profile(mappings, at_peak=self._at_peak, by_size=not self._as_text)
+            write_bytes(path, (encode_text if self._as_text else encode_proto)(profile))
+            blocks, _, live, size = profile.totals().values()
+            yield (
+                f"wrote {path}: {count(blocks, 'block')} allocated; {live:,} in use at "
+                f"{'the peak' if self._at_peak else 'exit'}, with {count(size, 'byte')}"
+            )
+        if (path := self._cpu_path) and period:
+            profile = self._cpu.profile(mappings, period)
+            write_bytes(path, encode_proto(profile))
+            samples = count(profile.totals()["samples"], "sample")
+            yield f"wrote {path}: {samples}, one every {count(period, 'instruction')}"
+
+
+def _mappings(image: Image) -> tuple[Mapping, ...]:
+    return tuple(
+        Mapping(load.address, load.end, image.name, max(image.content.find(load.data), 0))
+        for load in image.loads
+        if load.executable
+    )

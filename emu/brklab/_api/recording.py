@@ -1,0 +1,26 @@
+"""Where a function's events go: a trace file, a readable log, both or neither."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TextIO
+
+from brklab._files import PathLike
+from brklab._report.log import TraceLog
+from brklab._trace.events import Emit, Event
+from brklab._trace.file import trace_writer
+
+
+@contextmanager
+def recording(trace: PathLike | None, log: TextIO | None = None) -> Iterator[Emit | None]:
+    with ExitStack() as stack:
+        sinks: list[Emit] = [stack.enter_context(trace_writer(trace))] if trace else []
+        if log:
+            printer = TraceLog(log)
+            stack.callback(printer.finish)
+            sinks.append(printer.observe)
+
+        def emit(event: Event) -> None:
+            for sink in sinks:
+                sink(event)
+
+        yield emit if sinks else None

@@ -1,0 +1,83 @@
+"""`--reproducer`: a stand-alone C program for each finding."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from brklab._checks.findings import Finding, Run
+from brklab._engine.caller import InitRefused
+from brklab._engine.replay import replay_steps
+from brklab._engine.session import Session
+from brklab._engine.subject import Subject
+from brklab._errors import BrklabError
+from brklab._files import MIB, PathLike, write_bytes
+from brklab._kernel.segment import SIZE_CAP
+from brklab._report.reproducer import NoReproducer, reproducer, steps_of
+from brklab._trace.settings import Settings
+from brklab._trace.steps import format_step
+
+_HEAP_SIZES = (16 << 10, 256 << 10, 4 * MIB, 64 * MIB, 1024 * MIB)
+_RECOGNISABLE = 16
+
+
+def write_reproducers(folder: PathLike, subject: Subject, run: Run) -> Run:
+    """Each finding gains a note: where its program is, or why it has none."""
+
+    def noted(finding: Finding) -> Finding:
+        try:
+            shown = _widened(finding, subject, run)
+            source = reproducer(shown, subject, _smallest_heap(shown, subject, run))
+        except NoReproducer as reason:
+            note = f"no C reproducer: {reason}"
+        else:
+            note = f"C reproducer in {_save(Path(folder), finding, run.target, source)}"
+        evidence = finding._evidence
+        return replace(finding, _evidence=replace(evidence, notes=(*evidence.notes, note)))
+
+    return replace(run, findings=tuple(map(noted, run.findings)))
+
+
+def _still_shows(finding: Finding, subject: Subject, run: Run, settings: Settings) -> bool:
+    with suppress(InitRefused):
+        session = Session(subject, settings.limit, watch=True)
+        again = replay_steps(session, steps_of(finding), settings, frozenset(run.checks)).run
+        return any(
+            (each.check, len(each.steps)) == (finding.check, len(finding.steps))
+            for each in again.findings
+        )
+    return False
+
+
+def _widened(finding: Finding, subject: Subject, run: Run) -> Finding:
+    """A shrunk over-read copies one byte of its neighbour: too few for a program to recognise."""
+    last = steps_of(finding)[-1]
+    if (finding.check, last.op) != ("over-read", "realloc") or last.size > SIZE_CAP:
+        return finding
+    step = format_step(replace(last, size=last.size + _RECOGNISABLE))
+    wider = replace(finding, steps=(*finding.steps[:-1], step))
+    return wider if _still_shows(wider, subject, run, finding._evidence.settings) else finding
+
+
+def _smallest_heap(finding: Finding, subject: Subject, run: Run) -> Settings:
+    """The program's heap is an array, which should fit in a small board's memory."""
+    settings, allocator = finding._evidence.settings, subject.allocator
+    limit = SIZE_CAP if settings.limit is None else settings.limit
+    if allocator.pool:
+        limit = min(limit, allocator.pool_limit)
+    for size in () if allocator.own_sbrk else _HEAP_SIZES:
+        if size < limit and _still_shows(finding, subject, run, replace(settings, limit=size)):
+            return replace(settings, limit=size)
+    return replace(settings, limit=limit)
+
+
+def _save(folder: Path, finding: Finding, target: str, source: str) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BrklabError(f"cannot make the folder {folder}: {error.strerror}") from None
+    function = re.sub(r"\W", "_", finding.function, flags=re.ASCII)[:80]
+    path = folder / f"{'-'.join(filter(None, (finding.check, function, target)))}.c"
+    write_bytes(path, source.encode())
+    return path

@@ -1,0 +1,94 @@
+"""`run`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, TextIO, Unpack
+
+from msgspec.structs import replace
+
+from brklab._api.options import Options, load, set_up
+from brklab._api.recording import recording
+from brklab._checks.findings import Result
+from brklab._engine.excerpt import with_excerpts
+from brklab._engine.go_overlay import without_stale_source
+from brklab._engine.launch import Launch
+from brklab._engine.program import run_program
+from brklab._engine.sampler import GO_PERIOD, PERIOD
+from brklab._engine.subject import input_files
+from brklab._errors import BrklabError
+from brklab._files import PathLike
+from brklab._trace.settings import Settings
+
+
+def run(
+    program: PathLike,
+    arguments: Sequence[str] = (),
+    *,
+    environment: Mapping[str, str] | None = None,
+    directory: PathLike | None = None,
+    writable: bool = False,
+    cpus: int = 1,
+    seed: int = 0,
+    budget: int | None = None,
+    heap_profile: PathLike | None = None,
+    heap_at: Literal["exit", "peak"] | None = None,
+    heap_format: Literal["proto", "text"] | None = None,
+    cpu_profile: PathLike | None = None,
+    cpu_period: int | None = None,
+    trace: PathLike | None = None,
+    log: TextIO | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Run a whole program, and check the allocator calls that it makes.
+
+    The guest uses this process's standard input and output. Events are saved to `trace`, and
+    printed readably on `log`. The guest sees no host variable but those in `environment`, and no
+    host file outside `directory`. `cpus` and `seed` choose how its procs interleave, and `budget`
+    is how many instructions it may run.
+
+    `heap_profile` and `cpu_profile` are files for pprof. A profile describes one binary, so with
+    either of them, source runs only on the first of the default targets.
+    """
+    setup = set_up(program, options)
+    setup = replace(setup, guest=replace(setup.guest, traced=True))
+    if heap_at not in (None, "exit", "peak") or heap_format not in (None, "proto", "text"):
+        raise BrklabError("heap_at is exit or peak, and heap_format is proto or text")
+    if (heap_at or heap_format) and not heap_profile:
+        raise BrklabError("--heap-at and --heap-format need a file from --heap-profile")
+    if cpu_period and not (cpu_profile or trace):
+        raise BrklabError("--cpu-period needs a file from --cpu-profile or --trace")
+    settings = Settings(setup.segment or "private", setup.limit)
+    launch = Launch(
+        tuple(arguments),
+        dict(environment or {}),
+        budget=budget,
+        cpus=cpus,
+        seed=seed,
+        directory=None if directory is None else Path(directory),
+        writable=writable,
+        cpu_period=cpu_period,
+    )
+    profiling = None
+    if heap_profile or cpu_profile:
+        from brklab._api.profiling import Profiling
+
+        at_peak = heap_at == "peak"
+        profiling = Profiling(heap_profile, cpu_profile, at_peak=at_peak, form=heap_format)
+        profiling.refuse_clashes(trace, input_files(setup.guest))
+        if len(set(setup.guest.targets)) > 1:
+            raise BrklabError("a profile describes one binary, so give only one --target")
+    subjects, runs = load(setup), []
+    if cpu_profile and not cpu_period:
+        launch = replace(launch, cpu_period=GO_PERIOD if subjects[0].image.is_go else PERIOD)
+    with recording(trace, log) as sink:
+        for subject in subjects[: 1 if profiling else None]:
+            emit = profiling.before(sink) if profiling else sink
+            ran = run_program(subject, settings, launch, setup.selection, emit)
+            if profiling:
+                notes = profiling.write(subject.image, launch.cpu_period)
+                left = [each.image.target.name for each in subjects[1:]]
+                advice = [f"{name} was not run: a profile is of one --target" for name in left]
+                ran = replace(ran, notes=(*ran.notes, *notes, *advice))
+            ran = without_stale_source(with_excerpts(ran, subject.image), subject.image)
+            runs.append(setup.finish(ran, subject))
+    return Result(tuple(runs))

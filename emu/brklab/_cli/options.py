@@ -1,0 +1,137 @@
+"""Options that several commands share, so that each means the same everywhere."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from brklab._checks.catalog import CHECKS
+from brklab._errors import BrklabError
+from brklab._image.bundled import bundled_guests
+from brklab._image.target import all_targets
+from brklab._trace.script import parse_size
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
+FILE = click.Path()
+
+
+class Size(click.ParamType[int]):
+    name = "size"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return parse_size(str(value))
+        except BrklabError as error:
+            self.fail(str(error), param, ctx)
+
+
+def completing(names: Callable[[], dict[str, Any]], *, files: bool = False) -> Completer:
+    def complete(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[CompletionItem]:
+        done, comma, last = typed.rpartition(",")
+        found = [CompletionItem(done + comma + name) for name in names() if name.startswith(last)]
+        return [CompletionItem(typed, type="file")] if files and not (found and typed) else found
+
+    return complete
+
+
+def guest_argument(name: str = "guest") -> Decorator:
+    return click.argument(name, shell_complete=completing(bundled_guests, files=True))
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _many(*names: str, metavar: str, help: str, **more: Any) -> Decorator:
+    return click.option(*names, multiple=True, metavar=metavar, help=help, **more)
+
+
+def _file(*names: str, help: str) -> Decorator:
+    return click.option(*names, type=FILE, metavar="FILE", help=help)
+
+
+source_options = together(
+    _many(
+        "--target",
+        "targets",
+        metavar="|".join(all_targets()),
+        shell_complete=completing(all_targets),
+        help="Repeatable. Default: 386 and armv5 for source, its own for a binary.",
+    ),
+    _many("-I", "include", type=FILE, metavar="DIR", help="Look for headers in DIR."),
+    _many("-D", "define", metavar="NAME[=VALUE]", help="Define a macro."),
+    _many("--source", "sources", type=FILE, metavar="FILE", help="Build another C file with it."),
+    _many("--preinclude", type=FILE, metavar="FILE", help="Include FILE first, as -include does."),
+    click.option("--brk-base", type=Size(), metavar="ADDR", help="Where the break starts."),
+)
+
+guest_options = together(
+    source_options,
+    click.option("--brk-limit", type=Size(), help="How far the break may grow, or a pool's size."),
+    click.option(
+        "--segment",
+        type=click.Choice(["shared", "private"], case_sensitive=False),
+        help="Whether other procs share the bss.",
+    ),
+    click.option(
+        "--sbrk",
+        type=click.Choice(["model", "own"], case_sensitive=False),
+        help="Replace the guest's sbrk (the default), or run it and watch.",
+    ),
+    _many(
+        "--only",
+        metavar="CHECK,...",
+        shell_complete=completing(CHECKS.copy),
+        help="Count only these checks.",
+    ),
+    _many(
+        "--skip",
+        metavar="CHECK,...",
+        shell_complete=completing(CHECKS.copy),
+        help="Do not count these checks.",
+    ),
+    _file("--baseline", help="Do not count the findings that FILE lists."),
+    click.option(
+        "--reproducer",
+        type=click.Path(file_okay=False),
+        metavar="DIR",
+        help="Write a stand-alone C program for each finding.",
+    ),
+)
+
+budget_options = together(
+    click.option("--seed", type=int, default=0, metavar="N", help="Which random cases to try."),
+    click.option("--cases", type=int, metavar="N", help="Random cases for each target."),
+    click.option("--time", "seconds", type=float, metavar="SECONDS", help="How long to search."),
+    click.option("--foreign-sbrk", is_flag=True, help="Also move the break between calls."),
+)
+
+worker_options = together(
+    click.option(
+        "-j", "--jobs", type=int, metavar="N", help="Workers. Default: one for each core."
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    click.option(
+        "--out",
+        type=click.Path(file_okay=False),
+        default="findings",
+        metavar="DIR",
+        help="Where findings and the corpus go. Default: findings.",
+    ),
+)
+
+output_options = together(
+    _file("--write-baseline", help="Save the findings as a baseline."),
+    _file("--trace", help="Save the events."),
+    _file("--json", help="Save the result; - is standard output."),
+    _file("--junit", help="Save the result as JUnit XML."),
+    _file("--html", help="Save a page that shows the heap."),
+    click.option("-q", "--quiet", is_flag=True, help="Print findings only."),
+)

@@ -1,0 +1,136 @@
+"""Delivering a result: the terminal, the files that were asked for, and the exit status."""
+
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
+
+from brklab._checks.baseline import write_baseline
+from brklab._checks.findings import Finding, Result
+from brklab._engine.subject import Guest, input_files
+from brklab._errors import BrklabError
+from brklab._files import refuse_to_overwrite, write_bytes
+from brklab._report.finding import by_fault, finding_text
+from brklab._report.json_result import as_json
+from brklab._report.summary import summary_lines, verdict_lines
+
+_FILES = ("write_baseline", "trace", "json", "junit", "html")
+_BUILD_FLAGS = {
+    "include": "-I",
+    "define": "-D",
+    "sources": "--source",
+    "preinclude": "--preinclude",
+}
+_COLOURS = {"error[": "red", "FAILED": "red", "PASSED": "green"}
+
+Advice = Callable[[Finding], Sequence[tuple[str, str]]]
+
+
+def command_line(words: Sequence[str], options: Mapping[str, Any]) -> str:
+    """A brklab command to paste, with the flags that the guest needs to build."""
+    flags = [(flag, value) for key, flag in _BUILD_FLAGS.items() for value in options.get(key, ())]
+    return shlex.join(["brklab", *words, *(word for pair in flags for word in pair)])
+
+
+def case_advice(guest: str, options: Mapping[str, Any]) -> Advice:
+    def advice(finding: Finding) -> list[tuple[str, str]]:
+        if finding.case is None:
+            return []
+        fixed = f"FIXED{Path(guest).suffix or '.c'}"
+        return [
+            ("saved", finding.case),
+            ("replay", command_line(["replay", guest, finding.case], options)),
+            ("verify", command_line(["verify", guest, fixed, "--case", finding.case], options)),
+        ]
+
+    return advice
+
+
+class Outputs:
+    """It takes the output options out of `options`, which leaves the API's keyword arguments.
+
+    `trace` is where the command must save its events: the user's file, or one for `--html`.
+    """
+
+    def __init__(
+        self, options: dict[str, Any], guest: str, *inputs: str, guest_owns_stdout: bool = False
+    ) -> None:
+        self._guest = guest
+        self._files: dict[str, str] = {key: path for key in _FILES if (path := options.pop(key))}
+        self.quiet: bool = options.pop("quiet")
+        if self._files:
+            given = [guest, *inputs, *options["sources"], *options["preinclude"]]
+            adapters = [name for name in given if name.lower().endswith(".toml")]
+            named = [str(path) for name in adapters for path in input_files(Guest(name))]
+            self._refuse_clashes([*given, *named])
+        on_stderr = guest_owns_stdout or "-" in self._files.values()
+        self.stream: TextIO = sys.stderr if on_stderr else sys.stdout
+        self.log = None if self.quiet else self.stream
+        self.progress = None if self.quiet else sys.stderr
+        self.trace = self._files.get("trace")
+        if "html" in self._files and self.trace is None:
+            folder = click.get_current_context().with_resource(tempfile.TemporaryDirectory())
+            self.trace = str(Path(folder, "trace.jsonl"))
+
+    def _refuse_clashes(self, inputs: Sequence[str]) -> None:
+        """Before the work starts, so that a mistyped path loses none of it."""
+        paths = [Path(path).resolve() for path in self._files.values()]
+        if len(set(paths)) < len(paths):
+            raise BrklabError("two outputs have the same name")
+        if self._files.get("trace") == "-" and "html" in self._files:
+            raise BrklabError("--html reads the trace back, so --trace must name a file")
+        for name, path in zip(self._files.values(), paths, strict=True):
+            refuse_to_overwrite(path, *inputs)
+            if path.is_dir() or not path.parent.is_dir():
+                why = "it is a folder" if path.is_dir() else "its folder does not exist"
+                raise BrklabError(f"cannot write {name}: {why}")
+
+    def say(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            colour = next((c for start, c in _COLOURS.items() if line.startswith(start)), None)
+            if colour and not os.environ.get("NO_COLOR"):
+                word, space, rest = line.partition(" ")
+                line = click.style(word, fg=colour, bold=True) + space + rest
+            click.echo(line, file=self.stream)
+
+    def deliver(
+        self,
+        result: Result,
+        advice: Advice = lambda _finding: (),
+        table: Iterable[str] = (),
+        page: Callable[[str, str], None] | None = None,
+    ) -> int:
+        """Save and print everything, and give the exit status. `page` draws a trace as HTML."""
+        self._save(result, page or _heap_page)
+        for sightings in by_fault(result):
+            self.say(["", finding_text(sightings, advice(sightings[0][1]))])
+        if not self.quiet:
+            self.say(["", *summary_lines(result), *table])
+        if not (self.quiet and result.passed):
+            self.say(["", *verdict_lines(result)])
+        return 0 if result.passed else 1
+
+    def _save(self, result: Result, page: Callable[[str, str], None]) -> None:
+        files = self._files
+        if "json" in files:
+            write_bytes(files["json"], as_json(result))
+        if "write_baseline" in files:
+            write_baseline(files["write_baseline"], result)
+        if "junit" in files:
+            from brklab._report.junit import as_junit
+
+            write_bytes(files["junit"], as_junit(result, self._guest))
+        if "html" in files and self.trace:
+            page(files["html"], self.trace)
+
+
+def _heap_page(output: str, trace: str) -> None:
+    from brklab._report.page import write_page
+    from brklab._trace.file import read_trace
+
+    write_page(output, read_trace(trace))
