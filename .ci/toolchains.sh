@@ -1,0 +1,40 @@
+# Installs the optional toolchains that are missing, and exports where the tests will find them.
+# Source it from bash, as root. What is not a Debian package goes into BRKLAB_TEST_TOOLS.
+
+tools=${BRKLAB_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/brklab-test-tools}
+packages=(
+    chromium fonts-dejavu-core gcc-arm-none-eabi gcc-multilib golang-1.19-go
+    libnewlib-arm-none-eabi newlib-source picolibc-arm-none-eabi qemu-user
+)
+dlmalloc=usr/share/emscripten/system/lib/dlmalloc.c
+
+apt() { DEBIAN_FRONTEND=noninteractive apt-get -qq -o Acquire::Retries=3 "$@"; }
+
+missing=()
+for package in "${packages[@]}"; do
+    if [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>&1) != installed ]]; then
+        missing+=("$package")
+    fi
+done
+
+mkdir -p "$tools"
+if ((${#missing[@]})) || [[ ! -f $tools/$dlmalloc ]]; then
+    apt update
+fi
+if ((${#missing[@]})); then
+    apt install --yes --no-install-recommends "${missing[@]}" > /dev/null
+fi
+
+# Installing emscripten would bring a compiler and Node.js along, for the sake of one file.
+if [[ ! -f $tools/$dlmalloc ]]; then
+    (cd "$tools" && apt -o APT::Sandbox::User=root download emscripten)
+    dpkg-deb --fsys-tarfile "$tools"/emscripten_*.deb | tar -x -C "$tools" "./$dlmalloc"
+    rm "$tools"/emscripten_*.deb
+fi
+
+if [[ ! -x $tools/go/bin/go ]]; then
+    micromamba create --quiet -y -p "$tools/go" -c conda-forge go-nocgo
+fi
+
+export BRKLAB_TEST_GO=/usr/lib/go-1.19/bin/go:$tools/go/bin/go
+export BRKLAB_TEST_DLMALLOC=$tools/$dlmalloc

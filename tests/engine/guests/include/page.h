@@ -1,0 +1,1 @@
+#define PAGE 4096

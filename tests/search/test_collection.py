@@ -1,0 +1,57 @@
+"""`fuzz` finds and shrinks each planted fault, and passes the sound guests.
+
+The guests take the two targets in turn. bench/fault_collection.py searches each on both.
+"""
+
+from itertools import groupby
+from pathlib import Path
+
+import pytest
+
+import brklab
+from replays import checks, collection, replay
+
+QUICK = {"heap-base", "arena-early-mark", "heap-past-table", "sbrk-no-shrink"}
+# The shortest orders known use other calls than those found, so shrinking does not reach them.
+MOST_STEPS = {"heap-eighth-hole": 32, "heap-across-gap": 4}
+
+
+def each_guest(*, faulty):
+    for turn, (guest, rows) in enumerate(groupby(collection(), lambda row: row.guest)):
+        rows = list(rows)
+        row = rows[turn % len(rows)]
+        if bool(row.check) == faulty:
+            yield pytest.param(row, id=str(row), marks=[] if guest in QUICK else pytest.mark.slow)
+
+
+def search(row, cases, **options):
+    steals = "--foreign-sbrk" in row.options or row.guest == "heap-base"
+    [run] = brklab.fuzz(
+        row.guest, targets=[row.target], cases=cases, jobs=1, foreign_sbrk=steals, **options
+    ).runs
+    return run
+
+
+@pytest.mark.parametrize("row", list(each_guest(faulty=True)))
+def test_a_fault_is_found_shrunk_and_saved(row, tmp_path):
+    for cases in 0, 3000:
+        if (run := search(row, cases, only=[row.check], out=tmp_path / str(cases))).findings:
+            break
+    assert row.check in checks(run)
+    shortest = min(run.findings, key=lambda finding: len(finding.steps))
+    assert len(shortest.steps) <= MOST_STEPS.get(row.guest, row.steps)
+    assert row.check in checks(replay(row.guest, Path(shortest.case).read_text(), row.target))
+
+
+@pytest.mark.parametrize("row", list(each_guest(faulty=False)))
+def test_a_sound_guest_passes(row):
+    run = search(row, 500)
+    assert (run.findings, run.failure) == ((), "")
+    assert run.calls > 5000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("after", "changed"), [("heap-worse-fit", True), ("heap-best-fit", False)])
+def test_only_verify_shows_the_worse_fit(after, changed):
+    [run] = brklab.verify("heap-best-fit", after, targets=["386"], cases=0, jobs=1).runs
+    assert (run.placement_changed, run.findings) == (changed, ())
