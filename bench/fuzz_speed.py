@@ -1,0 +1,86 @@
+"""Allocator calls a second under `fuzz`, beside two other harnesses, and on one core and two.
+
+Usage: python bench/fuzz_speed.py [CASES]
+
+brklab's figure is end to end: the sweep, making orders, running them and every check. It is
+CPU time, the best of three, taken in turn with the peers so that all see the same machine.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from peers import HERE, CallByCall, qemu_rate, sample_batch
+
+import brklab
+from brklab._api.options import set_up
+from brklab._api.searching import spaces_of
+
+ARENA = HERE / "plain_arena.c"
+ROUNDS = 3
+
+
+def nano_elf(folder: Path) -> Path | None:
+    """newlib-nano's malloc family for the ARM926, if Debian's cross compiler is installed."""
+    gcc = shutil.which("arm-none-eabi-gcc")
+    if gcc is None:
+        return None
+    kept = [f"-Wl,-u,{name}" for name in ("malloc", "free", "realloc", "calloc", "memalign")]
+    flags = ["-mcpu=arm926ej-s", "--specs=nano.specs", "--specs=nosys.specs", *kept]
+    subprocess.run(
+        [gcc, *flags, "-xc", "-", "-o", folder / "nano.elf"],
+        input=b"int main(void) { return 0; }",
+        capture_output=True,
+        check=True,
+    )
+    return folder / "nano.elf"
+
+
+def subjects(folder: Path) -> Iterator[tuple[str, str, brklab.Options]]:
+    for target in "386", "armv5":
+        yield "plain arena", str(ARENA), {"targets": [target], "skip": ["not-zeroed"]}
+    for target in "386", "armv5":
+        yield "first-fit malloc", "heap-firstfit", {"targets": [target]}
+    if nano := nano_elf(folder):
+        yield "newlib-nano ELF", str(nano), {"targets": ["armv5"]}
+
+
+def fuzz_rate(
+    guest: str, options: brklab.Options, cases: int, jobs: int = 1
+) -> tuple[float, float]:
+    """Calls for each second of this process's CPU time, and for each second on the clock."""
+    cpu, clock = time.process_time(), time.perf_counter()
+    calls = brklab.fuzz(guest, cases=cases, jobs=jobs, **options).runs[0].calls
+    return calls / (time.process_time() - cpu), calls / (time.perf_counter() - clock)
+
+
+def main() -> None:
+    cases = int(sys.argv[1]) if sys.argv[1:] else 200_000
+    print("allocator         target  brklab/s  call by call/s  ratio  qemu-user/s  ratio")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, guest, options in subjects(Path(folder)):
+            [space] = spaces_of(set_up(guest, options))
+            batch, harness = sample_batch(space), CallByCall(space)
+            ours = naive = qemu = 0.0
+            for _ in range(ROUNDS):
+                ours = max(ours, fuzz_rate(guest, options, cases)[0])
+                naive = max(naive, harness.rate(batch))
+                qemu = max(qemu, (space.is_arena and qemu_rate(space, ARENA, batch)) or 0)
+            row = (
+                f"{name:18}{options['targets'][0]:6}{ours:10,.0f}{naive:16,.0f}{ours / naive:7.1f}"
+            )
+            print(row + (f"{qemu:13,.0f}{ours / qemu:7.2f}" if qemu else ""), flush=True)
+    options = {"targets": ["386"], "skip": ["not-zeroed"]}
+    one, two = (
+        max(fuzz_rate(str(ARENA), options, 2 * cases, jobs)[1] for _ in range(ROUNDS))
+        for jobs in (1, 2)
+    )
+    print(f"\nby the clock: one worker {one:,.0f}/s, two {two:,.0f}/s, ratio {two / one:.2f}")
+
+
+if __name__ == "__main__":
+    main()
