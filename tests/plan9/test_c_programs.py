@@ -4,6 +4,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from unicorn.unicorn_py3.unicorn import UcContext
+
+import brklab
 
 PROGRAM = Path(__file__).with_name("programs") / "procs.c"
 
@@ -95,6 +98,14 @@ def test_ctrl_c_ends_a_run(state, system):
             assert child.stderr.read().strip() == b"brklab: interrupted"
         finally:
             child.kill()
+
+
+def test_changing_procs_runs_no_finaliser_that_could_swallow_ctrl_c(monkeypatch, capfd):
+    made, make = [], UcContext.__init__
+    monkeypatch.setattr(UcContext, "__init__", lambda *arguments: made.append(make(*arguments)))
+    brklab.run(PROGRAM, ["wait"], targets=["386"])
+    assert capfd.readouterr().out == "released\n"
+    assert len(made) == 1
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ Pages are checked in a TLB-fill hook. Besides making the break a plain number, t
 pages from being executable, which is what lets Unicorn take its fast path for stores.
 """
 
+import ctypes
 import importlib
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 from unicorn import unicorn_const as const
-from unicorn.unicorn_py3.unicorn import Uc, UcContext, UcError
+from unicorn.unicorn_py3.unicorn import Uc, UcError
 
 from brklab._image.target import Target
 from brklab._machine.interrupts import Interrupts
@@ -77,6 +78,7 @@ class Machine:
         self.tlb_misses = 0
         uc.ctl_set_tlb_mode(const.UC_TLB_VIRTUAL)
         uc.hook_add(const.UC_HOOK_TLB_FILL, self._fill)
+        self._context = uc.context_save()
         self._place_tool_pages()
 
     def _place_tool_pages(self) -> None:
@@ -153,15 +155,19 @@ class Machine:
     def resume_address(self) -> int:
         return self.pc | self.in_thumb
 
-    def save(self) -> UcContext:
-        return self._uc.context_save()
+    def save(self) -> bytes:
+        """Bytes, because Unicorn's contexts have a finaliser, and that would swallow a Ctrl-C."""
+        self._uc.context_update(self._context)
+        return bytes(self._context)
 
-    def restore(self, registers: UcContext) -> None:
+    def restore(self, registers: bytes) -> None:
         """This also clears x86's memory of earlier faults, which would hide the next ones.
 
         On Cortex-M, registers must come from this machine: they hold pointers to its host memory.
         """
-        self._uc.context_restore(registers)
+        assert len(registers) == self._context.size
+        ctypes.memmove(self._context.context, registers, len(registers))
+        self._uc.context_restore(self._context)
 
     def prepare_call(self, arguments: Sequence[int], stack_top: int) -> None:
         """Set up a C call that returns to `home`."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from unicorn import unicorn_const as const
 from unicorn import x86_const
-from unicorn.unicorn_py3.unicorn import Uc, UcContext, uccallback, uclib
+from unicorn.unicorn_py3.unicorn import Uc, uccallback, uclib
 
 from brklab._image.plan9_abi import plan9_abi
 from brklab._image.target import Target
@@ -28,7 +28,7 @@ _FIRST_TLB_ENTRIES, _MOST_TLB_ENTRIES = 256, 1 << 18
 class Registers(NamedTuple):
     """x86 keeps its flags in one form during a run and in another between runs."""
 
-    context: UcContext
+    context: bytes
     flags: int
     resume: int
 
