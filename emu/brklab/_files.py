@@ -83,6 +83,11 @@ def write_bytes(path: PathLike, data: bytes) -> None:
         stream.write(data)
 
 
+def shown_path(file: str) -> str:
+    path = Path(file)
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
+
+
 def refuse_to_overwrite(output: PathLike | None, *inputs: PathLike) -> None:
     """Stop before an output replaces one of the command's own inputs."""
     if output is None or not Path(output).is_file():

@@ -7,8 +7,7 @@ from typing import TextIO, Unpack
 from msgspec.structs import replace
 
 from brklab._api.options import Options, Setup, set_up
-from brklab._api.recording import recording
-from brklab._api.searching import record_cases, run_of, show_totals, spaces_of, start_searches
+from brklab._api.searching import record_findings, run_of, show_totals, spaces_of, start_searches
 from brklab._checks.findings import Result, Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike
@@ -53,9 +52,7 @@ def explore(
     with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
         searches = start_searches(spaces, setup, Path(out) if out else None, progress)
         explore_orders(searches, chosen, depth, pool, show_totals(progress))
-    with recording(trace) as sink:
-        for search in searches:
-            record_cases(search.space, [found.case for found in search.triage.found.values()], sink)
+    record_findings(searches, trace)
     return Result(tuple(_run(search, setup, chosen, depth) for search in searches))
 
 

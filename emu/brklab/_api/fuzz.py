@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import TextIO, Unpack
 
 from brklab._api.options import Options, Setup, set_up
-from brklab._api.recording import recording
-from brklab._api.searching import record_cases, run_of, show_totals, spaces_of, start_searches
+from brklab._api.searching import record_findings, run_of, show_totals, spaces_of, start_searches
 from brklab._checks.findings import Result, Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike
@@ -47,9 +46,7 @@ def fuzz(
     with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
         searches = start_searches(spaces, setup, folder, progress)
         runs = fuzz_searches(searches, setup, budget, pool, folder, progress)
-    with recording(trace) as sink:
-        for search in searches:
-            record_cases(search.space, [found.case for found in search.triage.found.values()], sink)
+    record_findings(searches, trace)
     return Result(tuple(runs))
 
 

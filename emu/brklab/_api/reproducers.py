@@ -11,8 +11,7 @@ from brklab._engine.caller import InitRefused
 from brklab._engine.replay import replay_steps
 from brklab._engine.session import Session
 from brklab._engine.subject import Subject
-from brklab._errors import BrklabError
-from brklab._files import MIB, PathLike, write_bytes
+from brklab._files import MIB, PathLike, make_folder, write_bytes
 from brklab._kernel.segment import SIZE_CAP
 from brklab._report.reproducer import NoReproducer, reproducer, steps_of
 from brklab._trace.settings import Settings
@@ -73,10 +72,7 @@ def _smallest_heap(finding: Finding, subject: Subject, run: Run) -> Settings:
 
 
 def _save(folder: Path, finding: Finding, target: str, source: str) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise BrklabError(f"cannot make the folder {folder}: {error.strerror}") from None
+    make_folder(folder)
     function = re.sub(r"\W", "_", finding.function, flags=re.ASCII)[:80]
     path = folder / f"{'-'.join(filter(None, (finding.check, function, target)))}.c"
     write_bytes(path, source.encode())

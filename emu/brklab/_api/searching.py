@@ -6,13 +6,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from brklab._api.options import Setup, load
+from brklab._api.recording import recording
 from brklab._checks.catalog import Selection
 from brklab._checks.findings import Finding, Run
 from brklab._engine.replay import replay_steps
 from brklab._engine.session import Session
 from brklab._engine.subject import require_allocator
 from brklab._errors import BrklabError
-from brklab._files import make_folder, write_bytes
+from brklab._files import PathLike, make_folder, write_bytes
 from brklab._image.compiler import digest
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Search
@@ -120,3 +121,9 @@ def record_cases(space: Space, cases: Sequence[Case], sink: Emit | None) -> None
     for case in cases or [Case(sample[0], space.usual)]:
         session = Session(space.subject, case.settings.limit, watch=True)
         replay_steps(session, case.steps, case.settings, space.counted, sink)
+
+
+def record_findings(searches: Sequence[Search], trace: PathLike | None) -> None:
+    with recording(trace) as sink:
+        for search in searches:
+            record_cases(search.space, [found.case for found in search.triage.found.values()], sink)

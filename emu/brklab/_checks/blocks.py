@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from brklab._trace.events import Call
 
@@ -51,6 +52,13 @@ class Blocks:
             index = bisect_left(self._starts, block.start)
             del self._starts[index], self.placed[index]
             self.bytes -= block.size
+
+    def cut(self, block: Block, start: int, end: int) -> None:
+        """Take a range out of a block. What lies on either side of it stays live."""
+        self.remove(block)
+        for low, high in (block.start, start), (end, block.end):
+            if low < high:
+                self.add(replace(block, start=low, size=high - low))
 
     def at(self, start: int, name: str = "") -> Block | None:
         """The block that starts here; `name` tells apart several that a fault put there."""

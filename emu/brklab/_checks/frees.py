@@ -46,10 +46,7 @@ class Frees:
                 return None
             return self._stranger(heap, call)
         for block in cut:
-            heap.blocks.remove(block)
-            for low, high in (block.start, start), (end, block.end):
-                if low < high:
-                    heap.blocks.add(replace(block, start=low, size=high - low))
+            heap.blocks.cut(block, start, end)
         if cut:
             outcome.old = replace(cut[0], start=start, size=call.size)
             heap.freed.append(outcome.old)

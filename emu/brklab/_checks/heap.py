@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from brklab._checks.blocks import Block, Blocks
+from brklab._checks.ranges import Ranges
 from brklab._trace.events import (
     ALLOCATING,
     Brk,
@@ -16,7 +17,6 @@ from brklab._trace.events import (
     Header,
     Stack,
     page_down,
-    page_up,
 )
 
 _RECENT_FREES = 4
@@ -77,7 +77,7 @@ class Heap:
         self.top = header.top
         self.cursor = 0
         self.set_cursor(header.cursor)
-        self.grants: dict[int, int] = {}
+        self.grants = Ranges()
         self.freed: deque[Block] = deque(maxlen=_RECENT_FREES)
         self.last_fall: Cursor | None = None
         self.lost_blocks: Stack = ()
@@ -95,7 +95,7 @@ class Heap:
     def areas(self) -> Iterator[tuple[int, int]]:
         """The memory that the allocator was granted."""
         yield self.header.start, self.top
-        yield from self.grants.items()
+        yield from self.grants
 
     def area_holding(self, start: int, end: int) -> tuple[int, int] | None:
         return next((area for area in self.areas() if area[0] <= start and end <= area[1]), None)
@@ -104,7 +104,3 @@ class Heap:
         """The topmost live block in the break's memory, of those that start under `below`."""
         near = self.blocks.around(below, 1)
         return next((block for block in near if self.header.start <= block.start < below), None)
-
-    def extent(self, size: int) -> int:
-        """The bytes that a block of this size takes up."""
-        return page_up(size) if self.is_arena else size

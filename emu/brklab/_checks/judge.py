@@ -83,15 +83,8 @@ class Judge:
         )
 
     def _grant(self, event: Grant) -> None:
-        grants, start, end = self.heap.grants, event.start, event.start + event.size
-        for low, high in [(a, b) for a, b in grants.items() if a <= end and start <= b]:
-            del grants[low]
-            if event.revoked:
-                grants.update({a: b for a, b in ((low, start), (end, high)) if a < b})
-            else:
-                start, end = min(start, low), max(end, high)
-        if not event.revoked:
-            grants[start] = end
+        change = self.heap.grants.remove if event.revoked else self.heap.grants.add
+        change(event.start, event.start + event.size)
 
     def _steal(self, event: Steal) -> None:
         """The stolen bytes are one more live block, which nobody will free."""

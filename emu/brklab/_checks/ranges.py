@@ -10,6 +10,9 @@ class Ranges:
     def __init__(self) -> None:
         self._edges: list[int] = []
 
+    def __bool__(self) -> bool:
+        return bool(self._edges)
+
     def __iter__(self) -> Iterator[tuple[int, int]]:
         return zip(self._edges[::2], self._edges[1::2], strict=True)
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from brklab._checks.findings import Finding, Run
 from brklab._errors import BrklabError
-from brklab._files import MIB, read_text
+from brklab._files import MIB, read_text, shown_path
 from brklab._image.model import Image
 
 # A binary's debug information may name any file, so only what looks like source is opened.
@@ -21,11 +21,6 @@ def _source_line(file: str, line: int) -> list[str]:
     except (BrklabError, OSError, ValueError):
         pass
     return []
-
-
-def shown_path(file: str) -> str:
-    path = Path(file)
-    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
 
 
 def with_excerpt(finding: Finding, image: Image) -> Finding:

@@ -201,7 +201,7 @@ class Session:
         in_use = (
             self.process.segment.top
             - header.start
-            + sum(end - start for start, end in judge.heap.grants.items())
+            + sum(end - start for start, end in judge.heap.grants)
         )
         handled = min(max(in_use, 0), abs(size) + min(judge.peak_live, _CLEARED_LIMIT))
         return _BASE_BUDGET + _PER_BYTE * handled + _PER_CALL * judge.calls

@@ -13,14 +13,18 @@ _CONTEXT = 2
 _REACH = 1 << 16
 
 
-def instructions(image: Image, start: int, size: int, *, thumb: bool) -> Iterator[tuple[int, str]]:
-    """The address and text of each instruction in a range."""
+def decoder_for(image: Image, *, thumb: bool) -> capstone.Cs:
     cpu = image.target.cpu
     mode = "thumb" if thumb else cpu.mode
-    decoder = capstone.Cs(
+    return capstone.Cs(
         getattr(capstone, f"CS_ARCH_{cpu.arch.upper()}"),
         getattr(capstone, f"CS_MODE_{mode.upper()}"),
     )
+
+
+def instructions(image: Image, start: int, size: int, *, thumb: bool) -> Iterator[tuple[int, str]]:
+    """The address and text of each instruction in a range."""
+    decoder = decoder_for(image, thumb=thumb)
     decoder.skipdata = True
     for address, _size, mnemonic, operands in decoder.disasm_lite(image.read(start, size), start):
         yield address, f"{mnemonic} {operands}".strip()

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-import capstone
-
+from brklab._image.disassembly import decoder_for
 from brklab._image.model import Image
 
 
@@ -15,11 +14,7 @@ class Operands(NamedTuple):
 
 def operands(image: Image, pc: int, *, thumb: bool) -> Operands:
     """Only whole general registers are named, and the stack pointer and pc are left out."""
-    cpu, registers = image.target.cpu, image.target.registers
-    decoder = capstone.Cs(
-        getattr(capstone, f"CS_ARCH_{cpu.arch.upper()}"),
-        getattr(capstone, f"CS_MODE_{'THUMB' if thumb else cpu.mode.upper()}"),
-    )
+    registers, decoder = image.target.registers, decoder_for(image, thumb=thumb)
     decoder.detail = True
     general = {*registers.dwarf, "sb", "sl", "fp", "ip"} - {registers.sp, registers.pc}
     for instruction in decoder.disasm(image.read(pc, 16), pc, 1):

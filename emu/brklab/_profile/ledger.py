@@ -7,8 +7,6 @@ frees one block and makes another. A call that fails, or frees a stranger, chang
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from brklab._checks.blocks import Block, Blocks
 from brklab._profile.counts import Counts
 from brklab._trace.events import ALLOCATING, Call, Header, Stack, page_up
@@ -66,10 +64,7 @@ class Ledger:
     def _free_pages(self, call: Call, start: int, end: int) -> Iterator[Change]:
         """Go may free any pages of its blocks. A block is in use while any of it is left."""
         for block in list(self._blocks.touching(start, end)):
-            self._blocks.remove(block)
-            for low, high in (block.start, start), (end, block.end):
-                if low < high:
-                    self._blocks.add(replace(block, start=low, size=high - low))
+            self._blocks.cut(block, start, end)
             made, freed = block.made, min(block.end, end) - max(block.start, start)
             if left := self._bytes_left.pop(made.step, made.wanted) - freed:
                 self._bytes_left[made.step] = left

@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from brklab._profile.findings import ProfileCheck, ProfileFinding, plural
 from brklab._profile.repairs import ProfileRepair, Repair
+from brklab._report.text import printable
 
 _JSON_VERSION = 1
 
@@ -21,11 +22,7 @@ def as_text(result: ProfileCheck | ProfileRepair, *, quiet: bool = False) -> str
         lines = _check_lines(result, quiet)
     else:
         lines = _repair_lines(result, quiet)
-    # File and sample type names are the user's, so control characters are shown as escapes.
-    return "".join(
-        "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line) + "\n"
-        for line in lines
-    )
+    return "".join(f"{printable(line)}\n" for line in lines)
 
 
 def _finding_lines(path: str, findings: tuple[ProfileFinding, ...]) -> Iterator[str]:

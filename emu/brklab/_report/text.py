@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from brklab._files import shown_path
 from brklab._image.bundled import guest_folder
 from brklab._trace.events import Site
 
@@ -15,7 +16,7 @@ def short_path(file: str) -> str:
     path = Path(file)
     if path.is_relative_to(guest_folder().resolve()):
         return path.name
-    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
+    return shown_path(file)
 
 
 def place(site: Site) -> str:

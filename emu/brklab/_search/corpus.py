@@ -53,10 +53,6 @@ class Corpus:
         self.units = max(stored.units, 0)
         return [Case(parse_script(e.steps, str(path)).steps, e.settings) for e in stored.cases]
 
-    @property
-    def blocks(self) -> int:
-        return len(self._covered)
-
     def learn(self, harvest: Harvest) -> None:
         for blocks, case in harvest.discoveries:
             if not blocks <= self._covered and len(self.cases) < CASE_LIMIT:
