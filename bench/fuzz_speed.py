@@ -17,8 +17,8 @@ from pathlib import Path
 from peers import HERE, CallByCall, qemu_rate, sample_batch
 
 import brklab
-from brklab._api.options import set_up
-from brklab._api.searching import spaces_of
+from brklab._api.options import request_for
+from brklab._api.searching import plans_of
 
 ARENA = HERE / "plain_arena.c"
 ROUNDS = 3
@@ -40,7 +40,7 @@ def nano_elf(folder: Path) -> Path | None:
     return folder / "nano.elf"
 
 
-def subjects(folder: Path) -> Iterator[tuple[str, str, brklab.Options]]:
+def allocators(folder: Path) -> Iterator[tuple[str, str, brklab.Options]]:
     for target in "386", "armv5":
         yield "plain arena", str(ARENA), {"targets": [target], "skip": ["not-zeroed"]}
     for target in "386", "armv5":
@@ -62,14 +62,14 @@ def main() -> None:
     cases = int(sys.argv[1]) if sys.argv[1:] else 200_000
     print("allocator         target  brklab/s  call by call/s  ratio  qemu-user/s  ratio")
     with tempfile.TemporaryDirectory() as folder:
-        for name, guest, options in subjects(Path(folder)):
-            [space] = spaces_of(set_up(guest, options))
-            batch, harness = sample_batch(space), CallByCall(space)
+        for name, guest, options in allocators(Path(folder)):
+            [plan] = plans_of(request_for(guest, options))
+            batch, harness = sample_batch(plan), CallByCall(plan)
             ours = naive = qemu = 0.0
             for _ in range(ROUNDS):
                 ours = max(ours, fuzz_rate(guest, options, cases)[0])
                 naive = max(naive, harness.rate(batch))
-                qemu = max(qemu, (space.is_arena and qemu_rate(space, ARENA, batch)) or 0)
+                qemu = max(qemu, (plan.is_arena and qemu_rate(plan, ARENA, batch)) or 0)
             row = (
                 f"{name:18}{options['targets'][0]:6}{ours:10,.0f}{naive:16,.0f}{ours / naive:7.1f}"
             )

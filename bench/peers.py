@@ -14,14 +14,14 @@ from unicorn import arm_const, x86_const
 from unicorn import unicorn_const as const
 from unicorn.unicorn_py3.unicorn import Uc
 
-from brklab._engine.fast import driver
-from brklab._engine.fast.batch import Batch, Kind
+from brklab._fast import driver
+from brklab._fast.batch import Batch, Kind
 from brklab._image.build import Sources, build
 from brklab._image.bundled import guest_folder
-from brklab._machine.memory import merged
-from brklab._search.orders import random_orders
-from brklab._search.sizes import Painter, size_table
-from brklab._search.space import Space
+from brklab._search.generate.orders import random_orders
+from brklab._search.generate.sizes import SizeChooser, size_table
+from brklab._search.plan import SearchPlan
+from brklab._words import Ranges
 
 HERE = Path(__file__).parent
 _STOP, _STACK, _HEAP_SIZE = 0x7000_0000, 0x7001_0000, 16 << 20
@@ -32,33 +32,35 @@ def children_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def sample_batch(space: Space) -> Batch:
+def sample_batch(plan: SearchPlan) -> Batch:
     """Orders and sizes like those that make up most of a search."""
     rng = np.random.default_rng(0)
-    table = size_table(rng, arena=space.is_arena, capacity=_HEAP_SIZE)
-    orders = random_orders(rng, space, cases=72, blocks=200, crowd=16)
-    return Painter(rng, orders, arena=space.is_arena).paint(table)
+    table = size_table(rng, arena=plan.is_arena, capacity=_HEAP_SIZE)
+    shape = random_orders(rng, plan, cases=72, blocks=200, crowd=16)
+    return SizeChooser(rng, shape, arena=plan.is_arena).choose(table)
 
 
 class CallByCall:
     """The obvious harness: plain Unicorn, one `emu_start` for each call, and no checks at all."""
 
-    def __init__(self, space: Space) -> None:
-        subject = space.subject
-        self._image, self._allocator = subject.image, subject.allocator
-        self._x86 = subject.image.target.cpu.arch == "x86"
+    def __init__(self, plan: SearchPlan) -> None:
+        guest = plan.guest
+        self._image, self._allocator = guest.image, guest.allocator
+        self._x86 = guest.image.target.cpu.arch == "x86"
         if self._x86:
             self._uc = uc = Uc(const.UC_ARCH_X86, const.UC_MODE_32)
             self._result, self._sp = x86_const.UC_X86_REG_EAX, x86_const.UC_X86_REG_ESP
         else:
             self._uc = uc = Uc(const.UC_ARCH_ARM, const.UC_MODE_ARM)
             self._result, self._sp = arm_const.UC_ARM_REG_R0, arm_const.UC_ARM_REG_SP
-        self._start = subject.layout.start
-        spans = [(load.address, load.end) for load in subject.image.loads]
-        for low, high in merged([*spans, (self._start, self._start + _HEAP_SIZE), (_STOP, _STACK)]):
+        self._start = guest.layout.start
+        spans = [(load.address, load.end) for load in guest.image.loads]
+        for low, high in Ranges.of_pages(
+            [*spans, (self._start, self._start + _HEAP_SIZE), (_STOP, _STACK)]
+        ):
             uc.mem_map(low, high - low)
         uc.hook_add(const.UC_HOOK_INTR, self._brk)
-        if self._allocator.sbrk and subject.image.system != "plan9":
+        if self._allocator.sbrk and guest.image.system != "plan9":
             at = self._allocator.sbrk.address & ~1
             uc.hook_add(const.UC_HOOK_CODE, self._sbrk, begin=at, end=at)
         self._top = self._start
@@ -102,11 +104,9 @@ class CallByCall:
 
     def rate(self, batch: Batch) -> float:
         """Calls a second. Every kind of allocation is made as the plain one."""
-        orders, calls = batch.orders, 0
-        rows = list(
-            zip(orders.kind.tolist(), orders.ref.tolist(), batch.size.tolist(), strict=True)
-        )
-        starts, blocks = set(orders.starts.tolist()), dict[int, tuple[int, int]]()
+        shape, calls = batch.shape, 0
+        rows = list(zip(shape.kind.tolist(), shape.ref.tolist(), batch.size.tolist(), strict=True))
+        starts, blocks = set(shape.starts.tolist()), dict[int, tuple[int, int]]()
         began = time.process_time()
         for row, (kind, ref, size) in enumerate(rows):
             if row in starts:
@@ -120,20 +120,20 @@ class CallByCall:
         return calls / (time.process_time() - began)
 
 
-def qemu_rate(space: Space, source: Path, batch: Batch, rounds: int = 300) -> float | None:
+def qemu_rate(plan: SearchPlan, source: Path, batch: Batch, rounds: int = 300) -> float | None:
     """Calls a second of the same driver and arena under qemu-user, if that is installed."""
-    target = space.subject.image.target
+    target = plan.guest.image.target
     qemu = shutil.which("qemu-i386" if target.cpu.arch == "x86" else "qemu-arm")
     if qemu is None:
         return None
-    orders, base = batch.orders, 32 << 20
+    shape, base = batch.shape, 32 << 20
     tables: dict[str, NDArray[np.integer]] = {
-        "orders": orders.packed,
+        "orders": shape.packed,
         "sizes": batch.size,
-        "starts": orders.starts,
+        "starts": shape.starts,
     }
-    macros = driver.driver_macros(space.subject.allocator, space.counted, base, mirror=0)
-    macros += [f"CASES={orders.cases}", f"DRIVER_END={base + driver.END}"]
+    macros = driver.driver_macros(plan.guest.allocator, plan.counted, base, mirror=0)
+    macros += [f"CASES={shape.cases}", f"DRIVER_END={base + driver.END}"]
     seconds = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -153,4 +153,4 @@ def qemu_rate(space: Space, source: Path, batch: Batch, rounds: int = 300) -> fl
             began = children_seconds()
             subprocess.run([qemu, program], check=True)
             seconds.append(children_seconds() - began)
-    return rounds * int(orders.is_call.sum()) / (seconds[1] - seconds[0])
+    return rounds * int(shape.is_call.sum()) / (seconds[1] - seconds[0])

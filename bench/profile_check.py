@@ -66,8 +66,8 @@ def write_sampled_text(path: Path, size: int) -> None:
 
 def write_proto(path: Path, size: int) -> None:
     from brklab._profile.model import HEAP_TYPES, Frame, Label, Profile, Sample, SourceLine
-    from brklab._profile.proto_schema import new_profile
-    from brklab._profile.proto_writer import encode_proto
+    from brklab._profile.proto.schema import new_profile
+    from brklab._profile.proto.writer import encode_proto
 
     frames = (Frame(0x400000 + 16 * n, (SourceLine(f"f{n}", "a.c", n),)) for n in range(SITES))
     seed = Sample(tuple(frames), (1, 16, 1, 16), (Label("bytes", 16),))

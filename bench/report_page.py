@@ -20,8 +20,9 @@ from pathlib import Path
 from playwright.sync_api import Browser, sync_playwright
 
 from brklab._report.page import write_page
-from brklab._trace.events import Brk, Call, Event, Header, Site, page_up
+from brklab._trace.events import Brk, Call, Event, Header, Site
 from brklab._trace.file import read_trace, trace_writer
+from brklab._words import page_up
 
 START = 0x100000
 MB = 1_000_000

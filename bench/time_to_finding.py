@@ -21,8 +21,8 @@ from hypothesis import strategies as st
 from peers import HERE, CallByCall, children_seconds
 
 import brklab
-from brklab._api.options import set_up
-from brklab._api.searching import spaces_of
+from brklab._api.options import request_for
+from brklab._api.searching import plans_of
 from brklab._image.bundled import bundled_guests, guest_folder
 
 SEEDS = range(1, 6)
@@ -54,7 +54,7 @@ def with_brklab(guest: str, seed: int) -> Timing:
 
 
 def with_hypothesis(guest: str, seed: int) -> Timing:
-    harness = CallByCall(spaces_of(set_up(guest, {"targets": ["386"]}))[0])
+    harness = CallByCall(plans_of(request_for(guest, {"targets": ["386"]}))[0])
     failures: list[int] = []
 
     class Arena(stateful.RuleBasedStateMachine):

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from brklab._errors import BrklabError
+from brklab._words import MIB
 
 PathLike = str | os.PathLike[str]
-MIB = 1 << 20
 
 
 @contextmanager

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from brklab._engine.subject import Guest, load_subjects
+from brklab._loader.guest import load_guests
+from brklab._loader.spec import GuestSpec
 
 
 @pytest.fixture
@@ -30,6 +31,6 @@ def allocator_of():
 
     def allocator_of(guest, **how):
         targets = ("386",) if not str(guest).endswith(".elf") else ()
-        return load_subjects(Guest(str(guest), **{"targets": targets} | how))[0].allocator
+        return load_guests(GuestSpec(str(guest), **{"targets": targets} | how))[0].allocator
 
     return allocator_of

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from brklab import BrklabError
 from brklab._allocator.adapter import parse_adapter
 from brklab._allocator.resolve import find_allocator
-from brklab._engine.subject import Guest, load_images
+from brklab._loader.guest import load_images
+from brklab._loader.spec import GuestSpec
 from replays import GUEST, checks, replay
 from toolchains import arm_elf, tool
 
@@ -124,7 +125,7 @@ def test_a_stripped_binary_takes_its_twins_symbols(write, stripped):
 
 
 def test_a_stripped_binary_takes_addresses(write, stripped):
-    [image] = load_images(Guest(str(stripped)))
+    [image] = load_images(GuestSpec(str(stripped)))
     alloc, free, sbrk = (image.function(name).address & ~1 for name in ("malloc", "free", "_sbrk"))
     text = (
         f'binary = "stripped.elf"\n[functions]\nalloc = "{alloc:#x}(size)"\n'
@@ -138,7 +139,7 @@ def test_a_stripped_binary_takes_addresses(write, stripped):
 
 @pytest.fixture(scope="module")
 def custom_image():
-    return load_images(Guest("shape-custom", ("386",)))[0]
+    return load_images(GuestSpec("shape-custom", ("386",)))[0]
 
 
 @settings(max_examples=300)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from brklab._engine.subject import locate
+from brklab._loader.spec import locate
 from replays import GUEST, collection, replay
 from toolchains import arm_elf, library_version, require_version, tool
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from brklab import BrklabError
-from brklab._search import cluster
+from brklab._search.pools import dask as cluster
 
 
 def refusal(address):

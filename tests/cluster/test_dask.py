@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import brklab
-from brklab._search import cluster
+from brklab._search.pools import dask as cluster
 
 distributed = pytest.importorskip("distributed")
 

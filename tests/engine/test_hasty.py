@@ -3,13 +3,13 @@
 import pytest
 
 import brklab
-from brklab._machine import hasty
+from brklab._machine import unicorn_private
 
 
 @pytest.mark.parametrize("error", [0, -1, 1, 8])
 def test_the_trial_knows_the_switch_from_its_neighbours(monkeypatch, error):
-    monkeypatch.setattr(hasty, "_SWITCH_OFFSET", hasty._SWITCH_OFFSET + error)
-    assert hasty.switch_is_known.__wrapped__() == (error == 0)
+    monkeypatch.setattr(unicorn_private, "_SWITCH_OFFSET", unicorn_private._SWITCH_OFFSET + error)
+    assert unicorn_private.switch_is_known.__wrapped__() == (error == 0)
 
 
 def test_a_search_is_the_same_without_the_switch(monkeypatch, target):
@@ -18,5 +18,5 @@ def test_a_search_is_the_same_without_the_switch(monkeypatch, target):
         return run.calls, [(finding.check, finding.steps) for finding in run.findings]
 
     calls, findings = search()
-    monkeypatch.setattr(hasty, "switch_is_known", lambda: False)
+    monkeypatch.setattr(unicorn_private, "switch_is_known", lambda: False)
     assert findings and search() == (calls, findings)

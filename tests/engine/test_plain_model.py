@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from brklab._checks.catalog import CHECKS
-from brklab._engine.session import Session
-from brklab._engine.subject import Guest, load_subjects
-from brklab._trace.settings import Settings
+from brklab._exact.session import Session
+from brklab._loader.guest import load_guests
+from brklab._loader.spec import GuestSpec
+from brklab._trace.case import Conditions
 from brklab._trace.steps import Step
 
 PAGE, WORD, LIMIT = 4096, 2**32, 1 << 20
@@ -120,14 +121,14 @@ def orders(sizes):
 
 @cache
 def session_for(guest, target):
-    [subject] = load_subjects(Guest(guest, (target,)))
-    return Session(subject, LIMIT, watch=False)
+    [guest] = load_guests(GuestSpec(guest, (target,)))
+    return Session(guest, LIMIT, watch=False)
 
 
 def begin(guest, target, shared, limit):
     session = session_for(guest, target)
-    session.begin(Settings("shared" if shared else "private", limit), frozenset(CHECKS))
-    return session, Kernel(session.subject.layout, shared, limit)
+    session.begin(Conditions("shared" if shared else "private", limit), frozenset(CHECKS))
+    return session, Kernel(session.guest.layout, shared, limit)
 
 
 @settings(max_examples=40)

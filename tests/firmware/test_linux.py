@@ -3,11 +3,12 @@
 import pytest
 
 import brklab
-from brklab._engine.caller import Caller
-from brklab._engine.subject import Guest, load_subjects
+from brklab._loader.guest import load_guests
+from brklab._loader.spec import GuestSpec
 from brklab._machine.memory import READ
+from brklab._process.caller import Caller
+from brklab._trace.case import Conditions
 from brklab._trace.events import Brk, Grant
-from brklab._trace.settings import Settings
 from replays import GUEST, checks, only, replay, traced
 from toolchains import arm_elf, glibc_elf
 
@@ -51,15 +52,15 @@ def test_the_limit_bounds_mappings_too():
 
 
 def test_one_kernels_state_can_be_restored_in_another():
-    [subject] = load_subjects(Guest(str(glibc_elf())))
-    first, second = Caller(subject, 8 << 20), Caller(subject, 8 << 20)
-    malloc, blocks = subject.allocator.functions["alloc"], []
+    [guest] = load_guests(GuestSpec(str(glibc_elf())))
+    first, second = Caller(guest, 8 << 20), Caller(guest, 8 << 20)
+    malloc, blocks = guest.allocator.functions["alloc"], []
     for caller, size in (first, 1 << 20), (second, 4 << 20):
-        caller.start(Settings(limit=8 << 20))
+        caller.start(Conditions(limit=8 << 20))
         blocks.append(caller.call(malloc, {"size": size}, lambda: 100_000))
     memory, far = second.process.memory, blocks[1] + (2 << 20)
     memory.set_word(far, 1)
-    second.services.restore(first.services.save())
+    second.traps.restore(first.traps.save())
     assert memory.allows(blocks[0], 1 << 20, READ)
     assert (memory.allows(far, 4, READ), memory.word(far)) == (False, 0)
 

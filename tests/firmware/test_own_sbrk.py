@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from brklab._checks.sbrk import FAILURE, SbrkRule
+from brklab._checks.rules.sbrk import FAILURE, SbrkRule
 from brklab._trace.events import Brk
 from replays import checks, only, replay, traced
 from toolchains import FIRMWARE, arm_elf

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import brklab
-from brklab._engine import standalone
+from brklab._program import standalone
 from replays import checks
 from toolchains import FIRMWARE, arm_elf, glibc_elf, tool
 

@@ -5,7 +5,8 @@ from msgspec.structs import asdict, replace
 from brklab._checks.catalog import Selection
 from brklab._checks.judge import Judge
 from brklab._kernel.segment import IN_USE
-from brklab._trace.events import Brk, Call, Cursor, Header, Site, page_up
+from brklab._trace.events import Brk, Call, Cursor, Header, Site
+from brklab._words import page_up
 
 START = 0x281000
 K64 = 0x10000

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from brklab import BrklabError
 from brklab._allocator.model import Allocator
 from brklab._checks.catalog import Selection
-from brklab._engine.launch import Launch
-from brklab._engine.layout import plan_layout
-from brklab._engine.program import run_program
-from brklab._engine.subject import Subject
 from brklab._image.aout import read_aout
-from brklab._trace.settings import Settings
+from brklab._loader.guest import Guest
+from brklab._loader.layout import plan_layout
+from brklab._program.launch import Launch
+from brklab._program.run import run_program
+from brklab._trace.case import Conditions
 
 EXITS = bytes.fromhex("6a00 6a00 b808000000 cd40")  # push 0; push 0; mov eax, 8; int 64
 SYMBOLS = b"\0\0\x10\x20\xd4start\0" + b"\0\0\0\x01\xfa\0\0\x01\0\x02\0\0" + b"\0\0\x20\0\xe4x\0"
@@ -28,9 +28,9 @@ def aout(text=EXITS, magic=0x1EB, bss=8, entry=0x1020, symbols=SYMBOLS):
 
 def run_bytes(content, *arguments, budget=200_000):
     image = read_aout("a.out", content)
-    subject = Subject(image, Allocator(), plan_layout(image, Allocator(), None))
+    guest = Guest(image, Allocator(), plan_layout(image, Allocator(), None))
     launch = Launch(arguments, {}, io.BytesIO(), io.BytesIO(), io.BytesIO(), budget)
-    return run_program(subject, Settings(), launch, Selection(), None)
+    return run_program(guest, Conditions(), launch, Selection(), None)
 
 
 def test_segments_and_symbols():

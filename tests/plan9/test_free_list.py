@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from brklab._checks.free_list import free_list_fault, read_free_list
-from brklab._checks.ranges import Ranges
+from brklab._checks.rules.free_list import free_list_fault, read_free_list
+from brklab._words import Ranges
 
 
 def fault(*blocks, last=0):

@@ -20,7 +20,7 @@ from brklab._profile.model import (
     SourceLine,
     ValueType,
 )
-from brklab._profile.proto_writer import encode_proto
+from brklab._profile.proto.writer import encode_proto
 from brklab._trace.events import Output, Samples, Ticks
 
 SAMPLES, NANOSECONDS = ValueType("samples", "count"), ValueType("cpu", "nanoseconds")

@@ -5,8 +5,8 @@ import pytest
 
 from brklab._errors import BrklabError
 from brklab._profile.model import Frame, Profile, Sample, ValueType
-from brklab._profile.proto_schema import new_profile
-from brklab._profile.proto_writer import encode_proto
+from brklab._profile.proto.schema import new_profile
+from brklab._profile.proto.writer import encode_proto
 
 
 def with_values(heap, *rows):

@@ -5,7 +5,7 @@ import pytest
 
 from brklab._errors import BrklabError
 from brklab._profile.check import check_profile
-from brklab._profile.proto_writer import encode_proto
+from brklab._profile.proto.writer import encode_proto
 from brklab._profile.repair import repair_profile
 
 GOOD = """\

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import brklab
-from brklab._profile.check import load, parse
+from brklab._profile.parse import load, parse
 from brklab._profile.reader import read_profile
 from brklab._profile.recorder import HeapRecorder
 from brklab._trace.events import Call, Samples

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from brklab import check_profile
-from brklab._profile.check import load, parse
+from brklab._profile.parse import load, parse
 from brklab._profile.reader import read_profile
 
 STALE, COLLECTION, WRAP = "stale-entry", "last-collection", "wrapped-count"

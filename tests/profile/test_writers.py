@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from brklab._profile.check import load, parse
 from brklab._profile.model import Frame, Label, Profile, Sample, SourceLine, ValueType
-from brklab._profile.proto_writer import encode_proto
+from brklab._profile.parse import load, parse
+from brklab._profile.proto.writer import encode_proto
 from brklab._profile.reader import read_profile
-from brklab._profile.text_writer import encode_text
+from brklab._profile.text.writer import encode_text
 
 
 def test_proto_keeps_everything_and_has_no_time_stamp(heap, saved):

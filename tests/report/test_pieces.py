@@ -2,9 +2,9 @@ import io
 
 from brklab._checks.findings import Evidence, Span
 from brklab._report.picture import draw
-from brklab._report.text import place, printable
+from brklab._report.text import place
+from brklab._text import count, printable
 from brklab._trace.events import Site
-from brklab._trace.steps import count
 from replays import replay
 
 

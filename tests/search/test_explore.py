@@ -3,7 +3,7 @@ import json
 import pytest
 
 import brklab
-from brklab._search.enumeration import count_orders, enumerate_orders
+from brklab._search.generate.enumeration import count_orders, enumerate_orders
 from brklab._trace.steps import block_name, format_step
 
 
@@ -26,7 +26,7 @@ def test_the_orders_that_run_are_exactly_all_of_them(sizes, depth):
     made = [
         tuple(map(format_step, batch.case(index)))
         for batch in enumerate_orders(sizes, depth)
-        for index in range(batch.orders.cases)
+        for index in range(batch.shape.cases)
     ]
     assert made == list(every_order(sizes, depth))
     assert len(made) == count_orders(len(sizes), depth)

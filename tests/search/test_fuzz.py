@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import brklab
-from brklab._api.options import set_up
-from brklab._api.searching import spaces_of
-from brklab._engine.fast.batch import batch_of
-from brklab._search.rig import Rig
+from brklab._api.options import request_for
+from brklab._api.searching import plans_of
+from brklab._fast.batch import batch_of
+from brklab._search.executor import Executor
 from brklab._trace.steps import Step
 
 COMMAND = Path(sys.executable).with_name("brklab")
@@ -172,7 +172,7 @@ def test_a_static_heap_is_held_to_its_own_array(target):
 
 
 def test_clearing_through_the_whole_heap_is_given_up_like_a_hang():
-    [space] = spaces_of(set_up("heap-header-wrap", {"targets": ["386"]}))
-    rig, wrapping = Rig(space), Step("calloc", 0xFFFFFFFF, "a", extra=1)
-    rig.fast(batch_of([[wrapping]] * 50), space.usual)
-    assert (rig.harvest.cases, rig.harvest.skipped) == (2, 48)
+    [plan] = plans_of(request_for("heap-header-wrap", {"targets": ["386"]}))
+    executor, wrapping = Executor(plan), Step("calloc", 0xFFFFFFFF, "a", extra=1)
+    executor.fast(batch_of([[wrapping]] * 50), plan.usual)
+    assert (executor.result.cases, executor.result.skipped) == (2, 48)

@@ -1,23 +1,23 @@
+from brklab._search.plan import Case
 from brklab._search.shrink import Shrinker
-from brklab._search.space import Case
+from brklab._trace.case import Conditions
 from brklab._trace.script import parse_script
-from brklab._trace.settings import Settings
 from brklab._trace.steps import format_step
 
-USUAL = Settings("private", 1 << 24)
+USUAL = Conditions("private", 1 << 24)
 
 
-def shrunk(text, fails, settings=USUAL):
+def shrunk(text, fails, conditions=USUAL):
     def attempt(case):
         lengths = range(1, len(case.steps) + 1)
-        return next((n for n in lengths if fails(case.steps[:n], case.settings)), None), 1
+        return next((n for n in lengths if fails(case.steps[:n], case.conditions)), None), 1
 
-    case = Shrinker(Case(parse_script(text, "a test").steps, settings), attempt, USUAL).shrink()
-    return [format_step(step) for step in case.steps], case.settings
+    case = Shrinker(Case(parse_script(text, "a test").steps, conditions), attempt, USUAL).shrink()
+    return [format_step(step) for step in case.steps], case.conditions
 
 
 def test_a_size_ends_on_its_exact_boundary_and_other_calls_go():
-    def fails(steps, _settings):
+    def fails(steps, _conditions):
         return steps[-1].size >= 4081
 
     text = "a = alloc(7); b = calloc(3, 9); free(a); c = realloc(b, 70000)"
@@ -25,7 +25,7 @@ def test_a_size_ends_on_its_exact_boundary_and_other_calls_go():
 
 
 def test_sizes_that_must_be_equal_fall_together():
-    def fails(steps, _settings):
+    def fails(steps, _conditions):
         return len(steps) > 1 and steps[-1].size == steps[-2].size >= 37
 
     text = "a = alloc(5); b = alloc(900); c = alloc(900)"
@@ -33,15 +33,15 @@ def test_sizes_that_must_be_equal_fall_together():
 
 
 def test_two_calls_become_one_where_only_their_sum_matters():
-    def fails(steps, _settings):
+    def fails(steps, _conditions):
         return sum(step.size for step in steps) > 1000
 
     assert shrunk("a = alloc(600); b = alloc(600)", fails)[0] == ["a = alloc(1001)"]
 
 
 def test_only_the_settings_that_matter_stay():
-    def fails(_steps, settings):
-        return settings.segment == "shared"
+    def fails(_steps, conditions):
+        return conditions.segment == "shared"
 
-    _, settings = shrunk("a = alloc(8)", fails, Settings("shared", 4096, 3))
-    assert settings == Settings("shared", USUAL.limit)
+    _, conditions = shrunk("a = alloc(8)", fails, Conditions("shared", 4096, 3))
+    assert conditions == Conditions("shared", USUAL.limit)

@@ -5,9 +5,8 @@ A key that is left out is None, and takes the preset's value.
 
 import re
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 from typing import Annotated, Literal
@@ -16,6 +15,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from brklab._errors import BrklabError
+from brklab._text import suggestion
 
 ADAPTER_LIMIT = 1 << 20
 _ENTRY_LIMIT = 1000
@@ -70,11 +70,6 @@ class Preset(Adapter, frozen=True):
 
 def listed(value: Choice) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else value if isinstance(value, tuple) else ()
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    close = get_close_matches(word[:100], list(known), n=1, cutoff=0.7)
-    return f" (did you mean {close[0]}?)" if close else ""
 
 
 @contextmanager

@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from brklab._trace.events import WORD_MAX, Contract, Op
+from brklab._trace.events import Contract, Op
+from brklab._words import WORD_MAX
 
 Role = Literal[
     "size", "pointer", "count", "alignment", "context", "scratch", "pool", "pool_size", "pool_end",

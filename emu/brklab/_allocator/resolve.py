@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import get_args
 
-from brklab._allocator.adapter import Adapter, Preset, blaming, extend, listed, presets, suggestion
+from brklab._allocator.adapter import Adapter, Preset, blaming, extend, listed, presets
 from brklab._allocator.inspection import (
     behind_sbrk_r,
     drop_unused_hint,
@@ -30,7 +30,9 @@ from brklab._allocator.signature import (
 )
 from brklab._errors import BrklabError
 from brklab._image.model import Image, Symbol
-from brklab._trace.events import PAGE, WORD_MAX, Op
+from brklab._text import suggestion
+from brklab._trace.events import Op
+from brklab._words import PAGE, WORD_MAX
 
 _POOL_LIMIT = 64 << 20
 _SBRK_ONLY = "sbrk"

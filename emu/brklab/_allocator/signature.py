@@ -10,12 +10,12 @@ from typing import get_args
 
 from msgspec import Struct
 
-from brklab._allocator.adapter import suggestion
 from brklab._allocator.model import Function, Role
 from brklab._errors import BrklabError
 from brklab._image.model import Image, Symbol
-from brklab._trace.events import WORD_MAX
+from brklab._text import suggestion
 from brklab._trace.script import parse_size
+from brklab._words import WORD_MAX
 
 _CALL = re.compile(r"(context *= *)?([\w.$]+(?: *\| *[\w.$]+)*) *\(([^()]*)\)(?: *== *(\S+))?;?")
 _STUB = re.compile(r"([A-Za-z_]\w*|0[xX][0-9a-fA-F]+)(?: *= *(\S+))?", re.ASCII)

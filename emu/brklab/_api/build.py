@@ -2,18 +2,18 @@
 
 from typing import Unpack
 
-from brklab._api.options import Options, load, set_up
-from brklab._engine.subject import locate
+from brklab._api.options import Options, load, request_for
 from brklab._errors import BrklabError
 from brklab._files import PathLike, refuse_to_overwrite, write_bytes
+from brklab._loader.spec import locate
 
 
 def build(guest: PathLike, output: PathLike, **options: Unpack[Options]) -> None:
     """Write the guest's ELF file, for the one target in `targets`."""
-    setup = set_up(guest, options)
-    refuse_to_overwrite(output, locate(setup.guest.name), *setup.guest.extra.files)
-    subjects = load(setup)
-    if len(subjects) != 1:
-        names = " or ".join(subject.image.target.name for subject in subjects)
+    request = request_for(guest, options)
+    refuse_to_overwrite(output, locate(request.spec.name), *request.spec.extra.files)
+    guests = load(request)
+    if len(guests) != 1:
+        names = " or ".join(guest.image.target.name for guest in guests)
         raise BrklabError(f"an ELF file is for one CPU; give one --target, such as {names}")
-    write_bytes(output, subjects[0].image.content)
+    write_bytes(output, guests[0].image.content)

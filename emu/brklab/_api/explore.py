@@ -6,17 +6,17 @@ from typing import TextIO, Unpack
 
 from msgspec.structs import replace
 
-from brklab._api.options import Options, Setup, set_up
-from brklab._api.searching import record_findings, run_of, show_totals, spaces_of, start_searches
+from brklab._api.options import Options, Request, request_for
+from brklab._api.searching import plans_of, record_findings, run_of, show_totals, start_searches
 from brklab._checks.findings import Result, Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Search
-from brklab._search.enumeration import count_orders
 from brklab._search.exploration import ORDER_LIMIT, explore_orders, orders_up_to
-from brklab._search.pool import open_pool
-from brklab._trace.events import PAGE, WORD_MAX
+from brklab._search.generate.enumeration import count_orders
+from brklab._search.pools.open import open_pool
+from brklab._words import PAGE, WORD_MAX
 
 _DEPTH_LIMIT = 32
 
@@ -34,9 +34,9 @@ def explore(
     **options: Unpack[Options],
 ) -> Result:
     """Try every order of up to `depth` allocations and frees, over `sizes` or three usual ones."""
-    setup = set_up(guest, options)
-    spaces = spaces_of(setup)
-    usual = (1, PAGE, 2 * PAGE) if spaces[0].is_arena else (8, 24, 100)
+    request = request_for(guest, options)
+    plans = plans_of(request)
+    usual = (1, PAGE, 2 * PAGE) if plans[0].is_arena else (8, 24, 100)
     chosen = tuple(sorted(set(sizes))) or usual
     if not all(0 <= size <= WORD_MAX for size in chosen) or depth < 1:
         raise BrklabError("--depth must be at least 1, and --sizes must fit in 32 bits")
@@ -45,27 +45,27 @@ def explore(
             f"depth {depth} with {len(chosen)} sizes is past the limit of {ORDER_LIMIT:,} orders; "
             "give a smaller --depth or fewer --sizes, or use `brklab fuzz`"
         )
-    if not all(space.has("alloc") and space.has("free") for space in spaces):
+    if not all(plan.has("alloc") and plan.has("free") for plan in plans):
         raise BrklabError(
             f"explore needs an allocating and a freeing function, and {guest} lacks one"
         )
     with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
-        searches = start_searches(spaces, setup, Path(out) if out else None, progress)
+        searches = start_searches(plans, request, Path(out) if out else None, progress)
         explore_orders(searches, chosen, depth, pool, show_totals(progress))
     record_findings(searches, trace)
-    return Result(tuple(_run(search, setup, chosen, depth) for search in searches))
+    return Result(tuple(_run(search, request, chosen, depth) for search in searches))
 
 
-def _run(search: Search, setup: Setup, sizes: tuple[int, ...], depth: int) -> Run:
+def _run(search: Search, request: Request, sizes: tuple[int, ...], depth: int) -> Run:
     if search.dead:
-        return run_of(search, setup)
+        return run_of(search, request)
     longest, covered = count_orders(len(sizes), depth), orders_up_to(len(sizes), depth)
     notes = [
         f"{longest:,} orders of exactly {depth} calls ({covered:,} of up to {depth}) "
-        f"over sizes {', '.join(map(str, sizes))}; {' and '.join(search.space.segments)} segments"
+        f"over sizes {', '.join(map(str, sizes))}; {' and '.join(search.plan.segments)} segments"
     ]
     if skipped := search.total.skipped:
         notes.append(f"{skipped:,} of those were given up, because the guest kept hanging")
-    run = run_of(search, setup, *notes)
+    run = run_of(search, request, *notes)
     incomplete = "not every order was run" if skipped and not run.findings else ""
     return replace(run, orders=longest, failure=run.failure or incomplete)

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO, Unpack
 
-from brklab._api.options import Options, Setup, set_up
-from brklab._api.searching import record_findings, run_of, show_totals, spaces_of, start_searches
+from brklab._api.options import Options, Request, request_for
+from brklab._api.searching import plans_of, record_findings, run_of, show_totals, start_searches
 from brklab._checks.findings import Result, Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Budget, Campaign, Search
-from brklab._search.pool import Pool, open_pool
-from brklab._trace.steps import byte_size
+from brklab._search.pools.open import open_pool
+from brklab._search.pools.task import Pool
+from brklab._text import byte_size
 
 _DEFAULT_SECONDS = 8.0
 # On a slow or busy host, the default budget must still cover the whole sweep.
@@ -39,33 +40,33 @@ def fuzz(
     With neither `cases` nor `seconds`, it takes a few seconds. Findings and the corpus are kept in
     the folder `out`, if one is given. Progress is printed on `log`.
     """
-    setup = set_up(guest, options)
-    budget = budget_of(setup, seed, cases, seconds)
+    request = request_for(guest, options)
+    budget = budget_of(request, seed, cases, seconds)
     folder = Path(out) if out else None
-    spaces = spaces_of(setup, steals=foreign_sbrk)
+    plans = plans_of(request, steals=foreign_sbrk)
     with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
-        searches = start_searches(spaces, setup, folder, progress)
-        runs = fuzz_searches(searches, setup, budget, pool, folder, progress)
+        searches = start_searches(plans, request, folder, progress)
+        runs = fuzz_searches(searches, request, budget, pool, folder, progress)
     record_findings(searches, trace)
     return Result(tuple(runs))
 
 
-def budget_of(setup: Setup, seed: int, cases: int | None, seconds: float | None) -> Budget:
+def budget_of(request: Request, seed: int, cases: int | None, seconds: float | None) -> Budget:
     if seed < 0 or (cases or 0) < 0:
         raise BrklabError("--seed and --cases cannot be negative")
     if seconds is not None and not 0 < seconds < math.inf:
         raise BrklabError("--time must be a number of seconds above 0")
     if cases is None and seconds is None:
         # With no budget of the user's, there is no call to go on once all that was asked is found.
-        enough = setup.selection.only - setup.selection.skip
-        enough = frozenset() if setup.baseline.known else enough
+        enough = request.selection.only - request.selection.skip
+        enough = frozenset() if request.baseline.known else enough
         return Budget(seed, None, _DEFAULT_SECONDS, enough, _SWEEP_GRACE)
     return Budget(seed, cases, seconds)
 
 
 def fuzz_searches(
     searches: Sequence[Search],
-    setup: Setup,
+    request: Request,
     budget: Budget,
     pool: Pool,
     folder: Path | None,
@@ -75,13 +76,13 @@ def fuzz_searches(
     campaign.run(pool, show_totals(progress))
     runs = []
     for search in searches:
-        corpus, space = campaign.corpora[search], search.space
+        corpus, plan = campaign.corpora[search], search.plan
         resumed = f", resumed from a corpus of {len(corpus.resumed)}" if corpus.resumed else ""
         notes = [f"{search.total.cases:,} cases with seed {budget.seed}{resumed}"]
         if search.sweep_cut:
             notes.append("time ran out before the boundary sweep had finished")
-        if space.uses_break or space.subject.allocator.pool:
-            sizes = ", ".join(byte_size(limit) for limit in sorted(space.limits))
-            notes.append(f"heaps of {sizes}; {' and '.join(space.segments)} segments")
-        runs.append(run_of(search, setup, *notes))
+        if plan.uses_break or plan.guest.allocator.pool:
+            sizes = ", ".join(byte_size(limit) for limit in sorted(plan.limits))
+            notes.append(f"heaps of {sizes}; {' and '.join(plan.segments)} segments")
+        runs.append(run_of(search, request, *notes))
     return runs

@@ -13,13 +13,14 @@ from brklab._allocator.guess import guess_calls
 from brklab._allocator.inspection import has_fallback_malloc
 from brklab._allocator.resolve import find_allocator
 from brklab._allocator.signature import is_built
-from brklab._api.options import Options, set_up
-from brklab._engine.subject import Guest, is_source, load_images, locate, read_adapter
+from brklab._api.options import Options, request_for
 from brklab._errors import BrklabError
 from brklab._files import PathLike, write_bytes
 from brklab._image.build import MissingSymbols, is_runtime
 from brklab._image.model import Image
-from brklab._report.text import printable
+from brklab._loader.guest import load_images
+from brklab._loader.spec import GuestSpec, is_source, locate, read_adapter
+from brklab._text import printable
 
 _UNKNOWN = {"alloc": "my_alloc(size)", "free": "my_free(pointer)"}
 
@@ -29,7 +30,7 @@ def init(guest: PathLike, output: PathLike | None = None, **options: Unpack[Opti
 
     Returns the TOML, and also writes it to `output`, which must not hold anything yet.
     """
-    given = set_up(guest, options).guest
+    given = request_for(guest, options).spec
     if read_adapter(given):
         raise BrklabError(f"{guest} is an adapter already; give C source or a binary")
     if output and Path(output).is_file() and Path(output).stat().st_size:
@@ -51,13 +52,13 @@ def _toml(value: str | list[str]) -> str:
     return json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
 
 
-def _where(guest: Guest, image: Image, folder: Path) -> Iterator[str]:
+def _where(spec: GuestSpec, image: Image, folder: Path) -> Iterator[str]:
     def relative(paths: Iterable[Path]) -> list[str]:
         return [
             Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix() for path in paths
         ]
 
-    path, extra = locate(guest.name), guest.extra
+    path, extra = locate(spec.name), spec.extra
     yield f"# An adapter for {printable(path.name)}, drafted by brklab init."
     yield "version = 1"
     if not is_source(path):

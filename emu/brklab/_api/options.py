@@ -9,12 +9,14 @@ from msgspec import Struct
 from brklab._checks.baseline import Baseline, read_baseline
 from brklab._checks.catalog import Selection
 from brklab._checks.findings import Run
-from brklab._engine.static_heap import with_static_heap
-from brklab._engine.subject import Guest, Subject, load_subjects
 from brklab._errors import BrklabError
 from brklab._files import PathLike
 from brklab._image.build import Sources
-from brklab._trace.events import WORD_MAX, Sharing
+from brklab._loader.guest import Guest, load_guests
+from brklab._loader.spec import GuestSpec
+from brklab._process.array_probe import with_static_heap
+from brklab._trace.events import Sharing
+from brklab._words import WORD_MAX
 
 
 class Options(TypedDict, total=False):
@@ -35,8 +37,8 @@ class Options(TypedDict, total=False):
     reproducer: PathLike | None
 
 
-class Setup(Struct, frozen=True):
-    guest: Guest
+class Request(Struct, frozen=True):
+    spec: GuestSpec
     selection: Selection
     segment: Sharing | None
     base: int | None
@@ -44,14 +46,14 @@ class Setup(Struct, frozen=True):
     baseline: Baseline
     reproducer: PathLike | None
 
-    def finish(self, run: Run, subject: Subject) -> Run:
+    def finish(self, run: Run, guest: Guest) -> Run:
         """Set known findings aside, and write reproducers for the others if that was asked."""
         run = self.baseline.excuse(run)
         if self.reproducer is None:
             return run
         from brklab._api.reproducers import write_reproducers
 
-        return write_reproducers(self.reproducer, subject, run)
+        return write_reproducers(self.reproducer, guest, run)
 
 
 def as_list(values: Iterable[PathLike] | PathLike) -> list[str]:
@@ -73,7 +75,7 @@ def _paths(values: Iterable[PathLike]) -> tuple[Path, ...]:
     return paths
 
 
-def set_up(guest: PathLike, options: Options) -> Setup:
+def request_for(guest: PathLike, options: Options) -> Request:
     for key in options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {key!r}")
     segment, sbrk = options.get("segment"), options.get("sbrk")
@@ -89,8 +91,8 @@ def set_up(guest: PathLike, options: Options) -> Setup:
         _paths(options.get("preinclude", ())),
     )
     baseline = options.get("baseline")
-    return Setup(
-        Guest(
+    return Request(
+        GuestSpec(
             str(guest),
             tuple(_names(options.get("targets", ()))),
             extra,
@@ -106,14 +108,14 @@ def set_up(guest: PathLike, options: Options) -> Setup:
     )
 
 
-def load(setup: Setup, wished_base: int | None = None) -> list[Subject]:
+def load(request: Request, wished_base: int | None = None) -> list[Guest]:
     """The user's own base must be met. `wished_base` is used only where it can be."""
-    subjects = load_subjects(setup.guest, wished_base if setup.base is None else setup.base)
-    for subject in subjects:
-        start = subject.layout.start
-        if setup.base not in (None, start):
+    guests = load_guests(request.spec, wished_base if request.base is None else request.base)
+    for guest in guests:
+        start = guest.layout.start
+        if request.base not in (None, start):
             raise BrklabError(
-                f"the break of {subject.image.name} cannot start at {setup.base:#x}: "
+                f"the break of {guest.image.name} cannot start at {request.base:#x}: "
                 f"its heap is linked to start at {start:#x}, after the bss"
             )
-    return subjects if setup.guest.traced else list(map(with_static_heap, subjects))
+    return guests if request.spec.traced else list(map(with_static_heap, guests))

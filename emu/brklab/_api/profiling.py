@@ -7,11 +7,11 @@ from brklab._errors import BrklabError
 from brklab._files import PathLike, refuse_to_overwrite, write_bytes
 from brklab._image.model import Image
 from brklab._profile.model import Mapping
-from brklab._profile.proto_writer import encode_proto
+from brklab._profile.proto.writer import encode_proto
 from brklab._profile.recorder import CpuRecorder, HeapRecorder
-from brklab._profile.text_writer import encode_text
+from brklab._profile.text.writer import encode_text
+from brklab._text import count
 from brklab._trace.events import Emit, Event
-from brklab._trace.steps import count
 
 _TEXT_SUFFIXES = (".heap", ".txt", ".text")
 

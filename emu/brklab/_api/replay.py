@@ -6,21 +6,22 @@ from typing import TextIO, Unpack
 
 from msgspec.structs import replace
 
-from brklab._api.options import Options, Setup, load, set_up
+from brklab._api.options import Options, Request, load, request_for
 from brklab._api.recording import recording
+from brklab._blame.excerpt import with_excerpts
+from brklab._blame.pinpoint import pinpointed
 from brklab._checks.catalog import check_named
 from brklab._checks.findings import Result, Run
-from brklab._engine.excerpt import with_excerpts
-from brklab._engine.pinpoint import pinpointed
-from brklab._engine.replay import Replayed, replay_steps
-from brklab._engine.session import Session
-from brklab._engine.subject import Subject, require_allocator
-from brklab._files import MIB, PathLike, refuse_to_overwrite
-from brklab._report.text import printable
+from brklab._exact.replay import Replayed, replay_steps
+from brklab._exact.session import Session
+from brklab._files import PathLike, refuse_to_overwrite
+from brklab._loader.guest import Guest, require_allocator
+from brklab._text import printable
 from brklab._trace.calls import read_calls
+from brklab._trace.case import Conditions
 from brklab._trace.events import Emit
-from brklab._trace.settings import Settings
 from brklab._trace.steps import Script
+from brklab._words import MIB
 
 _OUTPUT_LIMIT = MIB
 
@@ -37,43 +38,43 @@ def replay(
 
     Events are saved to `trace`, and printed readably on `log`.
     """
-    setup, scripts = set_up(guest, options), read_calls(calls)
-    refuse_to_overwrite(trace, guest, calls, *setup.guest.extra.files)
+    request, scripts = request_for(guest, options), read_calls(calls)
+    refuse_to_overwrite(trace, guest, calls, *request.spec.extra.files)
     with recording(trace, log) as sink:
         return Result(
             tuple(
-                setup.finish(_replay_on(subject, script, setup, sink), subject)
-                for subject, script in _pairs(setup, scripts, options)
+                request.finish(_replay_on(guest, script, request, sink), guest)
+                for guest, script in _pairs(request, scripts, options)
             )
         )
 
 
-def for_case(setup: Setup, script: Script, options: Options) -> Setup:
-    """The user's options win over a case's settings, which win over the defaults."""
-    guest = setup.guest
+def for_case(request: Request, script: Script, options: Options) -> Request:
+    """The user's options win over a case's conditions, which win over the defaults."""
+    spec = request.spec
     if script.own_sbrk and options.get("sbrk") is None:
-        guest = replace(guest, own_sbrk=True)
-    if script.target and not guest.targets:
-        guest = replace(guest, targets=(script.target,))
-    return replace(setup, guest=guest)
+        spec = replace(spec, own_sbrk=True)
+    if script.target and not spec.targets:
+        spec = replace(spec, targets=(script.target,))
+    return replace(request, spec=spec)
 
 
-def settings_for(setup: Setup, script: Script) -> Settings:
-    limit = script.limit if setup.limit is None else setup.limit
-    return Settings(setup.segment or script.segment or "private", limit, script.offset or 0)
+def settings_for(request: Request, script: Script) -> Conditions:
+    limit = script.limit if request.limit is None else request.limit
+    return Conditions(request.segment or script.segment or "private", limit, script.offset or 0)
 
 
 def _pairs(
-    setup: Setup, scripts: dict[str, Script], options: Options
-) -> Iterator[tuple[Subject, Script]]:
+    request: Request, scripts: dict[str, Script], options: Options
+) -> Iterator[tuple[Guest, Script]]:
     first = next(iter(scripts.values()))
-    setup = for_case(setup, first, options)
-    for subject in load(setup, first.base or first.start):
-        script = scripts.get(subject.image.target.name, first)
+    request = for_case(request, first, options)
+    for guest in load(request, first.base or first.start):
+        script = scripts.get(guest.image.target.name, first)
         if script.start != first.start:
-            alone = replace(setup.guest, targets=(subject.image.target.name,))
-            [subject] = load(replace(setup, guest=alone), script.start)
-        yield subject, script
+            alone = replace(request.spec, targets=(guest.image.target.name,))
+            [guest] = load(replace(request, spec=alone), script.start)
+        yield guest, script
 
 
 def guest_output() -> Callable[[int, bytes], None]:
@@ -89,15 +90,15 @@ def guest_output() -> Callable[[int, bytes], None]:
     return write
 
 
-def _replay_on(subject: Subject, script: Script, setup: Setup, sink: Emit | None) -> Run:
+def _replay_on(guest: Guest, script: Script, request: Request, sink: Emit | None) -> Run:
     if any(step.op not in ("brk", "refuse_brk", "steal", "repeat") for step in script.steps):
-        require_allocator(subject)
-    settings = settings_for(setup, script)
+        require_allocator(guest)
+    conditions = settings_for(request, script)
     also = script.check and check_named(script.check).name
-    counted = setup.selection.counted(subject.allocator.contract, driven=True, also=also)
-    session = Session(subject, settings.limit, watch=True)
-    session.caller.services.write = guest_output()
-    replayed = replay_steps(session, script.steps, settings, counted, sink, script.origin)
+    counted = request.selection.counted(guest.allocator.contract, driven=True, also=also)
+    session = Session(guest, conditions.limit, watch=True)
+    session.caller.traps.write = guest_output()
+    replayed = replay_steps(session, script.steps, conditions, counted, sink, script.origin)
     run = _compared_with_log(replayed, script)
     notes = [*script.notes, *run.notes]
     if replayed.stopped_at:
@@ -107,9 +108,9 @@ def _replay_on(subject: Subject, script: Script, setup: Setup, sink: Emit | None
     failure = (
         "" if session.alive or run.findings else "the guest died, by a check that was left out"
     )
-    findings = tuple(pinpointed(finding, subject, script.steps) for finding in run.findings)
+    findings = tuple(pinpointed(finding, guest, script.steps) for finding in run.findings)
     run = replace(run, findings=findings, notes=tuple(notes), failure=failure)
-    return with_excerpts(run, subject.image)
+    return with_excerpts(run, guest.image)
 
 
 def _compared_with_log(replayed: Replayed, script: Script) -> Run:

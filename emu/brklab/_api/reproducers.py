@@ -7,27 +7,28 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from brklab._checks.findings import Finding, Run
-from brklab._engine.caller import InitRefused
-from brklab._engine.replay import replay_steps
-from brklab._engine.session import Session
-from brklab._engine.subject import Subject
-from brklab._files import MIB, PathLike, make_folder, write_bytes
+from brklab._exact.replay import replay_steps
+from brklab._exact.session import Session
+from brklab._files import PathLike, make_folder, write_bytes
 from brklab._kernel.segment import SIZE_CAP
+from brklab._loader.guest import Guest
+from brklab._process.caller import InitRefused
 from brklab._report.reproducer import NoReproducer, reproducer, steps_of
-from brklab._trace.settings import Settings
+from brklab._trace.case import Conditions
 from brklab._trace.steps import format_step
+from brklab._words import MIB
 
 _HEAP_SIZES = (16 << 10, 256 << 10, 4 * MIB, 64 * MIB, 1024 * MIB)
 _RECOGNISABLE = 16
 
 
-def write_reproducers(folder: PathLike, subject: Subject, run: Run) -> Run:
+def write_reproducers(folder: PathLike, guest: Guest, run: Run) -> Run:
     """Each finding gains a note: where its program is, or why it has none."""
 
     def noted(finding: Finding) -> Finding:
         try:
-            shown = _widened(finding, subject, run)
-            source = reproducer(shown, subject, _smallest_heap(shown, subject, run))
+            shown = _widened(finding, guest, run)
+            source = reproducer(shown, guest, _smallest_heap(shown, guest, run))
         except NoReproducer as reason:
             note = f"no C reproducer: {reason}"
         else:
@@ -38,10 +39,10 @@ def write_reproducers(folder: PathLike, subject: Subject, run: Run) -> Run:
     return replace(run, findings=tuple(map(noted, run.findings)))
 
 
-def _still_shows(finding: Finding, subject: Subject, run: Run, settings: Settings) -> bool:
+def _still_shows(finding: Finding, guest: Guest, run: Run, conditions: Conditions) -> bool:
     with suppress(InitRefused):
-        session = Session(subject, settings.limit, watch=True)
-        again = replay_steps(session, steps_of(finding), settings, frozenset(run.checks)).run
+        session = Session(guest, conditions.limit, watch=True)
+        again = replay_steps(session, steps_of(finding), conditions, frozenset(run.checks)).run
         return any(
             (each.check, len(each.steps)) == (finding.check, len(finding.steps))
             for each in again.findings
@@ -49,26 +50,26 @@ def _still_shows(finding: Finding, subject: Subject, run: Run, settings: Setting
     return False
 
 
-def _widened(finding: Finding, subject: Subject, run: Run) -> Finding:
+def _widened(finding: Finding, guest: Guest, run: Run) -> Finding:
     """A shrunk over-read copies one byte of its neighbour: too few for a program to recognise."""
     last = steps_of(finding)[-1]
     if (finding.check, last.op) != ("over-read", "realloc") or last.size > SIZE_CAP:
         return finding
     step = format_step(replace(last, size=last.size + _RECOGNISABLE))
     wider = replace(finding, steps=(*finding.steps[:-1], step))
-    return wider if _still_shows(wider, subject, run, finding._evidence.settings) else finding
+    return wider if _still_shows(wider, guest, run, finding._evidence.conditions) else finding
 
 
-def _smallest_heap(finding: Finding, subject: Subject, run: Run) -> Settings:
+def _smallest_heap(finding: Finding, guest: Guest, run: Run) -> Conditions:
     """The program's heap is an array, which should fit in a small board's memory."""
-    settings, allocator = finding._evidence.settings, subject.allocator
-    limit = SIZE_CAP if settings.limit is None else settings.limit
+    conditions, allocator = finding._evidence.conditions, guest.allocator
+    limit = SIZE_CAP if conditions.limit is None else conditions.limit
     if allocator.pool:
         limit = min(limit, allocator.pool_limit)
     for size in () if allocator.own_sbrk else _HEAP_SIZES:
-        if size < limit and _still_shows(finding, subject, run, replace(settings, limit=size)):
-            return replace(settings, limit=size)
-    return replace(settings, limit=limit)
+        if size < limit and _still_shows(finding, guest, run, replace(conditions, limit=size)):
+            return replace(conditions, limit=size)
+    return replace(conditions, limit=limit)
 
 
 def _save(folder: Path, finding: Finding, target: str, source: str) -> Path:

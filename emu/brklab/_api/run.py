@@ -6,18 +6,18 @@ from typing import Literal, TextIO, Unpack
 
 from msgspec.structs import replace
 
-from brklab._api.options import Options, load, set_up
+from brklab._api.options import Options, load, request_for
 from brklab._api.recording import recording
+from brklab._blame.excerpt import with_excerpts
+from brklab._blame.go_overlay import without_stale_source
 from brklab._checks.findings import Result
-from brklab._engine.excerpt import with_excerpts
-from brklab._engine.go_overlay import without_stale_source
-from brklab._engine.launch import Launch
-from brklab._engine.program import run_program
-from brklab._engine.sampler import GO_PERIOD, PERIOD
-from brklab._engine.subject import input_files
 from brklab._errors import BrklabError
 from brklab._files import PathLike
-from brklab._trace.settings import Settings
+from brklab._loader.spec import input_files
+from brklab._program.launch import Launch
+from brklab._program.run import run_program
+from brklab._program.sampler import GO_PERIOD, PERIOD
+from brklab._trace.case import Conditions
 
 
 def run(
@@ -49,15 +49,15 @@ def run(
     `heap_profile` and `cpu_profile` are files for pprof. A profile describes one binary, so with
     either of them, source runs only on the first of the default targets.
     """
-    setup = set_up(program, options)
-    setup = replace(setup, guest=replace(setup.guest, traced=True))
+    request = request_for(program, options)
+    request = replace(request, spec=replace(request.spec, traced=True))
     if heap_at not in (None, "exit", "peak") or heap_format not in (None, "proto", "text"):
         raise BrklabError("heap_at is exit or peak, and heap_format is proto or text")
     if (heap_at or heap_format) and not heap_profile:
         raise BrklabError("--heap-at and --heap-format need a file from --heap-profile")
     if cpu_period and not (cpu_profile or trace):
         raise BrklabError("--cpu-period needs a file from --cpu-profile or --trace")
-    settings = Settings(setup.segment or "private", setup.limit)
+    conditions = Conditions(request.segment or "private", request.limit)
     launch = Launch(
         tuple(arguments),
         dict(environment or {}),
@@ -74,21 +74,21 @@ def run(
 
         at_peak = heap_at == "peak"
         profiling = Profiling(heap_profile, cpu_profile, at_peak=at_peak, form=heap_format)
-        profiling.refuse_clashes(trace, input_files(setup.guest))
-        if len(set(setup.guest.targets)) > 1:
+        profiling.refuse_clashes(trace, input_files(request.spec))
+        if len(set(request.spec.targets)) > 1:
             raise BrklabError("a profile describes one binary, so give only one --target")
-    subjects, runs = load(setup), []
+    guests, runs = load(request), []
     if cpu_profile and not cpu_period:
-        launch = replace(launch, cpu_period=GO_PERIOD if subjects[0].image.is_go else PERIOD)
+        launch = replace(launch, cpu_period=GO_PERIOD if guests[0].image.is_go else PERIOD)
     with recording(trace, log) as sink:
-        for subject in subjects[: 1 if profiling else None]:
+        for guest in guests[: 1 if profiling else None]:
             emit = profiling.before(sink) if profiling else sink
-            ran = run_program(subject, settings, launch, setup.selection, emit)
+            ran = run_program(guest, conditions, launch, request.selection, emit)
             if profiling:
-                notes = profiling.write(subject.image, launch.cpu_period)
-                left = [each.image.target.name for each in subjects[1:]]
+                notes = profiling.write(guest.image, launch.cpu_period)
+                left = [each.image.target.name for each in guests[1:]]
                 advice = [f"{name} was not run: a profile is of one --target" for name in left]
                 ran = replace(ran, notes=(*ran.notes, *notes, *advice))
-            ran = without_stale_source(with_excerpts(ran, subject.image), subject.image)
-            runs.append(setup.finish(ran, subject))
+            ran = without_stale_source(with_excerpts(ran, guest.image), guest.image)
+            runs.append(request.finish(ran, guest))
     return Result(tuple(runs))

@@ -1,53 +1,53 @@
-"""What `fuzz`, `explore` and `verify` share: spaces, saved cases, progress and the result."""
+"""What `fuzz`, `explore` and `verify` share: plans, saved cases, progress and the result."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from brklab._api.options import Setup, load
+from brklab._api.options import Request, load
 from brklab._api.recording import recording
 from brklab._checks.catalog import Selection
 from brklab._checks.findings import Finding, Run
-from brklab._engine.replay import replay_steps
-from brklab._engine.session import Session
-from brklab._engine.subject import require_allocator
 from brklab._errors import BrklabError
+from brklab._exact.replay import replay_steps
+from brklab._exact.session import Session
 from brklab._files import PathLike, make_folder, write_bytes
 from brklab._image.compiler import digest
+from brklab._loader.guest import require_allocator
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Search
-from brklab._search.space import Case, Space, plan_space
-from brklab._search.sweep import watched_cases
+from brklab._search.generate.sweep import watched_cases
+from brklab._search.plan import Case, SearchPlan, plan_search
 from brklab._search.triage import Found
 from brklab._trace.events import Emit
 from brklab._trace.script import format_case
 from brklab._trace.steps import Script, Step
 
 
-def spaces_of(setup: Setup, *, steals: bool = False) -> list[Space]:
-    spaces = []
-    for subject in load(setup):
-        if subject.image.is_go:
-            raise BrklabError(f"{subject.image.name} is a Go program; use `brklab run` on it")
-        require_allocator(subject)
-        contract = subject.allocator.contract
-        counted = setup.selection.counted(contract, driven=True)
+def plans_of(request: Request, *, steals: bool = False) -> list[SearchPlan]:
+    plans = []
+    for guest in load(request):
+        if guest.image.is_go:
+            raise BrklabError(f"{guest.image.name} is a Go program; use `brklab run` on it")
+        require_allocator(guest)
+        contract = guest.allocator.contract
+        counted = request.selection.counted(contract, driven=True)
         if not counted:
             raise BrklabError(f"none of the chosen checks applies to the {contract} contract")
-        spaces.append(plan_space(subject, counted, setup.segment, setup.limit, steals=steals))
-    return spaces
+        plans.append(plan_search(guest, counted, request.segment, request.limit, steals=steals))
+    return plans
 
 
-def _save_case(folder: Path, setup: Setup, space: Space, found: Found) -> str:
-    finding, settings, image = found.finding, found.case.settings, space.subject.image
+def _save_case(folder: Path, request: Request, plan: SearchPlan, found: Found) -> str:
+    finding, conditions, image = found.finding, found.case.conditions, plan.guest.image
     script = Script(
         found.case.steps,
-        segment=settings.segment,
-        limit=settings.limit,
-        offset=settings.offset,
-        base=setup.base,
-        own_sbrk=setup.guest.own_sbrk,
+        segment=conditions.segment,
+        limit=conditions.limit,
+        offset=conditions.offset,
+        base=request.base,
+        own_sbrk=request.spec.own_sbrk,
         target=None if image.target.default else image.target.name,
         check=finding.check,
     )
@@ -59,18 +59,18 @@ def _save_case(folder: Path, setup: Setup, space: Space, found: Found) -> str:
 
 
 def start_searches(
-    spaces: Sequence[Space], setup: Setup, folder: Path | None, progress: ProgressLine
+    plans: Sequence[SearchPlan], request: Request, folder: Path | None, progress: ProgressLine
 ) -> list[Search]:
     """Each finding is saved as soon as it is shrunk, so that an interrupted search loses none."""
 
-    def report(space: Space, found: Found) -> Finding:
+    def report(plan: SearchPlan, found: Found) -> Finding:
         finding = found.finding
         if folder and found.case.steps:
-            finding = replace(finding, case=_save_case(folder, setup, space, found))
-        progress.found(space.subject.image.target.name, finding)
+            finding = replace(finding, case=_save_case(folder, request, plan, found))
+        progress.found(plan.guest.image.target.name, finding)
         return finding
 
-    return [Search(space, report) for space in spaces]
+    return [Search(plan, report) for plan in plans]
 
 
 def show_totals(progress: ProgressLine) -> Callable[[Sequence[Search]], None]:
@@ -81,49 +81,49 @@ def show_totals(progress: ProgressLine) -> Callable[[Sequence[Search]], None]:
     return show
 
 
-def _bounds(space: Space) -> Iterator[str]:
-    allocator = space.subject.allocator
+def _bounds(plan: SearchPlan) -> Iterator[str]:
+    allocator = plan.guest.allocator
     names = ", ".join(function.name for function in allocator.functions.values())
     preset = f" ({allocator.preset})" if allocator.preset else ""
     yield f"tested {names} under the {allocator.contract} contract{preset}"
     yield from allocator.notes
-    if left_out := Selection().counted(allocator.contract, driven=True) - space.counted:
+    if left_out := Selection().counted(allocator.contract, driven=True) - plan.counted:
         yield f"checks left out: {', '.join(sorted(left_out))}"
 
 
-def run_of(search: Search, setup: Setup, *notes: str) -> Run:
-    total, space = search.total, search.space
+def run_of(search: Search, request: Request, *notes: str) -> Run:
+    total, plan = search.total, search.plan
     findings = tuple(found.finding for found in search.triage.found.values())
     failure = ""
     if search.dead and not findings:
         failure = "the allocator died while it was being set up"
-    elif not findings and not (total.succeeded if space.driver else total.peak[1]):
+    elif not findings and not (total.succeeded if plan.driver else total.peak[1]):
         failure = "nothing was ever allocated, so nothing was checked"
     run = Run(
-        target=space.subject.image.target.name,
+        target=plan.guest.image.target.name,
         calls=total.calls,
         succeeded=total.succeeded,
         findings=findings,
-        checks=tuple(sorted(space.counted)),
+        checks=tuple(sorted(plan.counted)),
         peak_live=total.peak[0],
         peak_break=total.peak[1],
         failure=failure,
-        notes=(*notes, *search.triage.notes, *_bounds(space)),
+        notes=(*notes, *search.triage.notes, *_bounds(plan)),
     )
-    return setup.finish(run, space.subject)
+    return request.finish(run, plan.guest)
 
 
-def record_cases(space: Space, cases: Sequence[Case], sink: Emit | None) -> None:
+def record_cases(plan: SearchPlan, cases: Sequence[Case], sink: Emit | None) -> None:
     """A search's trace has a run for each finding; without findings, one for a sample case."""
     if sink is None:
         return
-    sample = watched_cases(space)[-1:] or [(Step("sbrk", 4096),)]
-    for case in cases or [Case(sample[0], space.usual)]:
-        session = Session(space.subject, case.settings.limit, watch=True)
-        replay_steps(session, case.steps, case.settings, space.counted, sink)
+    sample = watched_cases(plan)[-1:] or [(Step("sbrk", 4096),)]
+    for case in cases or [Case(sample[0], plan.usual)]:
+        session = Session(plan.guest, case.conditions.limit, watch=True)
+        replay_steps(session, case.steps, case.conditions, plan.counted, sink)
 
 
 def record_findings(searches: Sequence[Search], trace: PathLike | None) -> None:
     with recording(trace) as sink:
         for search in searches:
-            record_cases(search.space, [found.case for found in search.triage.found.values()], sink)
+            record_cases(search.plan, [found.case for found in search.triage.found.values()], sink)

@@ -8,19 +8,19 @@ from typing import TextIO, Unpack
 from msgspec.structs import replace
 
 from brklab._api.fuzz import budget_of, fuzz_searches
-from brklab._api.options import Options, Setup, load, set_up
+from brklab._api.options import Options, Request, load, request_for
 from brklab._api.recording import recording
 from brklab._api.replay import for_case, settings_for
 from brklab._api.run import run as run_program
-from brklab._api.searching import record_cases, spaces_of, start_searches
+from brklab._api.searching import plans_of, record_cases, start_searches
 from brklab._checks.findings import Result, Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike
 from brklab._report.progress import ProgressLine
-from brklab._search import placement
 from brklab._search.campaign import Budget, Search
-from brklab._search.pool import open_pool
-from brklab._search.space import Case
+from brklab._search.plan import Case
+from brklab._search.pools.open import open_pool
+from brklab._search.verify import CASES, Difference, placement_difference
 from brklab._trace.calls import read_calls
 from brklab._trace.events import Emit
 from brklab._trace.file import read_trace
@@ -49,7 +49,7 @@ def verify(
     The faults are those of `case_files`, or else those that a search finds. Each run's findings
     are `after`'s. With `arguments`, or for Go, the two are run as whole programs instead.
     """
-    old, new = _on_the_same_targets(set_up(before, options), set_up(after, options))
+    old, new = _on_the_same_targets(request_for(before, options), request_for(after, options))
     if arguments is not None or load(old)[0].image.is_go:
         if case_files:
             raise BrklabError("--case is for allocators; whole programs make their own calls")
@@ -60,15 +60,15 @@ def verify(
     budget = budget_of(new, seed, cases, seconds)
     share = budget.seconds and budget.seconds / (1 if scripts else 2)
     folder = Path(out) if out else None
-    spaces = [spaces_of(setup, steals=foreign_sbrk) for setup in (old, new)]
+    plans = [plans_of(request, steals=foreign_sbrk) for request in (old, new)]
     with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
         progress.stage(f"before: {before}")
-        olds = start_searches(spaces[0], old, folder, progress)
+        olds = start_searches(plans[0], old, folder, progress)
         passing = [_take_cases(search, scripts, old) for search in olds]
         if not scripts:
             fuzz_searches(olds, old, replace(budget, seconds=share), pool, None, progress)
         progress.stage(f"after: {after}")
-        news = start_searches(spaces[1], new, folder, progress)
+        news = start_searches(plans[1], new, folder, progress)
         for earlier, later in zip(olds, news, strict=True):
             for found in earlier.triage.found.values():
                 later.triage.examine(found.case)
@@ -84,29 +84,29 @@ def verify(
     return _judged([_compare(*each, seed) for each in compared], str(before))
 
 
-def _on_the_same_targets(*setups: Setup) -> list[Setup]:
+def _on_the_same_targets(*requests: Request) -> list[Request]:
     """A binary has one target, to which source on the other side is held."""
-    first, second = ([s.image.target.name for s in load(setup)] for setup in setups)
+    first, second = ([s.image.target.name for s in load(request)] for request in requests)
     common = tuple(name for name in first if name in second)
     if not common:
         common = tuple(first if len(first) == 1 else second)
     if len(first) == len(second) == 1 and first != second:
-        names = " and ".join(setup.guest.name for setup in setups)
+        names = " and ".join(request.spec.name for request in requests)
         raise BrklabError(f"{names} are for different targets, {first[0]} and {second[0]}")
     if first == second:
-        return list(setups)
-    return [replace(setup, guest=replace(setup.guest, targets=common)) for setup in setups]
+        return list(requests)
+    return [replace(request, spec=replace(request.spec, targets=common)) for request in requests]
 
 
 def _checks(search: Search) -> set[str]:
     return {check for check, _ in search.triage.found}
 
 
-def _take_cases(search: Search, scripts: Sequence[Script], setup: Setup) -> list[str]:
+def _take_cases(search: Search, scripts: Sequence[Script], request: Request) -> list[str]:
     """Examine the user's cases, and name those that show no fault."""
     passing = []
     for script in scripts:
-        case = Case(script.steps, settings_for(setup, script))
+        case = Case(script.steps, settings_for(request, script))
         search.triage.examine(case, shrink=False, origin=script.origin)
         if not search.triage.checks_failed(case):
             passing.append(script.origin)
@@ -117,8 +117,8 @@ def _record_pairs(earlier: Search, later: Search, sink: Emit | None) -> None:
     """Runs come in pairs: one case on `before`, and then on `after`."""
     found = [*earlier.triage.found.values(), *later.triage.found.values()]
     for cases in [[case] for case in dict.fromkeys(each.case for each in found)] or [[]]:
-        record_cases(earlier.space, cases, sink)
-        record_cases(later.space, cases, sink)
+        record_cases(earlier.plan, cases, sink)
+        record_cases(later.plan, cases, sink)
 
 
 def _tabled(run: Run, had: set[str]) -> Run:
@@ -141,17 +141,17 @@ def _compare(
     notes = [f"{origin} does not fail before the change" for origin in passing]
     difference = None
     if not earlier.dead and not later.dead:
-        difference = placement.placement_difference(earlier.space, later.space, seed)
+        difference = placement_difference(earlier.plan, later.plan, seed)
         notes.append(_placement_note(difference))
     run = replace(run, notes=(*run.notes, *notes), placement_changed=difference is not None)
     # Nothing is shown to be mended by an allocator that gives out no memory.
-    useless = later.dead or (later.space.driver and not run.succeeded)
+    useless = later.dead or (later.plan.driver and not run.succeeded)
     return replace(_tabled(run, had), fixed=()) if useless else _tabled(run, had)
 
 
-def _placement_note(difference: placement.Difference | None) -> str:
+def _placement_note(difference: Difference | None) -> str:
     if difference is None:
-        return f"block placement is the same in {placement.CASES} random orders"
+        return f"block placement is the same in {CASES} random orders"
     was, now = (
         "refused" if offset is None else f"at offset {offset:,}"
         for offset in (difference.before, difference.after)
@@ -171,16 +171,16 @@ def _judged(runs: Sequence[Run], before: str) -> Result:
 
 
 def _verify_programs(
-    old: Setup, new: Setup, arguments: Sequence[str], trace: PathLike | None, options: Options
+    old: Request, new: Request, arguments: Sequence[str], trace: PathLike | None, options: Options
 ) -> Result:
     runs = []
     with recording(trace) as sink, TemporaryDirectory() as scratch:
         part = Path(scratch, "trace") if sink else None
-        for subject in load(old):
+        for guest in load(old):
             pair: list[Run] = []
-            for setup in old, new:
-                alone = options | {"targets": [subject.image.target.name]}
-                pair += run_program(setup.guest.name, arguments, trace=part, **alone).runs
+            for request in old, new:
+                alone = options | {"targets": [guest.image.target.name]}
+                pair += run_program(request.spec.name, arguments, trace=part, **alone).runs
                 if sink and part:
                     for event in read_trace(part):
                         sink(event)
@@ -188,4 +188,4 @@ def _verify_programs(
             run = _tabled(pair[1], had)
             # A check that could not be made, as on a stripped binary, has mended nothing.
             runs.append(replace(run, fixed=tuple(c for c in run.fixed or () if c in run.checks)))
-    return _judged(runs, old.guest.name)
+    return _judged(runs, old.spec.name)

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from brklab._checks.findings import Result, Run, identity
 from brklab._errors import BrklabError
-from brklab._files import MIB, PathLike, read_text, write_bytes
+from brklab._files import PathLike, read_text, write_bytes
+from brklab._words import MIB
 
 
 class _Known(msgspec.Struct, frozen=True, order=True):

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from brklab._trace.case import Conditions
 from brklab._trace.events import Stack
-from brklab._trace.settings import Settings
 
 
 class Row(Struct, frozen=True):
@@ -45,7 +45,7 @@ class Evidence(Struct, frozen=True):
     related: tuple[tuple[str, Stack], ...] = ()
     source: str = ""
     listing: tuple[str, ...] = ()
-    settings: Settings = field(default_factory=Settings)
+    conditions: Conditions = field(default_factory=Conditions)
     shrunk_from: int = 0
     notes: tuple[str, ...] = ()
 

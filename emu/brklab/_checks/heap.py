@@ -5,24 +5,14 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from brklab._checks.blocks import Block, Blocks
-from brklab._checks.ranges import Ranges
-from brklab._trace.events import (
-    ALLOCATING,
-    Brk,
-    Call,
-    Cursor,
-    Damage,
-    Fault,
-    Header,
-    Stack,
-    page_down,
-)
+from brklab._trace.blocks import Block, Blocks
+from brklab._trace.events import ALLOCATING, Brk, Call, Cursor, Damage, Fault, Header, Stack
+from brklab._words import Ranges, page_down
 
 _RECENT_FREES = 4
 
 
-class Outcome(Struct):
+class CallRecord(Struct):
     """One call with all that happened inside it, and the cursor and break before it.
 
     `old` is the block passed in, and `new` the one returned.
@@ -67,7 +57,7 @@ class Violation(Struct, frozen=True):
     earlier_step: int = 0
 
 
-class Heap:
+class HeapState:
     """`cursor` is 0 while the allocator's own break is unknown."""
 
     def __init__(self, header: Header) -> None:

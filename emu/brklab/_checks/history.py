@@ -3,16 +3,16 @@
 from collections import deque
 from collections.abc import Sequence
 
-from brklab._checks.blocks import Block
 from brklab._checks.findings import Row, Span
-from brklab._checks.heap import Heap, Outcome, Violation
+from brklab._checks.heap import CallRecord, HeapState, Violation
+from brklab._trace.blocks import Block
 from brklab._trace.events import Brk, Refusal, Steal
 from brklab._trace.steps import format_step, step_of
 
 _ROWS = 12
 _NEIGHBOURS = 2
 
-Entry = Outcome | Brk | Refusal | Steal
+Entry = CallRecord | Brk | Refusal | Steal
 
 
 def new_history() -> deque[Entry]:
@@ -46,11 +46,11 @@ def row(entry: Entry) -> Row:
 
 
 def picture(
-    heap: Heap, outcome: Outcome, violation: Violation
+    heap: HeapState, record: CallRecord, violation: Violation
 ) -> tuple[tuple[Span, ...], tuple[tuple[int, str], ...]]:
     """The blocks near the fault, and where the cursor and the break stand."""
-    new, harmed = outcome.new, violation.harmed
-    concerned = [block for block in (harmed, new, outcome.old) if block]
+    new, harmed = record.new, violation.harmed
+    concerned = [block for block in (harmed, new, record.old) if block]
     centres = [block.start for block in concerned] or [heap.cursor or heap.top]
     live = {block for centre in centres for block in heap.blocks.around(centre, _NEIGHBOURS)}
     shown: list[Block] = [*live, *([new] if new else [])]
@@ -62,10 +62,10 @@ def picture(
             freed.append(block)
     spans = [Span(b.name, b.start, b.size, "harmed" if b is harmed else "live") for b in live]
     spans += [Span(b.name, b.start, b.size, "freed") for b in freed]
-    if new and not heap.cannot_fit(outcome.call):
+    if new and not heap.cannot_fit(record.call):
         spans.append(Span(new.name, new.start, new.size, "new"))
     marks = [(heap.cursor, "cursor")] if heap.cursor else []
     if not heap.grants or heap.top != heap.header.top:
         marks.append((heap.top, "break"))
-    marks += [(brk.request, "refused") for brk in outcome.brks if brk.error][-1:]
+    marks += [(brk.request, "refused") for brk in record.brks if brk.error][-1:]
     return tuple(sorted(spans, key=lambda span: (span.start, span.name))), tuple(marks)

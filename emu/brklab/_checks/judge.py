@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from brklab._checks import breaks, placement
-from brklab._checks.blocks import Block
 from brklab._checks.findings import Evidence, Finding, Run, identity
-from brklab._checks.frees import Frees
-from brklab._checks.heap import Heap, Outcome, Violation
+from brklab._checks.heap import CallRecord, HeapState, Violation
 from brklab._checks.history import new_history, picture, row
-from brklab._checks.progress import Progress
+from brklab._checks.rules import breaks, placement
+from brklab._checks.rules.frees import Frees
+from brklab._checks.rules.progress import Progress
+from brklab._trace.blocks import Block
+from brklab._trace.case import Conditions
 from brklab._trace.events import (
     Brk,
     Call,
@@ -26,7 +27,6 @@ from brklab._trace.events import (
     Site,
     Steal,
 )
-from brklab._trace.settings import Settings
 from brklab._trace.steps import block_name
 
 _Inside = Brk | Cursor | Damage | Fault
@@ -40,12 +40,12 @@ class Judge:
     """
 
     def __init__(self, header: Header, counted: frozenset[str], sink: Emit | None = None) -> None:
-        self.heap = Heap(header)
+        self.heap = HeapState(header)
         self.counted, self._sink = counted, sink
         self.findings: dict[tuple[str, str], Finding] = {}
         self.tainted = False
         self.calls = self.succeeded = self.peak_live = 0
-        self.last: Outcome | None = None
+        self.last: CallRecord | None = None
         self._peak_reach = 0
         self._named = 0
         self._inside: dict[int, list[_Inside]] = {}
@@ -112,27 +112,27 @@ class Judge:
 
     def _judge_call(self, call: Call) -> None:
         heap = self.heap
-        outcome = self.last = Outcome(call, [], [], [], [], heap.cursor, heap.top)
+        record = self.last = CallRecord(call, [], [], [], [], heap.cursor, heap.top)
         for event in self._inside.pop(call.step, ()):
             self._apply(event)
             if isinstance(event, Brk):
-                outcome.brks.append(event)
+                record.brks.append(event)
             elif isinstance(event, Cursor):
-                outcome.cursors += [event] if heap.cursor else []
+                record.cursors += [event] if heap.cursor else []
             elif isinstance(event, Damage):
-                outcome.damage.append(event)
+                record.damage.append(event)
             else:
-                outcome.faults.append(event)
+                record.faults.append(event)
         self.calls += 1
-        if outcome.allocates:
+        if record.allocates:
             name = call.name or block_name(self._named)
             self._named += 1
             if call.result:
-                outcome.new = Block(name, call.result, call.wanted, call)
-        self._history.append(outcome)
-        for violation in self._violations(outcome):
-            self._report(violation, outcome)
-        if block := outcome.new:
+                record.new = Block(name, call.result, call.wanted, call)
+        self._history.append(record)
+        for violation in self._violations(record):
+            self._report(violation, record)
+        if block := record.new:
             heap.blocks.add(block)
             self.succeeded += 1
             if block.placed:
@@ -145,29 +145,29 @@ class Judge:
         low, _ = self.heap.area_holding(block.start, block.end) or (block.start, 0)
         self._peak_reach = max(self._peak_reach, block.end - low)
 
-    def _violations(self, outcome: Outcome) -> Iterator[Violation]:
+    def _violations(self, record: CallRecord) -> Iterator[Violation]:
         """Causes come before their consequences, which a fatal cause then silences."""
         heap = self.heap
-        if bad_free := self._frees.release(heap, outcome):
+        if bad_free := self._frees.release(heap, record):
             yield bad_free
-        if outcome.old and heap.cannot_fit(outcome.old.made):
+        if record.old and heap.cannot_fit(record.old.made):
             self.tainted = True
-        yield from (_violation(f) for f in outcome.faults if f.check == "sbrk-contract")
-        if wrapped := placement.size_wrap(heap, outcome):
+        yield from (_violation(f) for f in record.faults if f.check == "sbrk-contract")
+        if wrapped := placement.size_wrap(heap, record):
             yield wrapped
             return
-        if outcome.call.result is not None:
-            yield from breaks.live_above_break(heap, outcome)
-            yield from placement.placement(heap, outcome)
-            if not heap.cannot_fit(outcome.call):
-                yield from breaks.page_rounding(heap, outcome)
-            yield from breaks.refused_shrink(heap, outcome)
-            yield from self._last_block(heap, outcome)
-            yield from self._progress(heap, outcome)
-        yield from placement.damage(heap, outcome)
-        yield from map(_violation, outcome.faults)
+        if record.call.result is not None:
+            yield from breaks.live_above_break(heap, record)
+            yield from placement.placement(heap, record)
+            if not heap.cannot_fit(record.call):
+                yield from breaks.page_rounding(heap, record)
+            yield from breaks.refused_shrink(heap, record)
+            yield from self._last_block(heap, record)
+            yield from self._progress(heap, record)
+        yield from placement.damage(heap, record)
+        yield from map(_violation, record.faults)
 
-    def _report(self, violation: Violation, outcome: Outcome | None) -> None:
+    def _report(self, violation: Violation, record: CallRecord | None) -> None:
         silenced, self.tainted = self.tainted, self.tainted or violation.fatal
         if silenced or violation.check not in self.counted:
             return
@@ -176,8 +176,8 @@ class Judge:
         if identity(finding) in self.findings:
             return
         header = self.heap.header
-        spans, marks = picture(self.heap, outcome, violation) if outcome else ((), ())
-        step = outcome.call.step if outcome else 0
+        spans, marks = picture(self.heap, record, violation) if record else ((), ())
+        step = record.call.step if record else 0
         evidence = Evidence(
             step=step,
             blamed_step=violation.earlier_step or step,
@@ -188,7 +188,7 @@ class Judge:
             spans=spans,
             marks=marks,
             related=violation.related,
-            settings=Settings(header.segment, header.limit, header.offset),
+            conditions=Conditions(header.segment, header.limit, header.offset),
         )
         self.findings[identity(finding)] = replace(finding, _evidence=evidence)
         if self._sink:

@@ -12,9 +12,9 @@ import click
 
 from brklab._checks.baseline import write_baseline
 from brklab._checks.findings import Finding, Result
-from brklab._engine.subject import Guest, input_files
 from brklab._errors import BrklabError
 from brklab._files import refuse_to_overwrite, write_bytes
+from brklab._loader.spec import GuestSpec, input_files
 from brklab._report.finding import by_fault, finding_text
 from brklab._report.json_result import as_json
 from brklab._report.summary import summary_lines, verdict_lines
@@ -66,7 +66,7 @@ class Outputs:
         if self._files:
             given = [guest, *inputs, *options["sources"], *options["preinclude"]]
             adapters = [name for name in given if name.lower().endswith(".toml")]
-            named = [str(path) for name in adapters for path in input_files(Guest(name))]
+            named = [str(path) for name in adapters for path in input_files(GuestSpec(name))]
             self._refuse_clashes([*given, *named])
         on_stderr = guest_owns_stdout or "-" in self._files.values()
         self.stream: TextIO = sys.stderr if on_stderr else sys.stdout

@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from brklab._files import refuse_to_overwrite, write_bytes
+from brklab._profile.changes import ProfileRepair
 from brklab._profile.check import check_profile
 from brklab._profile.findings import ProfileCheck
 from brklab._profile.repair import repair_profile
-from brklab._profile.repairs import ProfileRepair
 from brklab._report.profile import as_json, as_text
 
 _json_option = click.option(

@@ -1,1 +1,1 @@
-"""Guest images: building C, reading ELF and a.out, symbols, source lines, disassembly."""
+"""GuestSpec images: building C, reading ELF and a.out, symbols, source lines, disassembly."""

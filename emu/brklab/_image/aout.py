@@ -10,12 +10,12 @@ import struct
 from collections.abc import Iterator
 
 from brklab._errors import BrklabError
-from brklab._image.go_debug import GoDebug
+from brklab._image.go.debug import GoDebug
+from brklab._image.go.pclntab import find_pclntab
 from brklab._image.model import Image, Load, Symbol
-from brklab._image.pclntab import find_pclntab
 from brklab._image.plan9_abi import plan9_abi
 from brklab._image.target import Target, all_targets
-from brklab._trace.events import PAGE, page_up
+from brklab._words import PAGE, page_up
 
 _HEADER = struct.Struct(">8I")
 _OTHER_CPUS = {0x8A97: "amd64", 0x8C47: "arm64", 0x407: "mips", 0x6EB: "power", 0x2AB: "sparc"}

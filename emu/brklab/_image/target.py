@@ -65,7 +65,7 @@ class MemoryMap(_Table, frozen=True):
     system: tuple[int, int] = (0, 0)
 
 
-class Traps(_Table, frozen=True):
+class TrapNumbers(_Table, frozen=True):
     """Unicorn's interrupt numbers, and the size of a system call instruction.
 
     `semihosting` holds, in hex, the instructions that call a debugger. A `breakpoint` leaves the
@@ -119,7 +119,7 @@ class Target(_Table, frozen=True):
     cpu: Cpu
     registers: Registers
     memory: MemoryMap
-    traps: Traps
+    traps: TrapNumbers
     code: Code
     linux: LinuxAbi | None = None
     driver_compiler: tuple[str, ...] = ()

@@ -11,7 +11,7 @@ from elftools.dwarf.callframe import CallFrameInfo, RegisterRule
 from elftools.dwarf.structs import DWARFStructs
 
 from brklab._image.model import Frame, Image
-from brklab._trace.events import WORD_MAX
+from brklab._words import WORD_MAX
 
 _HEAD = struct.Struct("<III")
 

@@ -14,7 +14,7 @@ from brklab._kernel.host import TRANSFER_LIMIT, Host, fetch, store
 from brklab._kernel.mappings import REGION_LIMIT, Mappings
 from brklab._machine.cpu import Machine
 from brklab._machine.memory import EXECUTE, READ, WRITE
-from brklab._trace.events import PAGE, page_up
+from brklab._words import PAGE, page_up
 
 _EBADF, _ENOMEM, _EFAULT, _EEXIST, _EINVAL, _ENOSYS = -9, -12, -14, -17, -22, -38
 _MAP_FIXED, _MAP_ANONYMOUS, _MAP_FIXED_NOREPLACE = 0x10, 0x20, 0x100000

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from brklab._trace.events import page_up
+from brklab._words import page_up
 
 SIZE_CAP = 1984 << 20
 

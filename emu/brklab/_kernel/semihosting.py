@@ -4,7 +4,7 @@ from enum import IntEnum
 
 from brklab._kernel.host import TRANSFER_LIMIT, Host, fetch, store
 from brklab._machine.cpu import Machine
-from brklab._trace.events import signed
+from brklab._words import signed
 
 NEWLIB_SEMIHOSTING = "initialise_monitor_handles"
 """The function with which newlib opens the console."""

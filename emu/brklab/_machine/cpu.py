@@ -4,7 +4,6 @@ Pages are checked in a TLB-fill hook. Besides making the break a plain number, t
 pages from being executable, which is what lets Unicorn take its fast path for stores.
 """
 
-import ctypes
 import importlib
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +18,8 @@ from unicorn.unicorn_py3.unicorn import Uc, UcError
 from brklab._image.target import Target
 from brklab._machine.interrupts import Interrupts
 from brklab._machine.memory import EXECUTE, READ, READ_WRITE, WRITE, Memory
-from brklab._trace.events import PAGE, WORD_MAX
+from brklab._machine.unicorn_private import fill_context
+from brklab._words import PAGE, WORD_MAX
 
 Access = Literal["read", "write", "fetch"]
 TOOL_SIZE = 2 * PAGE
@@ -165,8 +165,7 @@ class Machine:
 
         On Cortex-M, registers must come from this machine: they hold pointers to its host memory.
         """
-        assert len(registers) == self._context.size
-        ctypes.memmove(self._context.context, registers, len(registers))
+        fill_context(self._context, registers)
         self._uc.context_restore(self._context)
 
     def prepare_call(self, arguments: Sequence[int], stack_top: int) -> None:
@@ -214,6 +213,11 @@ class Machine:
         """Just before the instruction at a code pointer."""
         at = self.target.instruction(address)
         return self._uc.hook_add(const.UC_HOOK_CODE, lambda *_: handle(), begin=at, end=at)
+
+    def on_block(self, address: int, handle: Callable[[], None]) -> int:
+        """Like `on_code` and cheaper, but only for a function's entry or a return address."""
+        at = self.target.instruction(address)
+        return self._uc.hook_add(const.UC_HOOK_BLOCK, lambda *_: handle(), begin=at, end=at)
 
     def on_instructions(self, handle: Callable[[int], None]) -> int:
         """Just before every instruction, with its address."""

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from brklab._errors import BrklabError
-from brklab._trace.events import PAGE, page_down, page_up
+from brklab._words import PAGE, Ranges, page_up
 
 NONE, READ, WRITE, EXECUTE = 0, 1, 2, 4
 READ_WRITE = READ | WRITE
@@ -30,17 +30,6 @@ class Reservation(NamedTuple):
     host: int
 
 
-def merged(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Whole pages that cover `spans`, in order, with those that touch joined."""
-    result: list[tuple[int, int]] = []
-    for start, end in sorted((page_down(a), page_up(b)) for a, b in spans if b > a):
-        if result and start <= result[-1][1]:
-            result[-1] = result[-1][0], max(end, result[-1][1])
-        else:
-            result.append((start, end))
-    return result
-
-
 def _reserve(start: int, end: int) -> Reservation:
     # A private mapping: forked workers must not share it, and dropped pages must read as zero.
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
@@ -58,7 +47,7 @@ class Memory:
     """`read` and `write` ignore permissions; a kernel asks `allows` first."""
 
     def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
-        self.reservations = [_reserve(start, end) for start, end in merged(spans)]
+        self.reservations = [_reserve(start, end) for start, end in Ranges.of_pages(spans)]
         self.permissions = bytearray((1 << 32) // PAGE)
 
     def protect(self, start: int, end: int, permission: int) -> None:

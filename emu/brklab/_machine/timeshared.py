@@ -11,16 +11,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from unicorn import unicorn_const as const
-from unicorn import x86_const
-from unicorn.unicorn_py3.unicorn import Uc, uccallback, uclib
+from unicorn.unicorn_py3.unicorn import Uc
 
 from brklab._image.plan9_abi import plan9_abi
 from brklab._image.target import Target
 from brklab._machine.cpu import Machine, Stop
 from brklab._machine.memory import Memory
-from brklab._trace.events import WORD_MAX
+from brklab._machine.unicorn_private import hook_x86_instruction, register_functions
+from brklab._words import WORD_MAX
 
-_INSTRUCTION_HOOK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 _UNBOUNDED = 1 << 62
 _FIRST_TLB_ENTRIES, _MOST_TLB_ENTRIES = 256, 1 << 18
 
@@ -45,6 +44,7 @@ class TimesharedMachine(Machine):
         self._word = ctypes.c_uint64()
         self._word_pointer = ctypes.byref(self._word)
         super().__init__(target, model, memory)
+        self._read_register, self._write_register = register_functions(self._uc)
 
     def _fill(self, _uc: Uc, address: int, access: int, entry: Any, _data: None) -> bool:
         self.note_access(address)
@@ -62,7 +62,7 @@ class TimesharedMachine(Machine):
 
     # The binding's own register calls take most of a system call's time.
     def register(self, name: str) -> int:
-        uclib.uc_reg_read(self._uc._uch, self._id(name), self._word_pointer)
+        self._read_register(self._id(name), self._word_pointer)
         return self._word.value & WORD_MAX
 
     def set_register(self, name: str, value: int | tuple[int, ...]) -> None:
@@ -70,7 +70,7 @@ class TimesharedMachine(Machine):
             super().set_register(name, value)
         else:
             self._word.value = value & WORD_MAX
-            uclib.uc_reg_write(self._uc._uch, self._id(name), self._word_pointer)
+            self._write_register(self._id(name), self._word_pointer)
 
     def suspend(self) -> Registers:
         return Registers(self.save(), self.register(self.abi.flags), self.resume_address)
@@ -115,9 +115,5 @@ class TimesharedMachine(Machine):
             self.set_register(counter.high, count >> 32)
             return True
 
-        # The library has these hooks, but the binding's hook_add does not know them.
-        add_hook = getattr(self._uc, "_Uc__do_hook_add")  # noqa: B009
         for name in counter.instructions:
-            instruction = ctypes.c_int(getattr(x86_const, f"UC_X86_INS_{name.upper()}"))
-            callback = uccallback(self._uc, _INSTRUCTION_HOOK)(answer)
-            add_hook(const.UC_HOOK_INSN, callback, 1, 0, instruction)
+            hook_x86_instruction(self._uc, name, answer)

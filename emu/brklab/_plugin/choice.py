@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, cast
 
 import pytest
 
-from brklab._api.options import Options, as_list, set_up
-from brklab._engine.subject import is_source, locate, read_adapter
+from brklab._api.options import Options, as_list, request_for
 from brklab._errors import BrklabError
 from brklab._image.target import all_targets
+from brklab._loader.spec import is_source, locate, read_adapter
 
 _PATH_LISTS = ("sources", "include", "preinclude")
 
@@ -58,11 +58,11 @@ def choose(node: pytest.Item, guest: str = "") -> Choice:
 def targets_of(node: pytest.Item) -> list[str]:
     """Empty for a binary, which has its own. Nothing is built while tests are collected."""
     try:
-        guest = set_up(*choose(node)).guest
-        adapter = read_adapter(guest)
-        is_binary = adapter.binary if adapter else not is_source(locate(guest.name))
-        if guest.targets or is_binary:
-            return list(guest.targets)
+        spec = request_for(*choose(node)).spec
+        adapter = read_adapter(spec)
+        is_binary = adapter.binary if adapter else not is_source(locate(spec.name))
+        if spec.targets or is_binary:
+            return list(spec.targets)
     except BrklabError:
         # A mark on one parameter may yet name the guest. If not, the fixture says what is wrong.
         pass

@@ -4,18 +4,18 @@ from operator import index
 
 from msgspec.structs import replace
 
-from brklab._api.options import Options, load, set_up
+from brklab._api.options import Options, load, request_for
 from brklab._api.replay import guest_output, settings_for
-from brklab._checks.blocks import Block
+from brklab._blame.excerpt import with_excerpts
+from brklab._blame.pinpoint import pinpointed
 from brklab._checks.findings import Result
-from brklab._engine.contents import OpenSession
-from brklab._engine.excerpt import with_excerpts
-from brklab._engine.pinpoint import pinpointed
-from brklab._engine.subject import require_allocator
 from brklab._errors import BrklabError
+from brklab._exact.contents import OpenSession
+from brklab._loader.guest import require_allocator
 from brklab._plugin.failures import frameless, require_pass
-from brklab._trace.events import WORD_MAX
+from brklab._trace.blocks import Block
 from brklab._trace.steps import Script, Step, StepOp, block_name, format_step
+from brklab._words import WORD_MAX
 
 
 def _word(value: int) -> int:
@@ -31,25 +31,25 @@ class Heap:
     such as a double free, raises BrklabError and never reaches the allocator.
     """
 
-    def __init__(self, guest: str, options: Options) -> None:
-        self._setup = setup = set_up(guest, options)
-        [subject] = load(setup)
-        require_allocator(subject)
-        settings = settings_for(setup, Script(()))
-        self._session = OpenSession(subject, settings.limit, watch=True)
-        self._session.caller.services.write = guest_output()
-        counted = setup.selection.counted(subject.allocator.contract, driven=True)
-        self._judge = self._session.begin(settings, counted)
+    def __init__(self, name: str, options: Options) -> None:
+        self._request = request = request_for(name, options)
+        [guest] = load(request)
+        require_allocator(guest)
+        conditions = settings_for(request, Script(()))
+        self._session = OpenSession(guest, conditions.limit, watch=True)
+        self._session.caller.traps.write = guest_output()
+        counted = request.selection.counted(guest.allocator.contract, driven=True)
+        self._judge = self._session.begin(conditions, counted)
         self._steps: list[Step] = []
         self._named = self._reported = 0
         self._check()
 
     def __repr__(self) -> str:
-        return f"<Heap of {self._session.subject.image.name} on {self.target}>"
+        return f"<Heap of {self._session.guest.image.name} on {self.target}>"
 
     @property
     def target(self) -> str:
-        return self._session.subject.image.target.name
+        return self._session.guest.image.target.name
 
     @property
     def brk(self) -> int:
@@ -130,10 +130,10 @@ class Heap:
         if session.alive and not new:
             return
         self._reported += len(new)
-        lines, subject = tuple(map(format_step, steps)), session.subject
-        findings = tuple(pinpointed(replace(f, steps=lines), subject, steps) for f in new)
-        run = with_excerpts(replace(self._judge.summary(), findings=findings), subject.image)
-        run = self._setup.finish(run, subject)
+        lines, guest = tuple(map(format_step, steps)), session.guest
+        findings = tuple(pinpointed(replace(f, steps=lines), guest, steps) for f in new)
+        run = with_excerpts(replace(self._judge.summary(), findings=findings), guest.image)
+        run = self._request.finish(run, guest)
         if not session.alive and not run.findings:
             run = replace(run, failure="the guest died, by a check that was left out")
         require_pass(Result((run,)))

@@ -1,20 +1,12 @@
-"""Checking a profile: unwrap the file, tell its format, and apply that format's rules."""
-
-from typing import TYPE_CHECKING, TypeAlias
+"""Checking a profile by the rules of its format."""
 
 from brklab._errors import BrklabError
-from brklab._files import PathLike, read_bytes
-from brklab._profile.content import SIZE_LIMIT, Content, unwrap
+from brklab._files import PathLike
+from brklab._profile.content import Content
 from brklab._profile.findings import Findings, ProfileCheck, plural, quoted
-from brklab._profile.other_formats import refusal, unrecognised
-from brklab._profile.text_check import check_text
-from brklab._profile.text_reader import TextFile, split_text
-
-if TYPE_CHECKING:
-    from brklab._profile.proto_reader import ProtoFile
-
-# The protobuf library is imported only for a file that needs it.
-Parsed: TypeAlias = "TextFile | ProtoFile | None"
+from brklab._profile.parse import Parsed, load, parse
+from brklab._profile.text.check import check_text
+from brklab._profile.text.reader import TextFile
 
 
 def check_profile(path: PathLike, *, against: PathLike | None = None) -> ProfileCheck:
@@ -31,28 +23,9 @@ def check_profile(path: PathLike, *, against: PathLike | None = None) -> Profile
     alone = check_content(content, parsed)
     if against is None:
         return alone
-    from brklab._profile.against import check_against
+    from brklab._profile.against.compare import check_against
 
     return check_against(alone, parsed, against)
-
-
-def load(path: PathLike) -> Content:
-    return unwrap(str(path), read_bytes(path, SIZE_LIMIT))
-
-
-def parse(content: Content) -> Parsed:
-    """None when too little of a damaged gzip file is left to tell its format."""
-    name, data = content.name, content.data
-    if text := split_text(name, data):
-        return text
-    if error := refusal(name, data):
-        raise error
-    from brklab._profile.proto_reader import split_proto
-
-    proto = split_proto(name, data)
-    if proto is None and not (content.cut or content.corruption):
-        raise unrecognised(name, data)
-    return proto
 
 
 def check_content(content: Content, parsed: Parsed) -> ProfileCheck:
@@ -62,7 +35,7 @@ def check_content(content: Content, parsed: Parsed) -> ProfileCheck:
         return findings.verdict(content.name, "gzip", 0, {})
     if isinstance(parsed, TextFile):
         return check_text(content.name, parsed, findings)
-    from brklab._profile.proto_check import check_proto
+    from brklab._profile.proto.check import check_proto
 
     damaged = content.cut or bool(content.corruption)
     return check_proto(content.name, parsed, findings, damaged=damaged)

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from brklab._errors import BrklabError
-from brklab._files import MIB, decode
+from brklab._files import decode
+from brklab._words import MIB
 
 SIZE_LIMIT = 256 * MIB
 MEMBER_LIMIT = 10_000

@@ -7,9 +7,10 @@ frees one block and makes another. A call that fails, or frees a stranger, chang
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from brklab._checks.blocks import Block, Blocks
 from brklab._profile.counts import Counts
-from brklab._trace.events import ALLOCATING, Call, Header, Stack, page_up
+from brklab._trace.blocks import Block, Blocks
+from brklab._trace.events import ALLOCATING, Call, Header, Stack
+from brklab._words import page_up
 
 _FRONTS = frozenset({"malloc", "calloc", "realloc", "free", "memalign"})
 """Where these are callers, as in newlib, they only pass the request on."""

@@ -4,9 +4,9 @@ import re
 from functools import cache
 
 from brklab._profile.model import HEAP_TYPES, Frame, Label, Mapping, Profile, Sample, SourceLine
-from brklab._profile.proto_reader import ProtoFile
-from brklab._profile.proto_schema import Message
-from brklab._profile.text_reader import TextFile, TextProfile
+from brklab._profile.proto.reader import ProtoFile
+from brklab._profile.proto.schema import Message
+from brklab._profile.text.reader import TextFile, TextProfile
 
 UNUSABLE = ("cut", "malformed", "concatenated", "bad-line")
 _SYMBOL = re.compile(

@@ -9,13 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from brklab._errors import BrklabError
-from brklab._files import MIB, PathLike, read_bytes, refuse_to_overwrite, write_bytes
-from brklab._profile.check import Parsed, check_content, load, parse
+from brklab._files import PathLike, read_bytes, refuse_to_overwrite, write_bytes
+from brklab._profile.changes import ProfileRepair, Repairs
+from brklab._profile.check import check_content
 from brklab._profile.content import PROFILE_LIMIT, SIZE_LIMIT, Content, gzipped, unwrap
 from brklab._profile.findings import ESTIMATE_MARK, ProfileFinding, plural
-from brklab._profile.repairs import ProfileRepair, Repairs
-from brklab._profile.text_reader import TextFile
-from brklab._profile.text_repair import repair_text
+from brklab._profile.parse import Parsed, load, parse
+from brklab._profile.text.reader import TextFile
+from brklab._profile.text.repair import repair_text
+from brklab._words import MIB
 
 _ALTERNATION_LIMIT = 16
 
@@ -103,7 +105,7 @@ def _pieces(content: Content, parsed: Parsed, repairs: Repairs) -> Iterator[Cont
         if content.cut and repairs.allow("cut", message, exact=False):
             repaired[-1] = repaired[-1].rstrip(b"\n") + f"\n# {ESTIMATE_MARK}{message}\n".encode()
     else:
-        from brklab._profile.proto_repair import repair_proto
+        from brklab._profile.proto.repair import repair_proto
 
         repaired = repair_proto(content, parsed, repairs)
     piece = Content(content.name, b"", content.gzipped)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Evidence, Finding, Result, identity
 from brklab._report.picture import draw
-from brklab._report.text import frame, place, printable
+from brklab._report.text import frame, place
+from brklab._text import byte_size, count, printable
 from brklab._trace.events import Stack
-from brklab._trace.steps import byte_size, count
 
 _START_UP = ("brklab_start", "_start")
 _FRAMES = 8
@@ -81,10 +81,14 @@ def _seen(sightings: Sightings) -> str:
 
 
 def _conditions(evidence: Evidence) -> str:
-    settings = evidence.settings
-    parts = ["shared segment"] if settings.segment == "shared" else []
-    parts += [f"heap limited to {byte_size(settings.limit)}"] if settings.limit is not None else []
-    parts += [f"break starting {count(settings.offset, 'byte')} late"] if settings.offset else []
+    conditions = evidence.conditions
+    parts = ["shared segment"] if conditions.segment == "shared" else []
+    parts += (
+        [f"heap limited to {byte_size(conditions.limit)}"] if conditions.limit is not None else []
+    )
+    parts += (
+        [f"break starting {count(conditions.offset, 'byte')} late"] if conditions.offset else []
+    )
     return ", ".join(parts)
 
 

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from brklab._checks.findings import Result, Run
 from brklab._report.finding import finding_text
-from brklab._report.text import printable
+from brklab._text import printable
 
 
 def _suite(run: Run, guest: str) -> ElementTree.Element:

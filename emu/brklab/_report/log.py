@@ -4,7 +4,8 @@ from typing import TextIO
 
 from msgspec.structs import replace
 
-from brklab._report.text import place, printable
+from brklab._report.text import place
+from brklab._text import count, printable
 from brklab._trace.events import (
     ALLOCATING,
     Brk,
@@ -17,7 +18,7 @@ from brklab._trace.events import (
     Refusal,
     Steal,
 )
-from brklab._trace.steps import count, format_size
+from brklab._trace.steps import format_size
 
 LINE_LIMIT = 200
 

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from brklab._checks.findings import Evidence, Span
-from brklab._trace.events import PAGE
+from brklab._words import PAGE
 
 _STATES = {"live": "live", "freed": "freed", "new": "NEW", "harmed": "LIVE"}
 

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from brklab._profile.changes import ProfileRepair, Repair
 from brklab._profile.findings import ProfileCheck, ProfileFinding, plural
-from brklab._profile.repairs import ProfileRepair, Repair
-from brklab._report.text import printable
+from brklab._text import printable
 
 _JSON_VERSION = 1
 

@@ -4,8 +4,7 @@ import time
 from typing import Self, TextIO
 
 from brklab._checks.findings import Finding
-from brklab._report.text import printable
-from brklab._trace.steps import count
+from brklab._text import count, printable
 
 _PLAIN_INTERVAL = 3.0
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from brklab._checks.findings import Result, Run
 from brklab._report.finding import by_fault, verdict_line
-from brklab._report.text import printable
-from brklab._trace.steps import count
+from brklab._text import count, printable
 
 
 def _figures(run: Run) -> str:

@@ -7,11 +7,6 @@ from brklab._image.bundled import guest_folder
 from brklab._trace.events import Site
 
 
-def printable(text: str) -> str:
-    """Names come from untrusted files, and must not move the cursor or recolour a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def short_path(file: str) -> str:
     path = Path(file)
     if path.is_relative_to(guest_folder().resolve()):

@@ -1,6 +1,6 @@
-"""A search over all targets: handing out units, and taking in their harvests in a fixed order.
+"""A search over all targets: handing out units, and taking in their results in a fixed order.
 
-Nothing that a unit runs may depend on which harvests happen to be in. So a unit sees the corpus as
+Nothing that a unit runs may depend on which results happen to be in. So a unit sees the corpus as
 it was a fixed number of units earlier, and seed and case count fix the result for any pool.
 """
 
@@ -15,11 +15,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from brklab._checks.findings import Finding
-from brklab._engine.fast.flags import Signature
+from brklab._fast.suspects import SuspectKey
 from brklab._search.corpus import Corpus
-from brklab._search.pool import Pending, Pool, Task
-from brklab._search.rig import Harvest
-from brklab._search.space import Case, Space
+from brklab._search.executor import UnitResult
+from brklab._search.plan import Case, SearchPlan
+from brklab._search.pools.task import Pending, Pool, Task
 from brklab._search.triage import Found, Triage
 from brklab._search.units import UNIT_CASES, Fuzz, Replays, Unit, sweep_units
 
@@ -43,21 +43,21 @@ class Budget(Struct, frozen=True):
 class Search:
     """One target's share of a campaign."""
 
-    def __init__(self, space: Space, report: Callable[[Space, Found], Finding]) -> None:
-        self.space, self.pickled = space, pickle.dumps(space)
-        self.triage = Triage(space, lambda found: report(space, found))
-        self.total = Harvest()
+    def __init__(self, plan: SearchPlan, report: Callable[[SearchPlan, Found], Finding]) -> None:
+        self.plan, self.pickled = plan, pickle.dumps(plan)
+        self.triage = Triage(plan, lambda found: report(plan, found))
+        self.total = UnitResult()
         self.swept = self.sweep_cut = False
         # An allocator that dies while it is set up leaves nothing to search.
         self.dead = not self.triage.starts()
 
-    def count(self, harvest: Harvest) -> None:
+    def count(self, result: UnitResult) -> None:
         total = self.total
-        total.cases += harvest.cases
-        total.calls += harvest.calls
-        total.succeeded += harvest.succeeded
-        total.skipped += harvest.skipped
-        total.peak = max(total.peak, harvest.peak)
+        total.cases += result.cases
+        total.calls += result.calls
+        total.succeeded += result.succeeded
+        total.skipped += result.skipped
+        total.peak = max(total.peak, result.peak)
 
 
 Progress = Callable[[Sequence[Search]], None]
@@ -69,15 +69,15 @@ class Work(NamedTuple):
     deadline: float | None = None
 
 
-def harvests(pool: Pool, work: Iterable[Work | None]) -> Iterator[tuple[Work, Harvest]]:
-    """Run units, and give their harvests in order. None in `work` waits for the oldest one."""
+def results_in_order(pool: Pool, work: Iterable[Work | None]) -> Iterator[tuple[Work, UnitResult]]:
+    """Run units, and give their results in order. None in `work` waits for the oldest one."""
     waiting = deque[tuple[Work, Pending]]()
 
-    def oldest() -> tuple[Work, Harvest]:
+    def oldest() -> tuple[Work, UnitResult]:
         item, pending = waiting.popleft()
-        harvest = pending.result()
-        item.search.count(harvest)
-        return item, harvest
+        result = pending.result()
+        item.search.count(result)
+        return item, result
 
     for item in work:
         if item:
@@ -92,7 +92,7 @@ def share(found: Iterable[Found], searches: Sequence[Search]) -> None:
     """Try new faults on the other targets at once, so that each shows the same short case."""
     for each in found:
         for search in searches:
-            if each.case.settings.limit in search.space.limits:
+            if each.case.conditions.limit in search.plan.limits:
                 finding = each.finding
                 search.triage.adopt(each.case, finding.check, finding._evidence.shrunk_from)
 
@@ -100,13 +100,13 @@ def share(found: Iterable[Found], searches: Sequence[Search]) -> None:
 class Campaign:
     def __init__(self, searches: Sequence[Search], budget: Budget, folder: Path | None) -> None:
         self._searches, self._budget, self._began = searches, budget, time.time()
-        self.corpora = {search: Corpus(search.space, folder) for search in searches}
-        # For each search, the size of its corpus after each harvest.
+        self.corpora = {search: Corpus(search.plan, folder) for search in searches}
+        # For each search, the size of its corpus after each result.
         self._sizes = {search: [0] for search in searches}
         self._fixed: dict[Search, list[Unit]] = {}
         for search, corpus in self.corpora.items():
             resumed = [Replays(corpus.resumed)] if corpus.resumed else []
-            self._fixed[search] = [*sweep_units(search.space), *resumed]
+            self._fixed[search] = [*sweep_units(search.plan), *resumed]
 
     def _done(self, search: Search) -> bool:
         shown = {check for check, _ in search.triage.found}
@@ -148,8 +148,8 @@ class Campaign:
     def run(self, pool: Pool, progress: Progress) -> None:
         saved = time.time()
         try:
-            for (search, unit, _), harvest in harvests(pool, self._work()):
-                self._take(search, unit, harvest)
+            for (search, unit, _), result in results_in_order(pool, self._work()):
+                self._take(search, unit, result)
                 progress(self._searches)
                 if all(map(self._done, self._searches)):
                     break
@@ -159,20 +159,20 @@ class Campaign:
         finally:
             self._save()
 
-    def _take(self, search: Search, unit: Unit, harvest: Harvest) -> None:
+    def _take(self, search: Search, unit: Unit, result: UnitResult) -> None:
         corpus, sizes = self.corpora[search], self._sizes[search]
-        corpus.learn(harvest)
+        corpus.learn(result)
         sizes.append(len(corpus.cases))
         corpus.units += isinstance(unit, Fuzz)
         search.swept = len(sizes) > len(self._fixed[search])
-        search.sweep_cut |= not isinstance(unit, Fuzz) and harvest.timed_out
-        for signature, case in by_length(harvest):
-            share(search.triage.consider(signature, case), self._searches)
+        search.sweep_cut |= not isinstance(unit, Fuzz) and result.timed_out
+        for key, case in by_length(result):
+            share(search.triage.consider(key, case), self._searches)
 
     def _save(self) -> None:
         for corpus in self.corpora.values():
             corpus.save()
 
 
-def by_length(harvest: Harvest) -> list[tuple[Signature, Case]]:
-    return sorted(harvest.suspects.items(), key=lambda item: (len(item[1].steps), item[0]))
+def by_length(result: UnitResult) -> list[tuple[SuspectKey, Case]]:
+    return sorted(result.suspects.items(), key=lambda item: (len(item[1].steps), item[0]))

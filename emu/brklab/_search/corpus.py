@@ -7,20 +7,21 @@ from typing import Literal
 import msgspec
 
 from brklab._errors import BrklabError
-from brklab._files import MIB, make_folder, read_text, write_bytes
+from brklab._files import make_folder, read_text, write_bytes
 from brklab._image.compiler import digest
-from brklab._search.rig import Harvest
-from brklab._search.space import Case, Space
+from brklab._search.executor import UnitResult
+from brklab._search.plan import Case, SearchPlan
+from brklab._trace.case import Conditions
 from brklab._trace.script import parse_script
-from brklab._trace.settings import Settings
 from brklab._trace.steps import format_step
+from brklab._words import MIB
 
 CASE_LIMIT = 2000
 _PARENTS = 24
 
 
 class _Entry(msgspec.Struct):
-    settings: Settings
+    settings: Conditions
     steps: str
 
 
@@ -33,8 +34,8 @@ class _Stored(msgspec.Struct):
 
 
 class Corpus:
-    def __init__(self, space: Space, folder: Path | None) -> None:
-        image = space.subject.image
+    def __init__(self, plan: SearchPlan, folder: Path | None) -> None:
+        image = plan.guest.image
         name = f"{image.target.name}-{digest(image.content)}.json"
         self._path = folder / "corpus" / name if folder else None
         self._covered: set[int] = set()
@@ -42,7 +43,7 @@ class Corpus:
         self.units = 0
         stored = self._read(self._path) if self._path and self._path.exists() else []
         # What this search may not try is not run, but it is kept for one that may.
-        self.resumed = tuple(case for case in stored if _allowed(case, space))
+        self.resumed = tuple(case for case in stored if _allowed(case, plan))
         self._stored = stored
 
     def _read(self, path: Path) -> list[Case]:
@@ -53,8 +54,8 @@ class Corpus:
         self.units = max(stored.units, 0)
         return [Case(parse_script(e.steps, str(path)).steps, e.settings) for e in stored.cases]
 
-    def learn(self, harvest: Harvest) -> None:
-        for blocks, case in harvest.discoveries:
+    def learn(self, result: UnitResult) -> None:
+        for blocks, case in result.discoveries:
             if not blocks <= self._covered and len(self.cases) < CASE_LIMIT:
                 self._covered |= blocks
                 self.cases.append(case)
@@ -69,7 +70,7 @@ class Corpus:
         if self._path is None:
             return
         texts = {
-            (case.settings, "\n".join(map(format_step, case.steps))): None
+            (case.conditions, "\n".join(map(format_step, case.steps))): None
             for case in [*self._stored, *self.cases]
         }
         entries = [_Entry(*entry) for entry in texts][-CASE_LIMIT:]
@@ -77,7 +78,7 @@ class Corpus:
         write_bytes(self._path, msgspec.json.encode(_Stored(1, self.units, entries)))
 
 
-def _allowed(case: Case, space: Space) -> bool:
-    others = {"refuse_brk": space.uses_break, "steal": space.steals}
-    possible = all(space.has(step.op) or others.get(step.op) for step in case.steps)
-    return possible and case.settings in space.settings
+def _allowed(case: Case, plan: SearchPlan) -> bool:
+    others = {"refuse_brk": plan.uses_break, "steal": plan.steals}
+    possible = all(plan.has(step.op) or others.get(step.op) for step in case.steps)
+    return possible and case.conditions in plan.conditions

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from brklab._search.campaign import Progress, Search, Work, by_length, harvests
-from brklab._search.enumeration import count_orders
-from brklab._search.pool import Pool
-from brklab._search.rig import Harvest
+from brklab._search.campaign import Progress, Search, Work, by_length, results_in_order
+from brklab._search.executor import UnitResult
+from brklab._search.generate.enumeration import count_orders
+from brklab._search.pools.task import Pool
 from brklab._search.units import Explore
 
 ORDER_LIMIT = 10**9
@@ -33,13 +33,13 @@ def explore_orders(
     """A shallow pass comes first, so that a long exploration shows its short faults early."""
     first = min(depth, _FIRST_DEPTH)
     for calls in dict.fromkeys((first, depth)):
-        gathered = {search: Harvest() for search in searches if not search.dead}
+        gathered = {search: UnitResult() for search in searches if not search.dead}
         units = _units(sizes, calls, sampled=calls == first)
         work = (Work(search, unit) for unit in units for search in gathered)
-        for (search, _, _), harvest in harvests(pool, work):
-            for signature, case in harvest.suspects.items():
-                gathered[search].suspect(signature, case)
+        for (search, _, _), result in results_in_order(pool, work):
+            for key, case in result.suspects.items():
+                gathered[search].suspect(key, case)
             progress(searches)
-        for search, harvest in gathered.items():
-            for _, case in by_length(harvest):
+        for search, result in gathered.items():
+            for _, case in by_length(result):
                 search.triage.examine(case, shrink=False)

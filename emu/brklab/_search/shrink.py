@@ -11,11 +11,12 @@ from itertools import combinations, product
 
 from msgspec.structs import replace
 
-from brklab._search.space import Case
-from brklab._trace.events import ALLOCATING, WORD_MAX
+from brklab._search.plan import Case
+from brklab._trace.case import Conditions
+from brklab._trace.events import ALLOCATING
 from brklab._trace.script import unrolled
-from brklab._trace.settings import Settings
 from brklab._trace.steps import Step, block_name
+from brklab._words import WORD_MAX
 
 _EFFORT = 20_000
 _PAIRS_LIMIT = 28
@@ -73,7 +74,7 @@ def _weight(case: Case) -> tuple[int, int, int, list[int]]:
 
 
 class Shrinker:
-    def __init__(self, case: Case, attempt: Attempt, usual: Settings) -> None:
+    def __init__(self, case: Case, attempt: Attempt, usual: Conditions) -> None:
         self.best = replace(case, steps=tidy(case.steps))
         self._attempt, self._usual = attempt, usual
         self._tried = {self.best}
@@ -86,7 +87,7 @@ class Shrinker:
                 before = self.best
                 self._unroll()
                 self._delete_runs()
-                self._plain_settings()
+                self._plain_conditions()
                 self._take_first(self._plain_calls)
                 self._level_sizes()
                 # The costly passes wait until the cheap ones have nothing more to give.
@@ -131,10 +132,10 @@ class Shrinker:
                 start = min(start - width, len(self.best.steps) - 1 - width)
             width //= 2
 
-    def _plain_settings(self) -> None:
+    def _plain_conditions(self) -> None:
         for field in "offset", "segment", "limit":
-            settings = replace(self.best.settings, **{field: getattr(self._usual, field)})
-            self._try(replace(self.best, settings=settings))
+            conditions = replace(self.best.conditions, **{field: getattr(self._usual, field)})
+            self._try(replace(self.best, conditions=conditions))
 
     @staticmethod
     def _plain_calls(steps: Sequence[Step]) -> Iterator[list[Step]]:

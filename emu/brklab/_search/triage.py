@@ -7,15 +7,15 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
+from brklab._blame.excerpt import with_excerpt
+from brklab._blame.pinpoint import pinpointed
 from brklab._checks.findings import Finding, identity
-from brklab._engine.excerpt import with_excerpt
-from brklab._engine.fast.flags import Signature
-from brklab._engine.pinpoint import pinpointed
-from brklab._engine.replay import Replayed, replay_steps
-from brklab._engine.session import Session
 from brklab._errors import BrklabError
+from brklab._exact.replay import Replayed, replay_steps
+from brklab._exact.session import Session
+from brklab._fast.suspects import SuspectKey
+from brklab._search.plan import Case, SearchPlan
 from brklab._search.shrink import Shrinker
-from brklab._search.space import Case, Space
 from brklab._trace.steps import format_step
 
 FINDING_LIMIT = 24
@@ -32,25 +32,25 @@ class Found(Struct, frozen=True):
 class Triage:
     """`report` is told of each new fault as soon as it is shrunk, and gives the finding to keep."""
 
-    def __init__(self, space: Space, report: Callable[[Found], Finding]) -> None:
-        self.space, self._report = space, report
+    def __init__(self, plan: SearchPlan, report: Callable[[Found], Finding]) -> None:
+        self.plan, self._report = plan, report
         self.found: dict[tuple[str, str], Found] = {}
         self._handled: set[tuple[str, str]] = set()
-        self._sightings = Counter[Signature]()
+        self._sightings = Counter[SuspectKey]()
         self._sessions: dict[bool, Session] = {}
 
     def _replay(
         self, case: Case, *, watch: bool, stacks: bool = True, origin: str = "a case"
     ) -> Replayed:
-        space, limit = self.space, case.settings.limit
-        if limit is None or limit > space.reach:
-            session = Session(space.subject, limit, watch=watch)
+        plan, limit = self.plan, case.conditions.limit
+        if limit is None or limit > plan.reach:
+            session = Session(plan.guest, limit, watch=watch)
         else:
             if watch not in self._sessions:
-                self._sessions[watch] = Session(space.subject, space.reach, watch=watch)
+                self._sessions[watch] = Session(plan.guest, plan.reach, watch=watch)
             session = self._sessions[watch]
         session.process.unwinding = stacks
-        return replay_steps(session, case.steps, case.settings, space.counted, origin=origin)
+        return replay_steps(session, case.steps, case.conditions, plan.counted, origin=origin)
 
     def checks_failed(self, case: Case) -> set[str]:
         """None fails if the case cannot even be made here, for want of a function or a pool."""
@@ -61,7 +61,7 @@ class Triage:
 
     def starts(self) -> bool:
         """Whether the allocator survives being set up. If not, that is its finding."""
-        self.examine(Case((), self.space.usual), watch=False, shrink=False)
+        self.examine(Case((), self.plan.usual), watch=False, shrink=False)
         self.notes = self._sessions[False].notes()
         return self._sessions[False].alive
 
@@ -70,12 +70,12 @@ class Triage:
         if all(found.case != case or found.finding.check != check for found in self.found.values()):
             self._confirm(case, check, shrunk_from)
 
-    def consider(self, signature: Signature, case: Case) -> list[Found]:
-        """A signature that keeps coming back is looked at less and less often."""
-        self._sightings[signature] += 1
-        if self._sightings[signature].bit_count() > 1:
+    def consider(self, key: SuspectKey, case: Case) -> list[Found]:
+        """A key that keeps coming back is looked at less and less often."""
+        self._sightings[key] += 1
+        if self._sightings[key].bit_count() > 1:
             return []
-        return self.examine(case, watch=signature.check in _NEEDS_HOOKS)
+        return self.examine(case, watch=key.check in _NEEDS_HOOKS)
 
     def examine(
         self, case: Case, *, watch: bool = True, shrink: bool = True, origin: str = "a case"
@@ -102,31 +102,31 @@ class Triage:
 
         # Hooks are slow, so they stay on only for a fault that does not show without them.
         watch = watch and attempt(case, watch=False)[0] is None
-        return Shrinker(case, partial(attempt, watch=watch), self.space.usual).shrink()
+        return Shrinker(case, partial(attempt, watch=watch), self.plan.usual).shrink()
 
     def _confirm(self, case: Case, check: str, shrunk_from: int) -> Found | None:
         """Replay on a fresh machine, and keep the finding unless it is a known fault after all."""
-        subject, settings = self.space.subject, case.settings
-        session = Session(subject, settings.limit, watch=True)
-        run = replay_steps(session, case.steps, settings, self.space.counted).run
+        guest, conditions = self.plan.guest, case.conditions
+        session = Session(guest, conditions.limit, watch=True)
+        run = replay_steps(session, case.steps, conditions, self.plan.counted).run
         finding = next((each for each in run.findings if each.check == check), None)
         if finding is None:
             return None
         self._handled.add(identity(finding))
         # An odd start that goes unaligned spoils every sum that follows.
-        damaging = (*_DAMAGING, "alignment") if settings.offset else _DAMAGING
+        damaging = (*_DAMAGING, "alignment") if conditions.offset else _DAMAGING
         step = finding._evidence.step
         if any(f.check in damaging and f._evidence.step < step for f in run.findings):
             # It takes an earlier fault to get here, so this is that fault's consequence.
             self.examine(replace(case, steps=case.steps[:-1]))
             return None
-        finding = pinpointed(finding, subject, case.steps)
+        finding = pinpointed(finding, guest, case.steps)
         if identity(finding) in self.found:
             return None
         evidence = replace(
             finding._evidence, shrunk_from=shrunk_from, notes=self._notes(case, check)
         )
-        finding = with_excerpt(replace(finding, _evidence=evidence), subject.image)
+        finding = with_excerpt(replace(finding, _evidence=evidence), guest.image)
         self.found[identity(finding)] = found = Found(self._report(Found(finding, case)), case)
         return found
 

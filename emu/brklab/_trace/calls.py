@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable
 
 from brklab._errors import BrklabError
-from brklab._files import MIB, PathLike, read_text
-from brklab._trace.events import ALLOCATING, WORD_MAX, Brk, Call, Event, Header, Refusal, Steal
+from brklab._files import PathLike, read_text
+from brklab._trace.events import ALLOCATING, Brk, Call, Event, Header, Refusal, Steal
 from brklab._trace.file import parse_trace
 from brklab._trace.golog import is_go_log, parse_go_log
 from brklab._trace.script import LINE_LIMIT, STEP_LIMIT, lines_of, parse_script
 from brklab._trace.steps import Script, Step, block_name, step_of
+from brklab._words import MIB, WORD_MAX
 
 FILE_LIMIT = 256 * MIB
 LINES_LIMIT = 10_000_000

@@ -11,25 +11,11 @@ from typing import Literal
 from msgspec import Struct
 
 TRACE_VERSION = 1
-PAGE = 4096
-WORD_MAX = 0xFFFFFFFF
 
 Contract = Literal["arena", "go", "heap", "sbrk", "none"]
 Sharing = Literal["shared", "private"]
 Op = Literal["alloc", "reserve", "calloc", "memalign", "realloc", "free", "trim", "sbrk"]
 ALLOCATING = frozenset({"alloc", "reserve", "calloc", "memalign", "realloc"})
-
-
-def page_up(value: int) -> int:
-    return -(-value // PAGE) * PAGE
-
-
-def page_down(value: int) -> int:
-    return value - value % PAGE
-
-
-def signed(word: int) -> int:
-    return (word & WORD_MAX) - (word & 0x80000000) * 2
 
 
 class Site(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -8,8 +8,9 @@ from pathlib import Path
 import msgspec
 
 from brklab._errors import BrklabError
-from brklab._files import MIB, PathLike, atomic_output, opened
+from brklab._files import PathLike, atomic_output, opened
 from brklab._trace.events import TRACE_VERSION, Emit, Event, Header
+from brklab._words import MIB
 
 LINE_LIMIT = MIB
 _BOM = b"\xef\xbb\xbf"

@@ -9,9 +9,9 @@ import re
 from msgspec.structs import replace
 
 from brklab._errors import BrklabError
-from brklab._trace.events import page_up
 from brklab._trace.script import STEP_LIMIT, lines_of, parse_size
 from brklab._trace.steps import Script, Step, block_name
+from brklab._words import page_up
 
 _LINE_READ = 4096
 """Only this much of a line is read, so that a dump on one line costs nothing."""

@@ -7,8 +7,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from brklab._errors import BrklabError
-from brklab._trace.events import ALLOCATING, WORD_MAX
+from brklab._trace.events import ALLOCATING
 from brklab._trace.steps import CASE_VERSION, Script, Step, StepOp, format_step
+from brklab._words import WORD_MAX
 
 STEP_LIMIT = 2_000_000
 LINE_LIMIT = 1000

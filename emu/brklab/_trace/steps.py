@@ -49,17 +49,6 @@ def block_name(index: int) -> str:
     return f"{ascii_lowercase[letter]}{lap or ''}"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def byte_size(size: int) -> str:
-    for unit, shift in ("MiB", 20), ("KiB", 10):
-        if size and not size % (1 << shift):
-            return f"{size >> shift} {unit}"
-    return count(size, "byte")
-
-
 def format_size(size: int) -> str:
     return str(size) if abs(size) < 1 << 30 else hex(size)
 

@@ -11,7 +11,7 @@ from brklab._kernel.plan9.notes import Notes
 from brklab._kernel.plan9.procs import FIRST_PID, Proc, Procs
 from brklab._kernel.plan9.synthetic import Device, Listed, text_reader
 from brklab._kernel.plan9.user import ERROR_SIZE
-from brklab._trace.events import PAGE
+from brklab._words import PAGE
 
 
 def _nothing(_offset: int, _size: int) -> bytes:

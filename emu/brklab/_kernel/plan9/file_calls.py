@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from brklab._files import MIB
 from brklab._kernel.plan9 import errors
 from brklab._kernel.plan9.descriptors import Channel, Descriptors
 from brklab._kernel.plan9.errors import Error
@@ -16,7 +15,7 @@ from brklab._kernel.plan9.pipes import new_pipe
 from brklab._kernel.plan9.procs import Procs
 from brklab._kernel.plan9.scheduler import Scheduler
 from brklab._kernel.plan9.user import UserMemory
-from brklab._trace.events import signed
+from brklab._words import MIB, signed
 
 _LARGEST_READ = MIB
 _BYTES_PER_INSTRUCTION = 8

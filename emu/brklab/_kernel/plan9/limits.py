@@ -1,6 +1,6 @@
 """What a guest may use up. To pass a limit ends the run: an error could be ignored for ever."""
 
-from brklab._files import MIB
+from brklab._words import MIB
 
 PROCS = 1000
 STACK_BYTES = 512 * MIB

@@ -13,7 +13,7 @@ from brklab._kernel.plan9.procs import Note, Procs
 from brklab._kernel.plan9.scheduler import Scheduler
 from brklab._kernel.plan9.user import ERROR_SIZE, UserMemory
 from brklab._kernel.segment import Move
-from brklab._trace.events import signed
+from brklab._words import signed
 
 _RFFDG, _RFPROC, _RFMEM, _RFCFDG = 1 << 2, 1 << 4, 1 << 5, 1 << 12
 _NCONT, _NDFLT = 0, 1

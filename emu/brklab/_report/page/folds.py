@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from brklab._files import MIB
 from brklab._report.page.table import Numbers
 from brklab._report.page.timeline import Timeline
+from brklab._words import MIB
 
 _MOST_FOLDS = 16
 _DWARFS = 4

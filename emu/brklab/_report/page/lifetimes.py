@@ -1,7 +1,7 @@
 """Every block of a run, from the moment that it was made to the moment that it ended."""
 
-from brklab._checks.blocks import Block, Blocks
 from brklab._report.page.table import Table
+from brklab._trace.blocks import Block, Blocks
 
 _STILL_LIVE = -1
 

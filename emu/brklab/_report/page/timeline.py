@@ -8,15 +8,14 @@ and the findings agree.
 from collections.abc import Iterable
 from typing import get_args
 
-from brklab._checks.frees import Frees
-from brklab._checks.heap import Heap, Outcome
+from brklab._checks.heap import CallRecord, HeapState
+from brklab._checks.rules.frees import Frees
 from brklab._errors import BrklabError
 from brklab._report.page.lifetimes import DrawnBlock, Lifetimes, drawn_size
 from brklab._report.page.table import Table
 from brklab._report.page.texts import Texts
 from brklab._trace.events import (
     ALLOCATING,
-    WORD_MAX,
     Brk,
     Call,
     Cursor,
@@ -32,6 +31,7 @@ from brklab._trace.events import (
     Steal,
 )
 from brklab._trace.steps import block_name
+from brklab._words import WORD_MAX
 
 EVENT_LIMIT = 5_000_000
 RUN_LIMIT = 1000
@@ -86,7 +86,7 @@ class Timeline:
         self.blocks = Lifetimes()
         self.checks: dict[str, None] = {}
         self._kinds = {kind: self.texts.string(kind) for kind in _KINDS}
-        self._heap, self._frees = Heap(header), Frees()
+        self._heap, self._frees = HeapState(header), Frees()
         self._heap.blocks = self.blocks
         self._inside: dict[int, list[_Inside]] = {}
         self._allocations = 0
@@ -136,8 +136,8 @@ class Timeline:
         if inside := self._inside.pop(call.step, None):
             self._record(inside)
         self.blocks.now = self.moments.rows
-        outcome = Outcome(call, [], [], [], [], 0, 0)
-        stray = self._frees.release(self._heap, outcome) is not None and outcome.old is None
+        record = CallRecord(call, [], [], [], [], 0, 0)
+        stray = self._frees.release(self._heap, record) is not None and record.old is None
         if call.op in ALLOCATING:
             if call.result:
                 self._new_block(call, call.result)
@@ -151,7 +151,7 @@ class Timeline:
             call.pointer,
             call.result or 0,
             self.texts.string(_fate(call, stray)),
-            self.texts.stack(outcome.entry),
+            self.texts.stack(record.entry),
             call.pid,
         )
 

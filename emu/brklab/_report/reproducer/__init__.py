@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Literal
 
 from brklab._checks.findings import Finding
-from brklab._checks.progress import CYCLES
-from brklab._engine.subject import Subject
+from brklab._checks.rules.progress import CYCLES
+from brklab._loader.guest import Guest
 from brklab._report.reproducer.calls import Calls, NoReproducer, prototype
-from brklab._report.text import printable
-from brklab._trace.events import PAGE, page_up, signed
+from brklab._text import printable
+from brklab._trace.case import Conditions
 from brklab._trace.script import parse_script
-from brklab._trace.settings import Settings
 from brklab._trace.steps import Step
+from brklab._words import PAGE, page_up, signed
 
 __all__ = ["NoReproducer", "reproducer", "steps_of"]
 
@@ -44,14 +44,14 @@ def steps_of(finding: Finding) -> tuple[Step, ...]:
     return parse_script("\n".join(finding.steps), "the finding").steps
 
 
-def _memory(subject: Subject) -> Memory:
-    allocator = subject.allocator
+def _memory(guest: Guest) -> Memory:
+    allocator = guest.allocator
     if allocator.pool:
         return "pool"
     if allocator.sbrk:
         return "theirs" if allocator.own_sbrk else "sbrk"
     # The linker defines `end` only for code that asks where the heap starts.
-    on_the_break = subject.layout.by_page and "end" in subject.image.symbols
+    on_the_break = guest.layout.by_page and "end" in guest.image.symbols
     return "brk" if on_the_break and not allocator.array else "unseen"
 
 
@@ -69,19 +69,19 @@ def _refuse_impossible(
         raise NoReproducer(f"it needs a heap of more than {HEAP_LIMIT >> 30} GiB")
 
 
-def _room(subject: Subject) -> int:
+def _room(guest: Guest) -> int:
     """The most that the allocator's own sbrk may grant in this image, or 0 if that is unknown."""
-    layout = subject.layout
+    layout = guest.layout
     if layout.own is None:
         return 0
     return layout.default_limit or (layout.own.wall or layout.ceiling) - layout.start
 
 
-def _stubs(subject: Subject) -> dict[str, int]:
+def _stubs(guest: Guest) -> dict[str, int]:
     """Names with two underscores are the C library's, which has them and declares them its way."""
     return {
         name: signed(value)
-        for name, value in subject.allocator.stubbed
+        for name, value in guest.allocator.stubbed
         if name.isidentifier() and not name.startswith("__")
     }
 
@@ -90,12 +90,12 @@ def _comment(text: str) -> str:
     return printable(text).replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?")
 
 
-def reproducer(finding: Finding, subject: Subject, settings: Settings) -> str:
-    """The C source. `settings.limit` sizes its heap. Raises NoReproducer, with the reason."""
+def reproducer(finding: Finding, guest: Guest, conditions: Conditions) -> str:
+    """The C source. `conditions.limit` sizes its heap. Raises NoReproducer, with the reason."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
-    allocator, image, check = subject.allocator, subject.image, finding.check
-    steps, memory, limit = steps_of(finding), _memory(subject), settings.limit or 0
+    allocator, image, check = guest.allocator, guest.image, finding.check
+    steps, memory, limit = steps_of(finding), _memory(guest), conditions.limit or 0
     _refuse_impossible(finding, steps, memory, limit)
     cursor = next(
         (
@@ -111,7 +111,7 @@ def reproducer(finding: Finding, subject: Subject, settings: Settings) -> str:
     body = calls.body(steps)
     if is_arena and not cursor and check in ("live-above-break", "last-block-free"):
         body += calls.probe("heap_top() - heap_start()" if check == "live-above-break" else "1")
-    start = subject.layout.start + (settings.offset if memory == "sbrk" else 0)
+    start = guest.layout.start + (conditions.offset if memory == "sbrk" else 0)
     lead = 0 if memory == "pool" else start % PAGE
     sbrk = allocator.sbrk
     loader = PackageLoader("brklab._report.reproducer", ".")
@@ -131,15 +131,15 @@ def reproducer(finding: Finding, subject: Subject, settings: Settings) -> str:
         cursor=cursor,
         lead=lead,
         heap_end=(page_up(lead) if memory == "brk" else lead) + limit,
-        room=_room(subject),
-        grain=subject.layout.grain,
-        shared=settings.segment == "shared",
+        room=_room(guest),
+        grain=guest.layout.grain,
+        shared=conditions.segment == "shared",
         other_sbrk=sbrk and sbrk.name not in ("_sbrk", "sbrk") and prototype(sbrk, "sbrk"),
         current_break=memory == "theirs" and calls.current_break(),
         self_check=check == "abort" and calls.self_check(),
         usable=check == "out-of-bounds" and calls.usable_size(),
         cycles=CYCLES,
-        stubs=_stubs(subject),
+        stubs=_stubs(guest),
         body=body,
         blocks=calls.variables,
         uses=calls.helpers,

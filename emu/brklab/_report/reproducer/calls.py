@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from brklab._allocator.model import Allocator, Function
 from brklab._errors import BrklabError
-from brklab._trace.events import WORD_MAX
 from brklab._trace.steps import Step, format_size
+from brklab._words import WORD_MAX
 
 _PARAMETERS = {
     "size": "size_t size",

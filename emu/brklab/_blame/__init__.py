@@ -1,0 +1,1 @@
+"""Finding the line to blame for a finding, and quoting it."""

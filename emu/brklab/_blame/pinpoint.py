@@ -1,0 +1,134 @@
+"""Finding the line to blame when no store or brk request points at one.
+
+The failing call is made again on a fresh machine, an instruction at a time, looking for the sum
+that wrapped, the place where the block was chosen, or the last test before the call gave up.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from brklab._checks.findings import Finding
+from brklab._exact.session import Session
+from brklab._image.operands import Operands, operands
+from brklab._loader.guest import Guest
+from brklab._process.faults import access_stack
+from brklab._process.process import Process
+from brklab._trace.events import Call, Stack
+from brklab._trace.script import unrolled
+from brklab._trace.steps import Step
+from brklab._words import WORD_MAX
+
+_CALL_LIMIT = 2000
+_INSTRUCTION_LIMIT = 3000
+_NEAR = 1 << 16
+
+
+class _Executed(NamedTuple):
+    operands: Operands
+    inputs: list[int]
+    outputs: list[int]
+    stack: Stack
+
+
+def _wrapped(call: Call, done: _Executed) -> bool:
+    mnemonic = done.operands.mnemonic
+    if call.wanted > WORD_MAX:
+        factor = call.size in done.inputs or call.count in done.inputs
+        return factor and mnemonic.startswith(("mul", "imul", "umull", "mla"))
+    if not mnemonic.startswith(("add", "lea", "inc")) or not done.outputs:
+        return False
+    result = done.outputs[0]
+    # One addend may come from memory, where it shows only as a difference.
+    hidden = [(result - value) & WORD_MAX for value in done.inputs] if mnemonic == "add" else []
+    sizes = [value for value in done.inputs if abs(value - call.wanted) < _NEAR]
+    return any(result < size - _NEAR for size in sizes) or (
+        call.wanted in hidden and result < call.wanted
+    )
+
+
+def _chose_block(call: Call, done: _Executed) -> bool:
+    return call.result in done.outputs
+
+
+def _compared(_call: Call, done: _Executed) -> bool:
+    return done.operands.mnemonic.startswith(("cmp", "cmn", "test", "tst", "teq", "cb"))
+
+
+def _copied(_call: Call, done: _Executed) -> bool:
+    return done.operands.mnemonic == "copy"
+
+
+class _Clue(NamedTuple):
+    """Blame the first instruction that `fits`, or the `last`; `outermost` blames its caller."""
+
+    fits: Callable[[Call, _Executed], bool]
+    label: str
+    last: bool = False
+    outermost: bool = False
+
+
+_CHOSEN = _Clue(_chose_block, "the block's address comes from here")
+_GAVE_UP = _Clue(_compared, "the last test that the call made", last=True)
+_CLUES = {
+    "size-wrap": _Clue(_wrapped, "this wraps past 2^32"),
+    "overlap": _CHOSEN,
+    "out-of-bounds": _CHOSEN,
+    "alignment": _CHOSEN,
+    "page-rounding": _CHOSEN,
+    "not-zeroed": _Clue(_chose_block, "nothing clears the block that this gives", outermost=True),
+    "corruption": _Clue(_copied, "this copy"),
+    "last-block-free": _GAVE_UP,
+    "no-progress": _GAVE_UP,
+}
+
+
+def _trace_instructions(process: Process, executed: list[_Executed]) -> None:
+    machine, image = process.machine, process.image
+    decode = cache(lambda pc: operands(image, pc, thumb=machine.in_thumb))
+
+    def before(pc: int) -> None:
+        if executed:
+            executed[-1].outputs.extend(map(machine.register, executed[-1].operands.writes))
+        stack, function = access_stack(process), image.sites(pc)[-1].function
+        now = Operands("copy") if "memcpy" in function or "memmove" in function else decode(pc)
+        executed.append(_Executed(now, list(map(machine.register, now.reads)), [], stack))
+        if len(executed) == _INSTRUCTION_LIMIT:
+            machine.remove_hook(hook)
+
+    hook = machine.on_instructions(before)
+    machine.flush_code()
+
+
+def pinpointed(finding: Finding, guest: Guest, steps: Sequence[Step]) -> Finding:
+    """`steps` must lead to the finding. It comes back as it was if there is no better line."""
+    evidence, clue = finding._evidence, _CLUES.get(finding.check)
+    vague = finding.check == "size-wrap" or (evidence.stack and not evidence.stack[0].offset)
+    if not clue or not vague or not 0 < evidence.blamed_step <= _CALL_LIMIT:
+        return finding
+    session = Session(guest, evidence.conditions.limit, watch=False)
+    judge = session.begin(evidence.conditions, frozenset())
+    executed: list[_Executed] = []
+    tracing = False
+    for _, step in unrolled(steps):
+        if judge.calls == evidence.blamed_step - 1 and not tracing:
+            _trace_instructions(session.process, executed)
+            tracing = True
+        session.make(step)
+        if judge.calls == evidence.blamed_step:
+            break
+    assert judge.last
+    fitting = [done for done in executed if clue.fits(judge.last.call, done)]
+    if not fitting or (clue.last and len(executed) == _INSTRUCTION_LIMIT):
+        return finding
+    stack = fitting[-clue.last].stack[-clue.outermost :]
+    # An inlined helper that only adds an offset says less than the line that uses it.
+    while clue is _CHOSEN and len(stack) > 1 and stack[0].pc == stack[1].pc:
+        stack = stack[1:]
+    site, called = stack[0], "" if finding.check == "size-wrap" else finding.function
+    evidence = replace(evidence, stack=stack, label=clue.label, function_called=called)
+    return replace(
+        finding, function=site.function, file=site.file, line=site.line, _evidence=evidence
+    )

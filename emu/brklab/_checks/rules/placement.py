@@ -1,0 +1,115 @@
+"""Rules on the block that a call returns, and on what the engine saw in memory."""
+
+from collections.abc import Iterator
+
+from brklab._checks.heap import CallRecord, HeapState, Violation
+from brklab._text import count
+from brklab._words import PAGE, page_up
+
+
+def size_wrap(heap: HeapState, record: CallRecord) -> Violation | None:
+    """A request that cannot fit, and that the allocator took for a smaller one."""
+    call = record.call
+    if not heap.cannot_fit(call):
+        return None
+    stack, moved = record.blame, False
+    # An allocator that reached for the whole size did its sums right, and ignored the answer.
+    reach = max([heap.cursor, *(brk.request for brk in record.brks)])
+    if call.result and reach < call.result + call.wanted:
+        what = f"succeeded, returning {call.result:#x}"
+        moved = heap.cursor != record.cursor_before
+    elif heap.top < record.top_before:
+        what, moved = "lowered the break", True
+    elif heap.cursor < record.cursor_before:
+        what, moved = "lowered the cursor", True
+    elif any(fault.address and 0 <= fault.address - heap.top < 2 * PAGE for fault in record.faults):
+        what, moved = "was taken to have succeeded, and ran off the end of the heap", True
+    elif record.faults and 0 < heap.top - record.top_before < call.wanted:
+        what, moved = f"took only {heap.top - record.top_before:,}, and then died", True
+    else:
+        return None
+    return Violation(
+        "size-wrap",
+        f"a request for {call.wanted:#x} bytes {what}",
+        stack,
+        details=(f"At most {heap.header.capacity:,} bytes could fit.",),
+        # A heap's bookkeeping for a block of a wrapped size cannot be trusted.
+        fatal=moved or not heap.is_arena,
+    )
+
+
+def placement(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
+    block, call = record.new, record.call
+    if block is None or not block.size:
+        return
+    where = f"{block.name} ({block.start:#x}-{block.end:#x})"
+    if not heap.area_holding(block.start, block.end):
+        low, high = min(heap.areas(), key=lambda area: min(abs(block.start - at) for at in area))
+        refused = [brk for brk in record.brks if brk.error]
+        yield Violation(
+            "out-of-bounds",
+            f"{where} is not inside the memory that the allocator was granted",
+            (refused[-1].stack if refused else ()) or record.blame,
+            label=f"refused: {refused[-1].error}" if refused else "",
+            details=(f"The nearest that it has is {low:#x}-{high:#x}.",),
+            fatal=not heap.is_arena,
+        )
+    elif other := next(heap.blocks.touching(block.start, block.end), None):
+        heap.overlapped = True
+        shared = min(block.end, other.end) - max(block.start, other.start)
+        yield Violation(
+            "overlap",
+            f"{where} shares {count(shared, 'byte')} with {other.name}, which is still in use",
+            heap.lost_blocks or record.blame,
+            label="this put live memory above the cursor" if heap.lost_blocks else "",
+            harmed=other,
+            fatal=not heap.is_arena,
+        )
+    else:
+        block.placed = True
+    if heap.is_arena:
+        if block.start % PAGE:
+            yield Violation("page-rounding", f"{where} does not start on a page", record.blame)
+        return
+    promised = heap.header.alignment
+    if call.op == "memalign" and call.alignment.bit_count() == 1:
+        promised = max(promised, call.alignment)
+    else:
+        # C23 lets a block too small for a type be less aligned than that type.
+        promised = min(promised, 1 << block.size.bit_length() - 1)
+    if block.start % promised:
+        yield Violation("alignment", f"{where} is not {promised}-byte aligned", record.blame)
+    if call.usable is not None and call.usable < block.size:
+        message = f"{where} has a usable size of only {call.usable:,} bytes"
+        yield Violation("out-of-bounds", message, record.blame, fatal=True)
+
+
+def damage(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
+    function, new = record.call.entry.function, record.new
+    for seen in record.damage:
+        stack = seen.stack or record.entry
+        block = heap.blocks.at(seen.block)
+        place = f"byte {seen.address - seen.block:,} of {block.name if block else 'the block'}"
+        if seen.kind == "misaligned":
+            message = f"{function} made a {seen.size}-byte access at {seen.address:#x}"
+            note = "The emulator lets this through; ARMv5 rotates the data or faults."
+            yield Violation("alignment", message, stack, "misaligned", (note,), None, seen.address)
+        elif seen.kind == "read":
+            message = f"{function} read {place}, which the call does not concern"
+            yield Violation("over-read", message, stack, "this load", (), block, seen.address)
+        elif seen.kind == "changed":
+            # Once live memory counts as free, what happens to it is only a consequence.
+            if not heap.lost_blocks and not heap.overlapped:
+                message = f"{function} changed {place}, which is still in use"
+                label = "this store" if seen.stack else ""
+                yield Violation("corruption", message, stack, label, (), block, seen.address)
+        elif new and new.placed:
+            offset = seen.address - new.start
+            if seen.kind == "lost":
+                message = f"{function} lost the block's contents from byte {offset:,}"
+                yield Violation("corruption", message, stack, address=seen.address)
+            else:
+                message = f"{new.name} is not zero at byte {offset:,}"
+                reused = [old for old in heap.freed if old.start <= seen.address < page_up(old.end)]
+                details = tuple(f"This memory was last used by {old.name}." for old in reused[-1:])
+                yield Violation("not-zeroed", message, stack, "", details, address=seen.address)

@@ -1,1 +1,0 @@
-"""Running guests: programs, scripted calls on the exact engine, batches on the fast one."""

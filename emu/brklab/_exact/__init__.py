@@ -1,0 +1,1 @@
+"""The exact engine: one call at a time, with real traps. Every verdict on a case comes from it."""

@@ -1,0 +1,200 @@
+"""Batches: many cases as columns of numbers, one row for each operation."""
+
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brklab._trace.steps import Step, StepOp, block_name
+from brklab._words import WORD_MAX
+
+Words = NDArray[np.uint32]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+ROW_LIMIT = 1 << 15
+NO_ROWS = np.empty(0, np.intp)
+
+
+class Kind(IntEnum):
+    """Those up to REALLOC give a block. LOOK reads a block back without making a call."""
+
+    ALLOC = 0
+    RESERVE = 1
+    CALLOC = 2
+    MEMALIGN = 3
+    STEAL = 4
+    REALLOC = 5
+    FREE = 6
+    TRIM = 7
+    REFUSE_BRK = 8
+    LOOK = 9
+
+
+_OPS: dict[int, StepOp] = {
+    Kind.ALLOC: "alloc",
+    Kind.RESERVE: "reserve",
+    Kind.CALLOC: "calloc",
+    Kind.MEMALIGN: "memalign",
+    Kind.STEAL: "steal",
+    Kind.REALLOC: "realloc",
+    Kind.FREE: "free",
+    Kind.TRIM: "trim",
+    Kind.REFUSE_BRK: "refuse_brk",
+}
+KINDS = {op: kind for kind, op in _OPS.items()}
+
+
+class BatchShape:
+    """The shape of a batch: who allocates and frees when, but no sizes.
+
+    Case c is rows `starts[c]` to `starts[c + 1]`. `ref` is the row that made the block which a
+    row takes. What the checks need of the shape is worked out once, for any number of batches.
+    """
+
+    def __init__(self, kind: Words, ref: Indices, starts: Indices) -> None:
+        self.kind, self.ref, self.starts = kind, ref, starts
+        self.cases = len(starts) - 1
+
+    def rows_of(self, *kinds: Kind) -> Indices:
+        return np.flatnonzero(np.logical_or.reduce([self.kind == kind.value for kind in kinds]))
+
+    @cached_property
+    def packed(self) -> Words:
+        """Kind and ref in one word, which saves the driver a load."""
+        return self.kind | self.ref.astype(np.uint32) << np.uint32(4)
+
+    @cached_property
+    def case_of(self) -> Indices:
+        return np.repeat(np.arange(self.cases), np.diff(self.starts))
+
+    @cached_property
+    def births(self) -> Indices:
+        return np.flatnonzero(self.kind <= Kind.REALLOC.value)
+
+    @cached_property
+    def frees(self) -> Indices:
+        return self.rows_of(Kind.FREE)
+
+    @cached_property
+    def freed(self) -> Indices:
+        """For each free, the row that made its block."""
+        return self.ref[self.frees]
+
+    @cached_property
+    def callocs(self) -> Indices:
+        return self.rows_of(Kind.CALLOC)
+
+    @cached_property
+    def takes_extra(self) -> bool:
+        return len(self.rows_of(Kind.CALLOC, Kind.MEMALIGN)) > 0
+
+    @cached_property
+    def is_call(self) -> Mask:
+        return ~np.isin(self.kind, (Kind.STEAL, Kind.REFUSE_BRK, Kind.LOOK))
+
+    @cached_property
+    def deaths(self) -> Indices:
+        """For each birth, the row that takes the block, or else the end of its case."""
+        ends = self.starts[1:][self.case_of]
+        takers = self.rows_of(Kind.FREE, Kind.REALLOC)
+        ends[self.ref[takers]] = takers
+        return ends[self.births]
+
+    @cached_property
+    def live_pairs(self) -> tuple[Indices, Indices]:
+        """Every two blocks that are live together, as indices into `births`: older, newer."""
+        own = np.arange(len(self.births))
+        born_before = np.concatenate(([0], np.cumsum(self.kind <= Kind.REALLOC.value)))
+        later = born_before[self.deaths] - own - 1
+        older = np.repeat(own, later)
+        return older, np.arange(len(older)) + np.repeat(own + 1 + later - np.cumsum(later), later)
+
+    @cached_property
+    def lone_births(self) -> Indices:
+        """The births before which no block is live, even if every call succeeds."""
+        return np.delete(self.births, self.live_pairs[1])
+
+
+class Batch(NamedTuple):
+    """`size` is calloc's element size, and `extra` its count or memalign's alignment."""
+
+    shape: BatchShape
+    size: Words
+    extra: Words
+
+    def wanted(self) -> Words:
+        """The bytes that each row asks for, at most the largest word."""
+        rows = self.shape.callocs
+        if not len(rows):
+            return self.size
+        wanted = self.size.copy()
+        wanted[rows] = np.minimum(self.size[rows].astype(np.uint64) * self.extra[rows], WORD_MAX)
+        return wanted
+
+    def steps(self, last: int) -> tuple[Step, ...]:
+        """The case that holds row `last`, as far as that row."""
+        shape = self.shape
+        rows = slice(int(shape.starts[shape.case_of[last]]), last + 1)
+        columns = (
+            column[rows].tolist() for column in (shape.kind, shape.ref, self.size, self.extra)
+        )
+        names: dict[int, str] = {}
+        steps = []
+        for row, (kind, ref, size, extra) in enumerate(zip(*columns, strict=True), rows.start):
+            if kind <= Kind.REALLOC and kind != Kind.STEAL:
+                names[row] = block_name(len(names))
+            if kind != Kind.LOOK:
+                block = names[ref] if kind in (Kind.FREE, Kind.REALLOC) else ""
+                size = size if kind <= Kind.REALLOC else 0
+                extra = extra if kind in (Kind.CALLOC, Kind.MEMALIGN) else 0
+                steps.append(Step(_OPS[kind], size, names.get(row, ""), block, extra))
+        return tuple(steps)
+
+    def tiled(self, times: int) -> "Batch":
+        shape, rows = self.shape, len(self.size)
+        shift = np.arange(times)[:, None] * rows
+        starts = np.append((shape.starts[:-1] + shift).ravel(), rows * times)
+        tiled = BatchShape(np.tile(shape.kind, times), (shape.ref + shift).ravel(), starts)
+        return Batch(tiled, np.tile(self.size, times), np.tile(self.extra, times))
+
+    def case(self, index: int) -> tuple[Step, ...]:
+        return self.steps(int(self.shape.starts[index + 1]) - 1)
+
+
+def batch_of(cases: Iterable[Sequence[Step]]) -> Batch:
+    """Steps that the driver cannot make are left out, and so are frees of unknown blocks."""
+    rows: list[tuple[int, int, int, int]] = []
+    starts = [0]
+    for steps in cases:
+        live: dict[str, int] = {}
+        for step in steps:
+            kind, ref = KINDS.get(step.op), live.pop(step.block, None)
+            if kind is None or (kind == Kind.FREE and ref is None):
+                continue
+            if kind == Kind.REALLOC and ref is None:
+                kind = Kind.ALLOC
+            if kind <= Kind.REALLOC:
+                live[step.name or f"#{len(rows)}"] = len(rows)
+            rows.append((kind, ref or 0, step.size, step.extra))
+        rows += [(Kind.LOOK, row, 0, 0) for row in live.values()]
+        if len(rows) > starts[-1]:
+            starts.append(len(rows))
+    kinds, refs, sizes, extras = np.array(rows, np.uint32).reshape(-1, 4).T.copy()
+    return Batch(BatchShape(kinds, refs.astype(np.intp), np.array(starts)), sizes, extras)
+
+
+def batches_of(cases: Iterable[Sequence[Step]]) -> Iterable[Batch]:
+    """As many batches as the cases need. Each step may need a second row, to look at its block."""
+    group: list[Sequence[Step]] = []
+    rows = 0
+    for steps in cases:
+        if rows + 2 * len(steps) > ROW_LIMIT and group:
+            yield batch_of(group)
+            group, rows = [], 0
+        group.append(steps[: ROW_LIMIT // 2])
+        rows += 2 * len(group[-1])
+    if group:
+        yield batch_of(group)

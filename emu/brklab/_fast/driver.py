@@ -1,0 +1,171 @@
+"""Building the batch driver, and the layout of the memory that it shares with the host."""
+
+from collections.abc import Iterator
+from enum import IntEnum, IntFlag, auto
+from pathlib import Path
+
+from brklab._allocator.model import Allocator
+from brklab._fast.batch import ROW_LIMIT, Kind
+from brklab._image.build import STRICT, compile_all, link, target_flags
+from brklab._image.bundled import guest_folder
+from brklab._image.compiler import cached
+from brklab._image.elf import read_elf
+from brklab._image.model import Image
+from brklab._loader.guest import Guest
+from brklab._loader.layout import TOOL_AREA
+from brklab._trace.events import Op
+from brklab._words import PAGE
+
+# Offsets from the target's tool address. The TLB is direct-mapped, and these keep the driver's
+# pages from sharing entries with the start of a heap or the top of a stack.
+CODE = 0x5E0000
+CONTROL = 0x600000
+COLUMNS = CONTROL + PAGE
+COLUMN_SIZE = 4 * ROW_LIMIT
+_MIRRORED_BELOW = 128 << 20
+OPS: tuple[Op, ...] = ("alloc", "reserve", "calloc", "memalign", "realloc", "free", "trim")
+
+
+class Control(IntEnum):
+    """The words of the control block."""
+
+    INDEX = 0
+    FIRST = auto()
+    STOP = auto()
+    TOP = auto()
+    HIGH_WATER = auto()
+    GROWABLE = auto()
+    WIPE = auto()
+    RELEASED_START = auto()
+    RELEASED_END = auto()
+    START = auto()
+    BASE = auto()
+    DATA_BASE = auto()
+    HIGHEST = auto()
+    SHARED = auto()
+    STATIC_START = auto()
+    STATIC_END = auto()
+    MAPPED_START = auto()
+    MAPPED_END = auto()
+    CURSOR_ADDRESS = auto()
+    ROLE_CONTEXT = auto()
+    ROLE_SCRATCH = auto()
+    ROLE_POOL = auto()
+    ROLE_POOL_SIZE = auto()
+    ROLE_POOL_END = auto()
+    ROLE_REGIONS = auto()
+    FUNCTION_ALLOC = auto()
+    FUNCTION_RESERVE = auto()
+    FUNCTION_CALLOC = auto()
+    FUNCTION_MEMALIGN = auto()
+    FUNCTION_REALLOC = auto()
+    FUNCTION_FREE = auto()
+    FUNCTION_TRIM = auto()
+
+
+class Column(IntEnum):
+    """The host writes the first four. BLOCK and SIZE end up as the block that a row leaves live.
+
+    For calloc, SIZE is the product of ELEMENT and EXTRA.
+    """
+
+    ORDER = 0
+    SIZE = auto()
+    ELEMENT = auto()
+    EXTRA = auto()
+    BLOCK = auto()
+    FLAGS = auto()
+    CURSOR = auto()
+    FELL_TO = auto()
+
+
+class Flag(IntFlag):
+    """KEPT: a realloc failed, so the old block lives on. STOPPED: the call never came back."""
+
+    DIRTY = auto()
+    CHANGED = auto()
+    OUTSIDE = auto()
+    KEPT = auto()
+    FELL = auto()
+    REFUSED = auto()
+    SHRINK_REFUSED = auto()
+    ODD_REQUEST = auto()
+    STOPPED = auto()
+
+
+END = COLUMNS + len(Column) * COLUMN_SIZE
+
+
+def logs_cursor(allocator: Allocator, counted: frozenset[str]) -> bool:
+    """A heap's cursor is the break itself, which matters only to the arena rules."""
+    opted_in = allocator.contract == "heap" and "last-block-free" in counted
+    return bool(allocator.cursor) or opted_in
+
+
+def _call_macros(allocator: Allocator) -> Iterator[str]:
+    for op in OPS:
+        call = "0"
+        if function := allocator.functions.get(op):
+            arguments = [
+                role if role in ("size", "pointer", "count", "alignment")
+                else f"{role}u" if isinstance(role, int)
+                else f"control[ROLE_{role.upper()}]"
+                for role in function.arguments
+            ]  # fmt: skip
+            types = ",".join(["u32"] * len(arguments)) or "void"
+            address = f"control[FUNCTION_{op.upper()}]"
+            call = f"((u32(*)({types})){address})({','.join(map(str, arguments))})"
+        yield f"CALL_{op.upper()}={call}"
+
+
+def mirror_shift(guest: Guest, reach: int) -> int:
+    """How far from the heap its mirror lies, or 0 for none. Only arenas span enough to need one."""
+    layout, target = guest.layout, guest.image.target
+    plain = guest.allocator.contract == "arena" and layout.by_page and not layout.ram
+    if not plain or layout.start + reach > _MIRRORED_BELOW:
+        return 0
+    return target.memory.tool + TOOL_AREA
+
+
+def driver_macros(
+    allocator: Allocator, counted: frozenset[str], tool: int, mirror: int
+) -> list[str]:
+    """Addresses are read from the control block, so one build serves every image of a shape."""
+    return [
+        f"MIRROR={mirror}u",
+        f"CONTROL={tool + CONTROL}u",
+        f"ARENA={int(allocator.contract == 'arena')}",
+        f"CHECK_ZERO={int('not-zeroed' in counted)}",
+        f"LOG_CURSOR={int(logs_cursor(allocator, counted))}",
+        *(
+            f"{name}={int(value)}"
+            for kind in (Control, Kind, Flag)
+            for name, value in kind.__members__.items()
+        ),
+        *(f"COLUMN_{c.name}={tool + COLUMNS + c * COLUMN_SIZE}u" for c in Column),
+        *_call_macros(allocator),
+    ]
+
+
+def build_driver(guest: Guest, counted: frozenset[str], reach: int) -> Image:
+    target = guest.image.target
+    tool = target.memory.tool
+    macros = driver_macros(guest.allocator, counted, tool, mirror_shift(guest, reach))
+    flags = [
+        *target_flags(target),
+        *target.driver_compiler,
+        *STRICT,
+        "-fno-jump-tables",
+        "-foptimize-sibling-calls",
+    ]
+    flags += [f"-D{macro}" for macro in macros]
+    script = (
+        f"ENTRY(drive_quickly) SECTIONS {{ . = {tool + CODE:#x}; .text : {{ *(.text* .rodata*) }} "
+        "/DISCARD/ : { *(.ARM.exidx*) } }"
+    )
+
+    def make(scratch: Path) -> tuple[Path, list[str]]:
+        objects, inputs = compile_all([guest_folder() / "driver/driver.c"], flags, scratch)
+        return link(target, objects, script, scratch), inputs
+
+    return read_elf("the batch driver", cached([*flags, script], make), target)

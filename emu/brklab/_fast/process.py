@@ -1,0 +1,127 @@
+"""A process whose break lives in the driver's control block."""
+
+import struct
+from functools import partial
+
+from brklab._fast import driver
+from brklab._fast.batch import ROW_LIMIT
+from brklab._fast.driver import Column, Control, Flag
+from brklab._image.model import Image
+from brklab._kernel.segment import IN_USE, Move
+from brklab._loader.guest import Guest
+from brklab._machine.batch import BatchMachine
+from brklab._machine.memory import EXECUTE, READ, READ_WRITE
+from brklab._process.process import Process
+from brklab._trace.events import Stack
+from brklab._words import PAGE, page_down, page_up
+
+# Anything longer than a bare system call may do work of its own, and is left to run.
+_PLAIN_STUB_SIZE = 32
+_THUMB_NOP = bytes.fromhex("c046")
+
+
+class BatchProcess(Process):
+    """If `guarded`, the break moves by real traps, and pages above it fault.
+
+    Otherwise the driver's stubs answer for brk and sbrk, and the whole heap stays accessible: to
+    take pages away and give them back would cost a call into Python for each page of each case.
+    """
+
+    machine_type = BatchMachine
+    machine: BatchMachine
+
+    def __init__(self, guest: Guest, driver_image: Image, reach: int, *, guarded: bool) -> None:
+        self._guarded, self.driver = guarded, driver_image
+        tool = guest.image.target.memory.tool
+        span = tool + driver.CODE, tool + driver.END
+        super().__init__(guest.image, guest.allocator, guest.layout, reach, [span])
+        memory = self.memory
+        for load in driver_image.loads:
+            if load.address >= span[0]:
+                memory.write(load.address, load.data)
+        memory.protect(span[0], tool + driver.CONTROL, READ | EXECUTE)
+        memory.protect(tool + driver.CONTROL, span[1], READ_WRITE)
+        if not guarded:
+            memory.protect(page_up(guest.layout.start), self.heap_span[1], READ_WRITE)
+        if shift := driver.mirror_shift(guest, reach):
+            start, end = page_up(guest.layout.start), self.heap_span[1]
+            self.machine.heap = range(start, end)
+            self.machine.mirror = range(page_down(guest.layout.start) + shift, end + shift)
+            self.machine.shift = shift
+        self.control = memory.view(tool + driver.CONTROL, PAGE).cast("I")
+        self.columns = memory.view(tool + driver.COLUMNS, driver.END - driver.COLUMNS).cast("I")
+        # Only the exact engine says where things happened.
+        self.trapped = self.unwinding = False
+        self.machine.on_trap(lambda _number: self._take_break())
+        self._patches: dict[int, bytes] = {}
+        self._replace_functions()
+
+    def _replace_functions(self) -> None:
+        """A jump into the driver where there is room for one; otherwise a far slower hook."""
+        allocator, machine = self.allocator, self.machine
+        brk, sbrk = self.image.function("brk_"), allocator.sbrk
+        if brk and brk.size <= _PLAIN_STUB_SIZE and not self._guarded:
+            self._redirect(brk.address, "stub_brk")
+        if sbrk and not allocator.own_sbrk:
+            plain = sbrk.arguments == ("size",) and not self._guarded
+            if not (plain and self._redirect(sbrk.address, "stub_sbrk")):
+                machine.on_code(sbrk.address, self.model_sbrk)
+        for address, value in allocator.stubs:
+            if not (value in (0, 1) and self._redirect(address, f"stub_{value}")):
+                machine.on_code(address, partial(machine.return_now, value))
+
+    def _redirect(self, function: int, stub: str) -> bool:
+        target = self.image.target
+        start = target.instruction(function)
+        thumb = start != function
+        before, after = (target.code.thumb_jump if thumb else target.code.jump) or ("", "")
+        padding = _THUMB_NOP if thumb and start % 4 else b""  # the address must be word-aligned
+        destination = struct.pack("<I", self.driver.symbols[stub].address)
+        jump = padding + bytes.fromhex(before) + destination + bytes.fromhex(after)
+        symbol = self.image.function_at(start)
+        if symbol and symbol.address == function and len(jump) <= symbol.size:
+            self._patches[start] = jump
+        return start in self._patches
+
+    def patch(self) -> None:
+        """After every restore, because code may lie in a writable segment."""
+        for address, jump in self._patches.items():
+            self.memory.write(address, jump)
+
+    def _take_break(self) -> None:
+        """Before the kernel acts, bring it up to date with what the stubs have done."""
+        self.trapped = True
+        self.segment.top = self.control[Control.TOP]
+        self.segment.refuse_next = not self.control[Control.GROWABLE]
+        if not self._guarded:
+            self._mapped_end = page_up(self.segment.top)
+        elif self._mapped_end != page_up(self.segment.top):
+            self.map_heap(page_up(self.segment.top))
+
+    def model_sbrk(self) -> None:
+        self._take_break()
+        super().model_sbrk()
+
+    def map_heap(self, end: int) -> None:
+        if self._guarded or self.layout.own:
+            super().map_heap(end)
+        else:
+            self.memory.zero(end, self._mapped_end)
+            self._mapped_end = end
+
+    def record(self, move: Move, stack: Stack) -> Move:
+        control = self.control
+        control[Control.TOP] = move.new
+        control[Control.GROWABLE] = 0 if self.segment.refuse_next else self.segment.highest
+        control[Control.HIGH_WATER] = max(control[Control.HIGH_WATER], move.old)
+        row = control[Control.INDEX] % ROW_LIMIT
+        flags = (
+            Flag.REFUSED.value * bool(move.error)
+            | Flag.SHRINK_REFUSED.value * (move.error == IN_USE)
+            | Flag.ODD_REQUEST.value * bool(move.request % PAGE)
+        )
+        if move.new < move.old:
+            flags |= Flag.FELL.value
+            self.columns[Column.FELL_TO * ROW_LIMIT + row] = move.new
+        self.columns[Column.FLAGS * ROW_LIMIT + row] |= flags
+        return move

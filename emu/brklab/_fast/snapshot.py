@@ -1,0 +1,62 @@
+"""The state of an allocator that is ready for its first call, and how to get back to it quickly."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from brklab._machine.memory import Memory
+from brklab._process.caller import Caller
+from brklab._trace.case import Conditions
+from brklab._words import PAGE, Ranges, page_up
+
+# A span up to this size is put back by one copy. Of a larger one only the non-zero pages are kept.
+_COPY_LIMIT = 256 << 10
+_STACK_BELOW = 16 * PAGE
+
+
+class Snapshot:
+    """Taken on the exact engine, so that start-up and init calls run within their budgets."""
+
+    def __init__(self, caller: Caller, conditions: Conditions) -> None:
+        self.start_up = caller.start(conditions)
+        process = caller.process
+        self.conditions, self.fixed, self.stack_top = conditions, caller.fixed, caller.stack_top
+        # Only Linux's start-up leaves anything in registers: the thread's segment.
+        self.registers = process.machine.save() if process.image.system == "linux" else None
+        self.kernel = caller.traps.save()
+        self.header, self.top = process.header(driven=True), process.segment.top
+        memory, layout, scratch = process.memory, process.layout, process.machine.scratch
+        spans = process.writable_spans()
+        self._each_case = [_Span(memory, start, end) for start, end in spans]
+        stack = max(caller.stack_top - _STACK_BELOW, layout.stack_bottom), layout.stack_top
+        others = Ranges.of_pages([stack, (scratch, scratch + PAGE)])
+        self._each_batch = [_Span(memory, start, end) for start, end in others]
+        self.heap_end = page_up(self.top)
+
+    def restore(self, memory: Memory) -> None:
+        for span in self._each_batch + self._each_case:
+            for action in span.actions(memory):
+                action()
+
+    def case_actions(self, memory: Memory) -> list[Callable[[], object]]:
+        """What must be done between cases, with every look-up already made."""
+        return [action for span in self._each_case for action in span.actions(memory)]
+
+
+class _Span:
+    def __init__(self, memory: Memory, start: int, end: int) -> None:
+        self._start, self._end = start, end
+        pieces = [(start, end)] if end - start <= _COPY_LIMIT else self._used_pages(memory)
+        self._pieces = [(low, memory.read(low, high - low)) for low, high in pieces]
+
+    def _used_pages(self, memory: Memory) -> Ranges:
+        used, address = [], self._start
+        while (found := memory.first_nonzero(address, self._end)) is not None:
+            used.append((found, found + 1))
+            address = page_up(found + 1)
+        return Ranges.of_pages(used)
+
+    def actions(self, memory: Memory) -> Iterator[Callable[[], object]]:
+        if self._end - self._start > _COPY_LIMIT:
+            yield partial(memory.zero, self._start, self._end)
+        for address, data in self._pieces:
+            yield partial(memory.view(address, len(data)).__setitem__, slice(None), data)

@@ -1,0 +1,232 @@
+"""Picking suspects out of a batch's log, a column at a time.
+
+Each test mirrors a rule in `_checks`. It may flag too much, because the exact engine decides, but
+it must not flag too little, and it must not flag a sound allocator often.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from brklab._checks.rules.progress import SMALL
+from brklab._fast.batch import NO_ROWS, Batch, Indices, Kind, Mask, Words
+from brklab._fast.driver import Flag
+from brklab._fast.engine import Log
+from brklab._words import PAGE, WORD_MAX
+
+_PAGE_MASK = np.uint32(PAGE - 1)
+# What follows one of these in a case is only noise, and so is all else in the same row.
+_FINAL = ("size-wrap", "out-of-bounds", "overlap", "stopped")
+NEAR_WRAP = 0xFFFF0000
+_BOTH_TRUE = 0x0101
+_ALWAYS = frozenset({"stopped"})
+
+
+class SuspectKey(NamedTuple):
+    """Suspects with one key are likely the same fault.
+
+    `detail` is where a guest stopped, or else whether the size was near 2^32.
+    """
+
+    check: str
+    kind: int
+    detail: int = 0
+
+
+def _page_up(values: Words) -> Words:
+    return (values + _PAGE_MASK) & ~_PAGE_MASK
+
+
+def _at(values: Words, rows: Indices) -> Words:
+    """`values[rows]`, at twice the speed, for rows that are known to exist."""
+    return values.take(rows, mode="wrap")
+
+
+class _Tests:
+    def __init__(self, batch: Batch, log: Log, counted: frozenset[str]) -> None:
+        self.batch, self.shape, self.log, self.counted = batch, batch.shape, log, counted
+        self.arena = log.header.contract == "arena"
+        self.wanted = batch.wanted()
+        births, freed = self.shape.births, self.shape.freed
+        self.start, self.size = _at(log.block, births), _at(log.held, births)
+        # A block that owns no bytes ends at 0, and so lies below everything.
+        self.end = (self.start + self.size) * (self.size > 0)
+        self.freed_start, self.freed_size = _at(log.block, freed), _at(log.held, freed)
+        self.freed_end = _page_up(self.freed_start + self.freed_size)
+        self.has_cursor = bool(log.cursor[0]) or bool(log.cursor.any())
+        self.before = np.concatenate((log.cursor[:1], log.cursor[:-1]))
+        self.before[self.shape.starts[:-1]] = log.header.cursor
+        frees = self.shape.frees
+        self.before_free, self.after_free = _at(self.before, frees), _at(log.cursor, frees)
+
+    def by_size(self, rows: Indices) -> tuple[Indices, Indices]:
+        """Those rows whose request the heap could hold, and those whose request it could not."""
+        if not len(rows):
+            return rows, rows
+        impossible = self.wanted[rows] > min(self.log.header.capacity, WORD_MAX - 1)
+        impossible &= self.shape.kind[rows] <= Kind.REALLOC.value
+        return rows[~impossible], rows[impossible]
+
+    def all(self) -> Iterator[tuple[str, Indices]]:
+        log = self.log
+        outside, wrapped = self.by_size(log.having(Flag.OUTSIDE))
+        fell, cursor_fell = log.having(Flag.FELL), self.doubtful_falls()
+        for rows in wrapped, self.by_size(fell)[1], self.by_size(cursor_fell)[1]:
+            yield "size-wrap", rows
+        yield "out-of-bounds", outside
+        yield "stopped", log.having(Flag.STOPPED)
+        yield "corruption", log.having(Flag.CHANGED)
+        yield "not-zeroed", log.having(Flag.DIRTY)
+        refused = self.by_size(log.having(Flag.SHRINK_REFUSED))[0]
+        yield "refused-shrink", refused[log.block[refused] == 0]
+        yield "overlap", self.overlaps()
+        yield "no-progress", self.no_progress()
+        if len(fell) or len(cursor_fell):
+            yield "live-above-break", self.above_break(fell)
+        if not self.arena:
+            yield "alignment", self.misaligned()
+        if "page-rounding" in self.counted:
+            yield "page-rounding", self.unrounded()
+        if "last-block-free" in self.counted:
+            yield "last-block-free", self.last_block_kept()
+
+    def overlaps(self) -> Indices:
+        older, newer = self.shape.live_pairs
+        # Two blocks overlap if the start of each lies below the end of the other. With both words
+        # side by side, and swapped in the second block, one gather and one compare do for both.
+        a, b = np.empty((2, len(self.start), 2), np.uint32)
+        a[:, 0], a[:, 1], b[:, 0], b[:, 1] = self.start, ~self.end, self.end, ~self.start
+        a, b = (
+            spans.view(np.uint64).take(rows, mode="wrap").view(np.uint32)
+            for spans, rows in ((a, older), (b, newer))
+        )
+        shared = (a < b).view(np.uint16) == _BOTH_TRUE
+        return self.shape.births[newer[np.flatnonzero(shared)]]
+
+    @cached_property
+    def freed_last(self) -> Mask:
+        """For each free, whether its block ends at the cursor."""
+        at_cursor: Mask = self.freed_end == _page_up(self.before_free)
+        return at_cursor & (self.freed_size > 0)
+
+    def doubtful_falls(self) -> Indices:
+        """The rows that lowered the cursor, unless each only gave back the block that it freed."""
+        if not self.has_cursor:
+            return NO_ROWS
+        fell = (self.log.cursor < self.before) & (self.log.cursor > 0)
+        harmless = self.freed_last & (self.after_free == self.freed_start)
+        harmless &= self.after_free < self.before_free
+        if np.count_nonzero(fell) == np.count_nonzero(harmless):
+            return NO_ROWS
+        return np.flatnonzero(fell)
+
+    def above_break(self, fell: Indices) -> Indices:
+        shape, log = self.shape, self.log
+        level = np.append(log.cursor - np.uint32(1), np.uint32(WORD_MAX))  # no cursor: the top
+        level[fell] = np.minimum(level[fell], log.fell_to[fell] - np.uint32(1))
+        floor = _at(np.minimum.reduceat(level, shape.starts[:-1]), shape.case_of[shape.births])
+        in_heap = (self.start >= log.header.start) & (
+            self.start - log.header.start < log.header.capacity
+        )
+        exposed = np.flatnonzero((floor < self.end - np.uint32(1)) & (self.end > 0) & in_heap)
+        # A realloc may lower the break, so a block answers only for the rows after its birth.
+        first, last, end = shape.births[exposed] + 1, shape.deaths[exposed], self.end[exposed]
+        lowest = np.minimum.reduceat(level, np.stack((first, last), axis=1).ravel())[::2]
+        hit = np.flatnonzero((lowest < end - np.uint32(1)) & (first < last))
+        # Only the shortest suspects are kept, so only those need their exact row.
+        hit = hit[np.argsort(first[hit] - shape.starts[shape.case_of[first[hit]]], kind="stable")]
+        return np.array(
+            [first[i] + np.argmax(level[first[i] : last[i]] < end[i] - 1) for i in hit[:64]],
+            np.intp,
+        )
+
+    def no_progress(self) -> Indices:
+        rows = self.shape.lone_births.compress(self.log.block[self.shape.lone_births] == 0)
+        small = (self.wanted[rows] > 0) & (self.wanted[rows] <= SMALL)
+        return rows.compress(small & (self.log.flags[rows] & Flag.REFUSED.value == 0))
+
+    def misaligned(self) -> Indices:
+        births, promised = self.shape.births, self.log.header.alignment
+        kind = _at(self.shape.kind, births)
+        needed = np.where(
+            kind == Kind.MEMALIGN.value,
+            np.maximum(_at(self.batch.extra, births), promised),
+            promised,
+        )
+        odd = np.flatnonzero(self.start & (needed - 1).astype(np.uint32))
+        excused = (self.size[odd] < promised) & (kind[odd] != Kind.MEMALIGN.value)
+        excused &= self.start[odd] & -self.start[odd] > self.size[odd] // 2
+        rows: Indices = births[
+            odd[~excused & (self.size[odd] > 0) & (kind[odd] != Kind.STEAL.value)]
+        ]
+        return rows.compress(self.log.flags[rows] & Flag.KEPT.value == 0)
+
+    def unrounded(self) -> Indices:
+        log, rows = self.log, [self.log.having(Flag.ODD_REQUEST)]
+        if np.bitwise_or.reduce(log.cursor) & _PAGE_MASK:
+            rows += ((log.cursor & _PAGE_MASK != 0) & (log.cursor != self.before)).nonzero()
+        if self.arena and np.bitwise_or.reduce(self.start) & _PAGE_MASK:
+            rows.append(self.shape.births[(self.start & _PAGE_MASK != 0) & (self.size > 0)])
+        return self.by_size(np.concatenate(rows))[0]
+
+    def last_block_kept(self) -> Indices:
+        shape, log, rows = self.shape, self.log, self.shape.frees
+        start, end = self.freed_start, self.freed_end
+        if self.has_cursor:
+            return rows.compress(self.freed_last & (self.after_free > start))
+        # No cursor to read: the topmost block so far is freed, and the next block lies above it.
+        tagged = shape.case_of << 32 | _page_up(log.block + log.held)
+        topmost = np.maximum.accumulate(tagged)[rows] & WORD_MAX == end
+        after = np.minimum(rows + 1, len(log.block) - 1)
+        above = (log.block[after] >= end) & (shape.case_of[after] == shape.case_of[rows])
+        return after.compress(topmost & above & (end > start))
+
+
+def suspects(batch: Batch, log: Log, counted: frozenset[str]) -> dict[SuspectKey, int]:
+    """For each key, the row that shows it soonest after the start of its case."""
+    shape = batch.shape
+    if not log.intact:
+        last = int(shape.starts[log.cases]) - 1
+        return {SuspectKey("stopped", -1): min(log.stops, default=last)}
+    tests = _Tests(batch, log, counted)
+    found = [(check, rows) for check, rows in tests.all() if len(rows)]
+    if not found:
+        return {}
+    horizon = shape.starts[1:] - 1
+    horizon[log.cases :] = -1
+    cause = np.full(len(batch.size), len(_FINAL), np.uint8)
+    for check, rows in found:
+        if check in _FINAL:
+            cause[rows] = np.minimum(cause[rows], _FINAL.index(check))
+            np.minimum.at(horizon, shape.case_of[rows], rows)
+    shortest: dict[SuspectKey, tuple[int, int]] = {}
+    for check, rows in found:
+        if check not in counted | _ALWAYS:
+            continue
+        rows = rows[rows <= horizon[shape.case_of[rows]]]
+        rows = rows[cause[rows] >= (*_FINAL, check).index(check)]
+        rows = rows[np.argsort(rows - shape.starts[shape.case_of[rows]], kind="stable")]
+        if check == "stopped":
+            details = np.array([log.stops[row] for row in rows.tolist()], np.int64)
+        else:
+            details = (tests.wanted[rows] > NEAR_WRAP).astype(np.int64)
+        for index in np.unique(details << 4 | shape.kind[rows], return_index=True)[1]:
+            row = int(rows[index])
+            key = SuspectKey(check, int(shape.kind[row]), int(details[index]))
+            length = row - int(shape.starts[shape.case_of[row]])
+            shortest[key] = min(shortest.get(key, (length, row)), (length, row))
+    return {key: row for key, (_, row) in shortest.items()}
+
+
+def calls_made(batch: Batch, log: Log) -> tuple[int, int]:
+    """How many calls the driver made, and how many of them gave a block."""
+    shape, made = batch.shape, batch.shape.is_call.copy()
+    made[shape.starts[log.cases] :] = False
+    for row in log.having(Flag.OUTSIDE | Flag.STOPPED).tolist():
+        made[row + 1 : shape.starts[shape.case_of[row] + 1]] = False
+    skipped = np.count_nonzero(made[shape.frees[_at(log.block, shape.freed) == 0]])
+    served = made & (log.block != 0)
+    served[log.having(Flag.KEPT)] = False
+    return int(np.count_nonzero(made) - skipped), int(np.count_nonzero(served))

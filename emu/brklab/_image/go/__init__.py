@@ -1,0 +1,1 @@
+"""What Go's function table says about a program's code."""

@@ -1,0 +1,136 @@
+"""What is under test: one image, the allocator in it, and where its memory goes."""
+
+import dataclasses
+import shlex
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from brklab._allocator.adapter import Adapter, blaming
+from brklab._allocator.inspection import has_fallback_malloc
+from brklab._allocator.model import Allocator
+from brklab._allocator.resolve import find_allocator
+from brklab._errors import BrklabError
+from brklab._files import read_bytes
+from brklab._image.binary import read_binary
+from brklab._image.build import build
+from brklab._image.model import FILE_LIMIT, Image
+from brklab._image.target import Target, all_targets, target_named
+from brklab._loader.layout import Layout, plan_layout
+from brklab._loader.spec import (
+    GuestSpec,
+    adapter_paths,
+    is_source,
+    locate,
+    read_adapter,
+    sources_of,
+)
+from brklab._words import MIB, PAGE, page_up
+
+_USUAL_BOARD, _LARGEST_BOARD = 16 * MIB, 1024 * MIB
+
+
+class Guest(Struct, frozen=True):
+    """It can be pickled, and holds all that a worker needs."""
+
+    image: Image
+    allocator: Allocator
+    layout: Layout
+
+
+def _read_binaries(name: str, path: Path, targets: list[Target]) -> list[Image]:
+    content = read_bytes(path, FILE_LIMIT)
+    if not content:
+        raise BrklabError(f"{name} is empty")
+    choices: list[Target | None] = [*targets] or [None]
+    return list(filter(None, (read_binary(name, content, each) for each in choices)))
+
+
+def _adapted_binaries(spec: GuestSpec, adapter: Adapter, targets: list[Target]) -> list[Image]:
+    def read(key: str) -> list[Image]:
+        [path] = adapter_paths(spec, adapter, key)
+        with blaming(spec.name, key):
+            if images := _read_binaries(str(path), path, targets):
+                return images
+            raise BrklabError(f"{path} is not an ELF file or a Plan 9 a.out")
+
+    images = read("binary")
+    if not adapter.symbols:
+        return images
+    twins = read("symbols")
+    with blaming(spec.name, "symbols"):
+        return [_with_symbols(image, twin) for image, twin in zip(images, twins, strict=True)]
+
+
+def _with_symbols(image: Image, twin: Image) -> Image:
+    def code(each: Image) -> list[tuple[int, bytes]]:
+        # The first segment may begin with the file's headers, which strip rewrites.
+        return [(load.end, load.data[PAGE:]) for load in each.loads]
+
+    if not twin.symbol_table:
+        raise BrklabError(f"{twin.name} is stripped too")
+    if twin.entry != image.entry or code(twin) != code(image):
+        raise BrklabError(f"{twin.name} is not the same build as {image.name}")
+    return dataclasses.replace(twin, name=image.name, loads=image.loads)
+
+
+def load_images(spec: GuestSpec, break_base: int = 0) -> list[Image]:
+    path, adapter = locate(spec.name), read_adapter(spec)
+    targets = [target_named(name) for name in dict.fromkeys(spec.targets)]
+    if adapter and adapter.binary:
+        return _adapted_binaries(spec, adapter, targets)
+    if adapter is None:
+        if images := _read_binaries(spec.name, path, targets):
+            return images
+        if not is_source(path):
+            raise BrklabError(
+                f"{spec.name} is not an ELF file, a Plan 9 a.out, C source (.c) "
+                "or an adapter (.toml)"
+            )
+    from brklab._image.elf import read_elf
+
+    sources = sources_of(spec, adapter)
+    targets = targets or [target for target in all_targets().values() if target.default]
+    ram_size = min(spec.ram_size, _LARGEST_BOARD) if spec.ram_size > _USUAL_BOARD else 0
+    return [
+        read_elf(spec.name, build(sources, target, break_base, ram_size), target)
+        for target in targets
+    ]
+
+
+def load_guests(spec: GuestSpec, break_base: int | None = None) -> list[Guest]:
+    """`break_base` is a wish: `layout.start` says where the heap does start."""
+    guests, adapter = [], read_adapter(spec)
+    for image in load_images(spec, break_base or 0):
+        allocator = find_allocator(
+            image, adapter, spec.name, own_sbrk=spec.own_sbrk, traced=spec.traced
+        )
+        layout = plan_layout(image, allocator, break_base)
+        if allocator.pool:
+            pool_end = page_up(layout.start) + allocator.pool_limit
+            layout = replace(layout, ceiling=min(layout.ceiling, pool_end))
+        guests.append(Guest(image, allocator, layout))
+    return guests
+
+
+def require_allocator(guest: Guest) -> None:
+    """Refuse a guest that has no allocator of its own to call."""
+    image, allocator = guest.image, guest.allocator
+    draft = f"`brklab init {shlex.quote(image.name)}` drafts an adapter"
+    if allocator.preset == "standard" and has_fallback_malloc(image):
+        raise BrklabError(
+            f"{image.name} calls malloc but does not define it. Add the allocator's file with "
+            f"--source; or, if its functions have other names, {draft}"
+        )
+    if allocator.contract != "none":
+        return
+    if not image.symbol_table:
+        raise BrklabError(
+            f"{image.name} is stripped; brklab finds an allocator by its symbols. "
+            "An adapter can give addresses, or an unstripped twin as `symbols`"
+        )
+    raise BrklabError(
+        f"{image.name} has no allocator that brklab knows by name, such as sysAlloc and sysFree or "
+        f"malloc and free (they must not be static); {draft}"
+    )

@@ -1,0 +1,122 @@
+"""Calling an allocator's functions one at a time, each within an instruction budget."""
+
+import struct
+from collections.abc import Callable, Mapping
+
+from brklab._allocator.model import Function, Role
+from brklab._errors import BrklabError
+from brklab._loader.guest import Guest
+from brklab._loader.loading import constructors, thread_set_up
+from brklab._process.faults import stop_fault
+from brklab._process.linux_start import LinuxStart
+from brklab._process.process import Process
+from brklab._process.traps import Traps, replace_functions
+from brklab._trace.case import Conditions
+from brklab._trace.events import Event, Fault
+
+_INIT_BUDGET, _CONSTRUCTOR_BUDGET = 200_000_000, 20_000_000
+_SIGN = 1 << 31
+_REGIONS = 2048
+"""Where the table for the `regions` role lies in the scratch page."""
+
+
+class InitRefused(BrklabError):
+    """The allocator's init call would not take a pool of this size."""
+
+
+class Caller:
+    """`fixed` holds the values of the roles that are the same for every call after `start`.
+
+    `notes` say what the first `start` had to leave out.
+    """
+
+    def __init__(self, guest: Guest, reach: int | None) -> None:
+        self.process = Process(guest.image, guest.allocator, guest.layout, reach)
+        self.traps = Traps(self.process)
+        replace_functions(self.process)
+        self.stack_top = guest.layout.stack_top
+        self.fixed: dict[Role, int] = {}
+        self.notes: list[str] = []
+        self._linux_start: LinuxStart | None = None
+        self._set_up: list[Function] | None = None
+
+    def _prepare(self) -> list[Function]:
+        """Once: what stands in for start-up each time, unless the guest's own can run."""
+        process, image = self.process, self.process.image
+        if self.traps.linux and (main := image.function("main")):
+            self._linux_start = LinuxStart(process, self.traps, main)
+            self.stack_top = self._linux_start.stack_top
+            return []
+        functions = [*thread_set_up(image), *constructors(image)]
+        if image.system != "bare":
+            return functions
+        # A board's constructors may wait for a device, which is no fault of the allocator's.
+        process.reload(process.conditions)
+        usable, faults = [], list[Event]()
+        process.emit = faults.append
+        for function in functions:
+            self.traps.reset()
+            if self.call(function, {}, lambda: _CONSTRUCTOR_BUDGET) is not None:
+                usable.append(function)
+            elif isinstance(fault := faults[-1], Fault):
+                self.notes.append(f"the constructor {function.name} was left out: {fault.message}")
+        return usable
+
+    def start(self, conditions: Conditions) -> list[Event]:
+        """Bring the guest to where the allocator is ready, and give the events on the way."""
+        process, events = self.process, list[Event]()
+        if self._set_up is None:
+            self._set_up = self._prepare()
+        process.reload(conditions)
+        self.traps.reset()
+        process.emit, process.step = events.append, 0
+        if self._linux_start:
+            self._linux_start.resume()
+        scratch, segment = process.machine.scratch, process.segment
+        pool, size = segment.start, segment.top - segment.start
+        process.memory.write(scratch, bytes(_REGIONS) + struct.pack("<4I", pool, size, 0, 0))
+        self.fixed = {
+            "context": 0,
+            "scratch": scratch,
+            "pool": pool,
+            "pool_size": size,
+            "pool_end": pool + size,
+            "regions": scratch + _REGIONS,
+        }
+        for function in (*self._set_up, *process.allocator.init):
+            result = self.call(function, {}, lambda: _INIT_BUDGET)
+            if result is None:
+                break
+            if function.gives_context:
+                if not result:
+                    raise InitRefused(f"{function.name} returned NULL for a pool of {size:,} bytes")
+                self.fixed["context"] = result
+        return events
+
+    def call(
+        self, function: Function, values: Mapping[Role, int], budget: Callable[[], int]
+    ) -> int | None:
+        """The function's result; or None, once the fault that ended it has been emitted.
+
+        `budget` is asked again when it runs out, because it may grow with the memory in use.
+        """
+        process, machine, traps = self.process, self.process.machine, self.traps
+        known = {**self.fixed, **values}
+        arguments = [role if isinstance(role, int) else known[role] for role in function.arguments]
+        machine.prepare_call(arguments, self.stack_top)
+        spent = budget()
+        stop = machine.run_within(function.address, spent)
+        while stop.reason == "spent" and (more := budget() - spent) > 0:
+            stop, spent = machine.run_within(machine.resume_address, more), spent + more
+        if stop.reason == "returned":
+            result = machine.result
+            if function == process.allocator.sbrk and values.get("size", 0) & _SIGN:
+                # Only the next answer shows whether the break did come down.
+                return result if self.call(function, {"size": 0}, budget) is not None else None
+            return result
+        if traps.status is not None:
+            message = f"{function.name} ended the program, with status {traps.status!r}"
+            process.emit(Fault(process.step, "abort", message, process.trap_stack()))
+        else:
+            process.emit(traps.fault or stop_fault(process, stop, spent))
+        return None

@@ -1,0 +1,124 @@
+"""Running the guest's own sbrk, and watching what it answers.
+
+Where it keeps the break for itself, its answers become `Brk` events. brklab then answers -1 in its
+place only to inject a refusal, or to keep it within a limit that it cannot know.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+from brklab._checks.rules.sbrk import FAILURE, SbrkRule
+from brklab._kernel.segment import BELOW_START, NO_KERNEL_MEMORY, NO_MEMORY, Move, Segment
+from brklab._loader.linker_symbols import array_at
+from brklab._process.process import Process
+from brklab._trace.events import Fault, Stack
+from brklab._words import signed
+
+_GUEST_REFUSED = "the guest's sbrk returned -1"
+
+
+class _Open(NamedTuple):
+    """A call in progress. `sp` is the stack pointer that its caller expects back."""
+
+    increment: int
+    callers: Stack
+    returns_to: int
+    sp: int
+    refusals: int
+
+
+class SbrkWatch:
+    """After one broken rule the break is anybody's guess, so the rest of that run goes unjudged."""
+
+    def __init__(self, process: Process) -> None:
+        assert process.allocator.sbrk
+        self._process, self._function = process, process.allocator.sbrk
+        self._own = process.layout.own
+        self._segment: Segment | None = None
+        self._return_hooks: set[int] = set()
+        process.machine.on_code(self._function.address, self._enter)
+
+    def _begin(self, segment: Segment) -> None:
+        self._segment, self._top = segment, segment.top
+        self._rule = SbrkRule(segment.start if self._own else None, self._process.layout.grain)
+        self._open: _Open | None = None
+        self._broken = False
+
+    def _enter(self) -> None:
+        process, machine, segment = self._process, self._process.machine, self._process.segment
+        # A program may also move a kernel's break without sbrk.
+        if segment is not self._segment or (segment.top != self._top and not self._open):
+            self._begin(segment)
+        if self._open or self._broken:
+            return
+        increment = signed(machine.argument(self._function.arguments.index("size")))
+        returns_to, sp = machine.return_point()
+        if error := self._refusal(increment, scripted=returns_to == machine.home):
+            self._record(increment, segment.top, error, process.callers())
+            machine.return_now(FAILURE)
+            return
+        self._open = _Open(increment, process.callers(), returns_to, sp, process.refusals)
+        if returns_to not in self._return_hooks:
+            self._return_hooks.add(returns_to)
+            machine.on_code(returns_to, partial(self._leave, returns_to))
+            machine.forget_code(returns_to)
+        if self._own and self._own.sp:
+            self._move_stack(self._own.sp)
+
+    def _refusal(self, increment: int, *, scripted: bool) -> str:
+        segment, rule = self._process.segment, self._rule
+        if increment < 0 and scripted and rule.start is not None:
+            # To give back more than one took is the caller's mistake, and few sbrks look for it.
+            return BELOW_START if rule.low + increment < rule.start else ""
+        if increment <= 0 or not self._own:
+            return ""
+        if segment.refuse_next:
+            segment.refuse_next = False
+            return NO_KERNEL_MEMORY
+        wall = self._own.wall or 0
+        past_limit = segment.highest < min(rule.high + increment, wall)
+        return NO_MEMORY if past_limit and rule.low + increment <= wall else ""
+
+    def _move_stack(self, top: int) -> None:
+        """Only sbrk runs on the board's stack, so that no other frame can land on the heap."""
+        machine = self._process.machine
+        sp = (top - 48) & -16 | machine.sp & 15
+        for offset in range(0, 16, 4):  # any return address and arguments
+            machine.memory.set_word(sp + offset, machine.peek(machine.sp + offset) or 0)
+        machine.set_register(machine.target.registers.sp, sp)
+
+    def _leave(self, address: int) -> None:
+        process, machine, call = self._process, self._process.machine, self._open
+        if call is None or call.returns_to != address or process.segment is not self._segment:
+            return
+        self._open = None
+        machine.set_register(machine.target.registers.sp, call.sp)
+        answer, increment = machine.result, call.increment
+        excused = process.refusals != call.refusals
+        if message := self._rule.judge(increment, answer, self._memory(answer), excused=excused):
+            self._broken = True
+            entry = process.image.sites(process.image.target.instruction(self._function.address))
+            process.emit(Fault(process.step, "sbrk-contract", message, (entry[-1], *call.callers)))
+        elif answer == FAILURE:
+            if increment and not excused:
+                self._record(increment, process.segment.top, _GUEST_REFUSED, call.callers)
+        elif self._own and (increment or answer != process.segment.top):
+            self._record(increment, answer + increment, "", call.callers)
+        self._top = process.segment.top
+
+    def _memory(self, answer: int) -> range:
+        segment = self._process.segment
+        if self._own:
+            return range(segment.start, self._own.wall or segment.highest)
+        if region := self._process.layout.region:
+            return range(*region)
+        first = self._rule.start or answer
+        if first < segment.start and (array := array_at(self._process.image, first)):
+            return range(array.address, array.address + array.size)
+        return range(segment.start, segment.top)
+
+    def _record(self, increment: int, new: int, error: str, callers: Stack) -> None:
+        process = self._process
+        old, process.segment.top = process.segment.top, new
+        move = Move(old + increment if error else new, old, new, 0, error)
+        process.record(move, process.past_wrappers(callers))

@@ -1,0 +1,144 @@
+"""The traps of a guest with one thread and no files: memory, the console and exit."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from brklab._kernel.host import PLAN9_BRK, PLAN9_EXITS, PLAN9_PWRITE, TRANSFER_LIMIT, fetch, store
+from brklab._kernel.linux import Linux
+from brklab._kernel.mappings import Region
+from brklab._kernel.segment import Move
+from brklab._kernel.semihosting import NEWLIB_SEMIHOSTING, Semihosting
+from brklab._process.faults import trap_fault, watch_aborts
+from brklab._process.own_sbrk import SbrkWatch
+from brklab._process.process import Process
+from brklab._trace.events import Fault
+
+
+class _State(NamedTuple):
+    break_cap: int
+    regions: tuple[Region, ...]
+    mappings_end: int
+    thread_pointer: int
+
+
+class Traps:
+    """After a run that was stopped, `fault` or `status` says why."""
+
+    def __init__(self, process: Process) -> None:
+        self._process, machine, image = process, process.machine, process.image
+        self.fault: Fault | None = None
+        self.status: str | None = None
+        self.write: Callable[[int, bytes], None] = lambda _fd, _data: None
+        self.read: Callable[[int], bytes] = lambda _size: b""
+        self.linux: Linux | None = None
+        self._semihosting = Semihosting(machine, self)
+        if image.system == "linux":
+            self.linux = Linux(machine, self, process.mappings, self._linux_brk, self._no_mapping)
+        elif image.system == "bare" and not image.function(NEWLIB_SEMIHOSTING):
+            # On a board, these drive a serial port or spin for ever.
+            stand_ins = {"_read": self._get, "_write": self._put, "_exit": self._halt}
+            for name, stand_in in stand_ins.items():
+                if symbol := image.function(name):
+                    machine.on_code(symbol.address, stand_in)
+        machine.on_trap(self._trap)
+        watch_aborts(process, self._die)
+
+    def reset(self) -> None:
+        self.fault = self.status = None
+
+    def save(self) -> object:
+        """The kernel's state outside guest memory. Any `Traps` of this guest can take it."""
+        mappings, pointer = self._process.mappings, self.linux.thread_pointer if self.linux else 0
+        return _State(self._process.segment.cap, mappings.regions, mappings.end, pointer)
+
+    def restore(self, state: object) -> None:
+        """Go back to a saved state. The contents of its mappings must be put back afterwards."""
+        assert isinstance(state, _State)
+        if self.linux:
+            process = self._process
+            process.segment.cap, process.mappings.end = state.break_cap, state.mappings_end
+            process.mappings.restore(state.regions)
+            if self.linux.thread_pointer != state.thread_pointer:
+                self.linux.set_thread_pointer(state.thread_pointer)
+
+    def exit(self, status: int) -> None:
+        self._end(str(status & 0xFF or ""))
+
+    def abort(self, message: str) -> None:
+        self._die(Fault(self._process.step, "abort", message, self._process.trap_stack()))
+
+    def _end(self, status: str) -> None:
+        self.status = status
+        self._process.machine.stop()
+
+    def _die(self, fault: Fault) -> None:
+        self.fault = self.fault or fault
+        self._process.machine.stop()
+
+    def _trap(self, number: int) -> None:
+        process, numbers = self._process, self._process.image.target.traps
+        if process.image.system == "plan9" and number == numbers.plan9:
+            process.machine.set_result(self._plan9(process.machine.result))
+        elif self.linux and number == numbers.linux:
+            self.linux.serve()
+        elif not self._semihosting.serve(number):
+            self._die(trap_fault(process, number))
+
+    def _plan9(self, call: int) -> int:
+        process, machine = self._process, self._process.machine
+        sp = machine.sp
+
+        def argument(index: int) -> int:
+            return machine.peek(sp + 4 + 4 * index) or 0
+
+        if call == PLAN9_BRK:
+            return process.plan9_brk(argument(0)).result
+        if call == PLAN9_PWRITE:
+            return self._write_from(*map(argument, range(3)))
+        if call == PLAN9_EXITS:
+            self._end(process.memory.string(argument(0)).decode(errors="replace"))
+        return -1
+
+    def _write_from(self, descriptor: int, address: int, size: int) -> int:
+        if (data := fetch(self._process.memory, address, size)) is None:
+            return -1
+        self.write(descriptor, data)
+        return len(data)
+
+    def _get(self) -> None:
+        machine = self._process.machine
+        descriptor, address, size = map(machine.argument, range(3))
+        data = self.read(min(size, TRANSFER_LIMIT)) if descriptor == 0 else b""
+        machine.return_now(len(data) if store(machine.memory, address, data) else -1)
+
+    def _halt(self) -> None:
+        self.exit(self._process.machine.argument(0))
+
+    def _put(self) -> None:
+        machine = self._process.machine
+        machine.return_now(self._write_from(*map(machine.argument, range(3))))
+
+    def _linux_brk(self, address: int) -> int:
+        process = self._process
+        move = process.segment.linux_brk(address)
+        if address:
+            process.record(move, process.trap_stack())
+        return move.result
+
+    def _no_mapping(self, size: int) -> None:
+        """The rules excuse a failed allocation by a refused `Brk`, so that is how this is told."""
+        process, top = self._process, self._process.segment.top
+        error = f"no room to mmap {size:,} bytes"
+        process.record(Move(top, top, top, -1, error), process.trap_stack())
+
+
+def replace_functions(process: Process) -> None:
+    """Answer for the guest's sbrk, or watch it if it runs its own; and for the adapter's stubs."""
+    allocator, machine = process.allocator, process.machine
+    if allocator.sbrk and allocator.own_sbrk:
+        SbrkWatch(process)
+    elif allocator.sbrk:
+        machine.on_code(allocator.sbrk.address, process.model_sbrk)
+    for address, value in allocator.stubs:
+        machine.on_code(address, partial(machine.return_now, value))

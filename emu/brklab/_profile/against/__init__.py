@@ -1,0 +1,1 @@
+"""Comparing a profile with the trace of the run that it describes."""

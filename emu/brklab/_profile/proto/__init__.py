@@ -1,0 +1,1 @@
+"""Heap and CPU profiles in profile.proto."""

@@ -1,0 +1,1 @@
+"""Heap profiles in the legacy text format."""

@@ -1,0 +1,1 @@
+"""Whole programs, which make their own allocator calls."""

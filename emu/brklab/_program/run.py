@@ -1,0 +1,111 @@
+"""Running a whole program under trace."""
+
+from msgspec.structs import replace
+
+from brklab._allocator.go import GoRuntime, find_runtime
+from brklab._checks.catalog import Selection
+from brklab._checks.findings import Finding, Run
+from brklab._checks.judge import Judge
+from brklab._errors import BrklabError
+from brklab._image.model import Image
+from brklab._loader.guest import Guest
+from brklab._process.process import Process
+from brklab._process.traps import replace_functions
+from brklab._program.c_tracer import CTracer
+from brklab._program.go_tracer import GoTracer
+from brklab._program.launch import Launch
+from brklab._program.plan9 import KILLED, Plan9Process, Plan9System, ProgramEnd
+from brklab._program.sampler import OutputWatch, Sampler
+from brklab._trace.calls import StepRecorder
+from brklab._trace.case import Conditions
+from brklab._trace.events import Brk, Call, Emit, Event, Exit, Grant
+from brklab._trace.steps import format_step
+
+_BUDGET, _GO_BUDGET = 300_000_000, 100_000_000_000
+_STEPS_KEPT = 10_000
+
+
+def run_program(
+    guest: Guest, conditions: Conditions, launch: Launch, selection: Selection, sink: Emit | None
+) -> Run:
+    image = guest.image
+    if image.function("brklab_start") and not image.function("main"):
+        raise BrklabError(f"{image.name} has no main; `brklab fuzz {image.name}` needs none")
+    runtime = find_runtime(image)
+    allocator = runtime.allocator if runtime else guest.allocator
+    process_type = Plan9Process if image.system == "plan9" else Process
+    process = process_type(image, allocator, guest.layout, conditions.limit)
+    process.open_segment(conditions)
+    header = process.header(driven=False)
+    judge = Judge(header, selection.counted(allocator.contract, driven=False), sink)
+    recorder = StepRecorder(header)
+    output = OutputWatch(process)
+    break_moved = False
+
+    def emit(event: Event) -> None:
+        nonlocal break_moved
+        break_moved |= isinstance(event, Brk) and event.new != event.old
+        output.called |= isinstance(event, Call)
+        if len(recorder.steps) < _STEPS_KEPT:
+            recorder.observe(event)
+        judge.observe(event)
+
+    process.emit = emit
+    for start, size in process.statics():
+        emit(Grant(0, start, size, "static"))
+    end = _execute(process, launch if image.is_go else output.around(launch), runtime)
+    emit(Exit(end.status))
+    run, notes = judge.summary(), list(end.notes)
+    if allocator.contract == "none":
+        notes.append(_checks_off(image, judge.counted))
+    elif run.succeeded and not break_moved and not allocator.pool:
+        notes.append("the break never moved: every block came from static or mapped memory")
+    told = not end.status or (end.status == KILLED and run.findings)
+    ended = "" if told else f"the program ended with status {end.status!r}"
+    return replace(
+        run,
+        findings=tuple(_with_steps(finding, recorder) for finding in run.findings),
+        failure=end.limit or ended,
+        notes=tuple(notes),
+    )
+
+
+def _checks_off(image: Image, counted: frozenset[str]) -> str:
+    go = image.is_go
+    off = ", ".join(sorted(Selection().counted("go" if go else "arena", driven=False) - counted))
+    if not go:
+        why = "has no allocator that brklab knows" if image.symbol_table else "is stripped"
+        return f"{image.name} {why}; these checks need symbols: {off}"
+    if image.address_of("runtime.buildVersion"):
+        return f"{image.name} has no arena like that of Go 1.18 or later; checks off: {off}"
+    return f"{image.name} is stripped; build with -ldflags=-s=false to turn on these checks: {off}"
+
+
+def _with_steps(finding: Finding, recorder: StepRecorder) -> Finding:
+    last = finding._evidence.step
+    if last > _STEPS_KEPT:
+        return finding
+    steps = (step for step in recorder.steps if 0 < step.line <= last)
+    return replace(finding, steps=tuple(map(format_step, steps)))
+
+
+def _execute(process: Process, launch: Launch, runtime: GoRuntime | None) -> ProgramEnd:
+    tracer: CTracer | GoTracer
+    sampler = Sampler(process, launch.cpu_period)
+    if isinstance(process, Plan9Process):
+        tracer = GoTracer(process, process.machine, runtime) if runtime else CTracer(process)
+        replace_functions(process)
+        default = _GO_BUDGET if process.image.is_go else _BUDGET
+        system = Plan9System(process, launch, tracer)
+        ticker = system.kernel.ticker
+        ticker.runner, ticker.on_tick = sampler.around(ticker.runner), sampler.take
+        end = system.run(launch.budget or default)
+    else:
+        from brklab._program.standalone import execute
+
+        tracer = CTracer(process)
+        replace_functions(process)
+        end = ProgramEnd(execute(process, launch, sampler.around(process.machine.run_within)))
+    tracer.finish()
+    sampler.flush()
+    return end

@@ -1,0 +1,148 @@
+"""The engines that a worker keeps for one guest, and what a unit of work yields."""
+
+import time
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from msgspec import Struct
+
+from brklab._exact.replay import replay_steps
+from brklab._exact.session import Session
+from brklab._fast.batch import Batch, Words
+from brklab._fast.driver import Flag
+from brklab._fast.engine import FastEngine
+from brklab._fast.snapshot import Snapshot
+from brklab._fast.suspects import SuspectKey, calls_made, suspects
+from brklab._process.caller import Caller
+from brklab._search.generate.mutation import LENGTH_LIMIT
+from brklab._search.plan import Case, SearchPlan
+from brklab._trace.case import Conditions
+from brklab._trace.steps import Step
+
+_HANG_LIMIT = 4
+
+
+class UnitResult(Struct):
+    """`discoveries` are cases, each with the basic blocks that it was the unit's first to reach.
+
+    `peak` is the live bytes and the break of the fullest heap on the exact engine. `skipped`
+    counts the cases that were given up, because time ran out or the guest kept hanging.
+    """
+
+    cases: int = 0
+    calls: int = 0
+    succeeded: int = 0
+    skipped: int = 0
+    timed_out: bool = False
+    suspects: dict[SuspectKey, Case] = {}
+    discoveries: list[tuple[frozenset[int], Case]] = []
+    peak: tuple[int, int] = (0, 0)
+
+    def suspect(self, key: SuspectKey, case: Case) -> None:
+        known = self.suspects.get(key)
+        if known is None or len(case.steps) < len(known.steps):
+            self.suspects[key] = case
+
+
+class Executor:
+    """`begin` forgets all that earlier units left, so a result depends on its unit alone."""
+
+    def __init__(self, plan: SearchPlan) -> None:
+        self.plan = plan
+        self._snapshots: dict[Conditions, Snapshot] = {}
+        self._engines: dict[bool, FastEngine] = {}
+        self._sessions: dict[bool, Session] = {}
+        self.begin(None)
+
+    def begin(self, deadline: float | None) -> None:
+        self.result = UnitResult()
+        self._deadline = float("inf") if deadline is None else deadline
+        self._hangs = 0
+        self._fresh = True
+
+    def forgive_hangs(self) -> None:
+        """Each hang costs time, so after a few the rest of a unit is skipped. Count afresh."""
+        self._hangs = 0
+
+    def _exhausted(self) -> bool:
+        self.result.timed_out = time.time() > self._deadline
+        return self.result.timed_out or self._hangs >= _HANG_LIMIT
+
+    @cached_property
+    def _caller(self) -> Caller:
+        return Caller(self.plan.guest, self.plan.reach)
+
+    def snapshot(self, conditions: Conditions) -> Snapshot:
+        if conditions not in self._snapshots:
+            self._snapshots[conditions] = Snapshot(self._caller, conditions)
+        return self._snapshots[conditions]
+
+    def _engine(self, guarded: bool) -> FastEngine:
+        if guarded not in self._engines:
+            plan = self.plan
+            assert plan.driver
+            self._engines[guarded] = FastEngine(
+                plan.guest, plan.driver, plan.reach, guarded=guarded
+            )
+        return self._engines[guarded]
+
+    def fast(
+        self, batch: Batch, conditions: Conditions, *, whole: bool = False, guarded: bool = False
+    ) -> bool:
+        """Run a batch, and say whether the break fell in it. See `FastEngine` for the modes."""
+        result = self.result
+        if self._exhausted():
+            result.skipped += batch.shape.cases
+            return True
+        engine = self._engine(guarded)
+        if self._fresh and not guarded:
+            engine.forget_coverage()
+            self._fresh = False
+        log = engine.run(batch, self.snapshot(conditions), whole=whole or guarded)
+        calls, succeeded = calls_made(batch, log)
+        result.cases += log.cases
+        result.skipped += batch.shape.cases - log.cases
+        result.calls += calls
+        result.succeeded += succeeded
+        self._hangs += log.hangs
+        for key, row in suspects(batch, log, self.plan.counted).items():
+            result.suspect(key, Case(batch.steps(row), conditions))
+        if not guarded:
+            for row, blocks in engine.discoveries(len(batch.size)).items():
+                steps = batch.steps(row)
+                if 0 < len(steps) <= LENGTH_LIMIT:
+                    result.discoveries.append((frozenset(blocks), Case(steps, conditions)))
+        return len(log.having(Flag.FELL)) > 0
+
+    def blocks(self, batch: Batch, conditions: Conditions) -> Words:
+        """The block that each row leaves live."""
+        return self._engine(guarded=False).run(batch, self.snapshot(conditions), whole=False).block
+
+    def exact(
+        self,
+        cases: Iterable[Sequence[Step]],
+        conditions: Conditions,
+        *,
+        watch: bool = True,
+        accesses: int = 1 << 30,
+    ) -> None:
+        """Run cases on the exact engine, until its memory hooks have seen `accesses`."""
+        plan, result = self.plan, self.result
+        if watch not in self._sessions:
+            self._sessions[watch] = Session(plan.guest, plan.reach, watch=watch)
+        session = self._sessions[watch]
+        for steps in cases:
+            if self._exhausted() or accesses <= 0:
+                break
+            replayed = replay_steps(session, steps, conditions, plan.counted)
+            run = replayed.run
+            accesses -= replayed.accesses
+            result.cases += 1
+            result.calls += run.calls
+            result.succeeded += run.succeeded
+            result.peak = max(result.peak, (run.peak_live, run.peak_break))
+            for finding, length in zip(run.findings, replayed.lengths, strict=True):
+                self._hangs += finding.check == "hang"
+                stack = finding._evidence.stack
+                key = SuspectKey(finding.check, -1, stack[0].pc if stack else 0)
+                result.suspect(key, Case(tuple(steps[:length]), conditions))

@@ -1,0 +1,1 @@
+"""The cases that a search tries: fixed, random, mutated or enumerated."""

@@ -1,0 +1,86 @@
+"""Random orders of calls, made a column at a time.
+
+Block k of a case is born at time k, and each style is a way to choose when it dies. Sorting births
+and deaths by time gives the order.
+"""
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from brklab._fast.batch import KINDS, BatchShape, Indices, Kind, Words
+from brklab._search.plan import SearchPlan
+
+Times = NDArray[np.float64]
+_STYLES = ("random", "random", "fifo", "lifo", "rounds", "holes")
+_GIVER_SHARES = {"reserve": 0.03, "calloc": 0.05, "memalign": 0.05}
+_REALLOC_SHARE = 0.2
+_DISTURBED_SHARE, _DISTURBANCE_RATE = 0.25, 0.1
+
+
+def _deaths(rng: Generator, case: Indices, born: Indices, crowd: int) -> Times:
+    """`crowd` is about the most blocks that are live at once."""
+    cases = int(case[-1]) + 1
+    style = rng.choice(np.arange(len(_STYLES)), cases)[case]
+    group = np.ceil(crowd ** rng.uniform(0.2, 1, cases)).astype(np.intp)[case]
+    place = born % group
+    group_end = born - place + group - 1
+    chance = rng.random(len(born))
+    choices = {
+        "random": born + np.floor(rng.exponential(group / 2)) + chance,
+        "fifo": born + group // 2 + 0.5,
+        "lifo": group_end + 1 - (place + 1) / (group + 1),
+        "rounds": group_end + chance,
+        # Every other block outlives its group, which leaves holes for the next one to search.
+        "holes": group_end + chance + born % 2 * (group // 2 + 1),
+    }
+    return np.choose(style, [choices[name] for name in _STYLES])
+
+
+def _givers(rng: Generator, plan: SearchPlan, count: int) -> Words:
+    shares = {KINDS[op]: share for op, share in _GIVER_SHARES.items() if plan.has(op)}  # type: ignore[index]
+    kinds = [Kind.ALLOC, *shares]
+    return rng.choice(
+        np.array(kinds, np.uint32), count, p=[1 - sum(shares.values()), *shares.values()]
+    )
+
+
+def _disturbances(plan: SearchPlan) -> list[Kind]:
+    modelled = plan.uses_break and not plan.guest.allocator.own_sbrk
+    wanted = {Kind.REFUSE_BRK: modelled, Kind.TRIM: plan.has("trim"), Kind.STEAL: plan.steals}
+    return [kind for kind, is_wanted in wanted.items() if is_wanted]
+
+
+def random_orders(
+    rng: Generator, plan: SearchPlan, cases: int, blocks: int, crowd: int
+) -> BatchShape:
+    """Cases that each make between half and one and a half times `blocks` blocks."""
+    counts = rng.permutation(np.linspace(blocks * 1.5, max(blocks / 2, 1), cases).astype(np.intp))
+    case = np.repeat(np.arange(cases), counts)
+    total = len(case)
+    own = np.arange(total)
+    born = own - np.repeat(np.cumsum(counts) - counts, counts)
+    deaths = _deaths(rng, case, born, crowd) + 1e-6
+    ending = Kind.FREE if plan.has("free") else Kind.LOOK
+    events = [(own, born + 0.0, _givers(rng, plan, total)), (own, deaths, np.full(total, ending))]
+    if disturbances := _disturbances(plan):
+        disturbed = (rng.random(cases) < _DISTURBED_SHARE)[case]
+        before = np.flatnonzero(disturbed & (rng.random(total) < _DISTURBANCE_RATE))
+        events.append(
+            (before, born[before] - 1e-3, rng.choice(np.array(disturbances), len(before)))
+        )
+    block, time, kind = (np.concatenate(column) for column in zip(*events, strict=True))
+    order = np.argsort(case[block] * (time.max() + 2) + time, kind="stable")
+    block, kind = block[order], kind[order].astype(np.uint32)
+    taken = block.copy()
+    if plan.has("realloc") and ending == Kind.FREE:
+        # A free and the allocation right after it may become one realloc.
+        joined = (kind[:-1] == Kind.FREE) & (kind[1:] == Kind.ALLOC)
+        joined &= (case[block[:-1]] == case[block[1:]]) & (rng.random(len(joined)) < _REALLOC_SHARE)
+        rows = np.flatnonzero(joined)
+        kind[rows + 1], taken[rows + 1] = Kind.REALLOC, block[rows]
+        block, kind, taken = (np.delete(column, rows) for column in (block, kind, taken))
+    row_of = np.zeros(total, np.intp)
+    givers = np.flatnonzero((kind <= Kind.REALLOC) & (kind != Kind.STEAL))
+    row_of[block[givers]] = givers
+    return BatchShape(kind, row_of[taken], np.searchsorted(case[block], np.arange(cases + 1)))

@@ -1,0 +1,165 @@
+"""The fixed sweep: every size near a boundary, in each of a few situations.
+
+Some faults need one of only 16 sizes, and the block in the right place, so nothing here is random.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from brklab._checks.rules.progress import CYCLES
+from brklab._fast.batch import ROW_LIMIT, Batch, batch_of, batches_of
+from brklab._search.plan import SearchPlan
+from brklab._trace.script import parse_script
+from brklab._trace.steps import Step
+from brklab._words import KIB, MIB, PAGE, WORD_MAX
+
+_SWEPT = 0x5EEDED
+# X is the size that is swept, and S a small block.
+SITUATIONS = (
+    "a = alloc(X); free(a); b = alloc(S)",
+    "a = alloc(X); b = alloc(S); free(a); c = alloc(X)",
+    "a = alloc(256); b = alloc(X); c = alloc(S)",
+    "a = alloc(8K); b = alloc(X); c = alloc(S)",
+    "a = alloc(256); b = alloc(S); free(a); c = alloc(X); d = alloc(S)",
+    "a = alloc(S); b = reserve(X); c = alloc(S)",
+    "a = alloc(S); b = realloc(a, X); c = alloc(S)",
+    "a = alloc(S); b = alloc(S); c = realloc(a, X); d = alloc(S)",
+    "a = alloc(X); b = alloc(S); c = realloc(a, S); d = alloc(S)",
+    "a = alloc(X); free(a); b = calloc(1, X)",
+    "a = memalign(64, X); b = alloc(S); c = alloc(S)",
+    "a = alloc(S); b = memalign(4K, X); free(b); c = alloc(S)",
+)
+# Here X is every small size, one of which fits a hole, or a block and its neighbour, exactly.
+_THREE = "a = alloc(S); b = alloc(S); c = alloc(S); "
+_THEN = "; y = alloc(S); z = alloc(X); free(x); free(c); w = alloc(S)"
+FITS = (
+    _THREE + "free(a); free(b); x = alloc(X)" + _THEN,
+    _THREE + "free(b); x = realloc(a, X)" + _THEN,
+    _THREE + "free(a); x = realloc(b, X)" + _THEN,
+    _THREE + "d = alloc(S); free(a); free(c); x = realloc(b, X); c = alloc(S)" + _THEN,
+    "a = alloc(X); c = alloc(S); b = realloc(a, 1); x = realloc(b, X)" + _THEN,
+)
+CHEAP = 64 * KIB
+"""Above this, an allocator that clears or copies is too slow to be tried on every size."""
+
+
+def _steps(text: str, **sizes: int) -> tuple[Step, ...]:
+    for letter, size in sizes.items():
+        text = text.replace(letter, str(size))
+    return parse_script(text, "the sweep").steps
+
+
+def _usable(plan: SearchPlan, cases: Iterable[tuple[Step, ...]]) -> list[tuple[Step, ...]]:
+    plain = ("repeat", "refuse_brk") if plan.uses_break else ("repeat",)
+    return [steps for steps in cases if all(plan.has(s.op) or s.op in plain for s in steps)]
+
+
+def small_size(plan: SearchPlan) -> int:
+    return PAGE if plan.is_arena else 24
+
+
+def sizes_near_boundaries(capacity: int, reach: int) -> list[int]:
+    """Within `reach` of 0, each page edge, each power of two, the heap's size and 2^32."""
+    pages = [page * PAGE for page in (3, 5)] + [(1 << 32) - page * PAGE for page in (1, 2, 3, 16)]
+    boundaries = {0, capacity, (1 << 32) - capacity, *pages, *(1 << bit for bit in range(33))}
+    near = {edge + delta for edge in boundaries for delta in range(-reach, reach + 1)}
+    return sorted(size for size in near if 0 <= size <= WORD_MAX)
+
+
+def costly_sizes(capacity: int) -> list[int]:
+    """The few sizes that are tried between `CHEAP` and the heap's size."""
+    edges = [1 << bit for bit in range(17, 21)]
+    sizes = [edge + delta for edge in edges for delta in (-1, 0, 1)] + [4 * MIB]
+    return [size for size in sizes if size <= capacity]
+
+
+def situations(
+    plan: SearchPlan, sizes: Sequence[int], texts: Sequence[str] = SITUATIONS
+) -> Iterator[Batch]:
+    """Each size in each situation that the allocator has the functions for."""
+    for steps in _usable(plan, (_steps(text, X=_SWEPT, S=small_size(plan)) for text in texts)):
+        template = batch_of([steps])
+        rows = len(template.size)
+        for first in range(0, len(sizes), ROW_LIMIT // rows):
+            chunk = np.array(sizes[first : first + ROW_LIMIT // rows], np.uint32)
+            batch = template.tiled(len(chunk))
+            yield batch._replace(
+                size=np.where(batch.size == _SWEPT, chunk.repeat(rows), batch.size)
+            )
+
+
+def products_and_alignments(plan: SearchPlan) -> Iterable[Batch]:
+    """calloc products that wrap to something small, and every alignment."""
+    pairs = [
+        (count, -(-(1 << 32) // count) + more) for count in range(2, 34) for more in (0, 1, 16)
+    ]
+    pairs += [
+        ((1 << bit) + a, (1 << 32 - bit) + b)
+        for bit in range(2, 17)
+        for a in (0, 1)
+        for b in (0, 1)
+    ]
+    pairs += [(WORD_MAX, WORD_MAX), (WORD_MAX, 0), (0, 0)]
+    cases: list[tuple[Step, ...]] = [
+        (Step("calloc", size, "a", extra=count),)
+        for pair in pairs
+        for count, size in (pair, pair[::-1])
+    ]
+    text = "a = alloc(S); b = memalign(A, X); c = alloc(S); d = alloc(S); free(b); e = alloc(X)"
+    cases += [
+        _steps(text, S=small, A=1 << bit, X=size)
+        for bit in range(2, 17)
+        for small in (8, 24)
+        for size in (1, 24, 100, 1 << bit)
+    ]
+    return batches_of(_usable(plan, cases))
+
+
+def many_holes(plan: SearchPlan) -> Iterable[Batch]:
+    """Long free lists: a request that only the last hole serves, the first, or none of them."""
+    small, cases = small_size(plan), []
+    for holes, backwards, fit in product((3, 8, 9, 16, 17, 33, 65), (False, True), (1, 2, 3, 4)):
+        sizes = [small] * (holes - 1) + [3 * small]
+        made = [f"h{i} = alloc({size}); k{i} = alloc({small})" for i, size in enumerate(sizes)]
+        order = range(holes)[:: -1 if backwards else 1]
+        asked = [f"a = alloc({fit * small}); b = alloc({small}); c = alloc({fit * small})"]
+        lines = [*made, *(f"free(h{i})" for i in order), *asked, *(f"free(k{i})" for i in order)]
+        cases.append(_steps("\n".join([*lines, *asked])))
+    return batches_of(_usable(plan, cases))
+
+
+def watched_cases(plan: SearchPlan) -> list[tuple[Step, ...]]:
+    """For the exact engine: what only its memory hooks, or its view of a whole run, can show."""
+    sizes = (1, PAGE) if plan.is_arena else (1, 6, 24, 100, 4000)
+    texts = [*SITUATIONS, "a = alloc(X); b = alloc(X); free(b); free(a); c = alloc(X)"]
+    texts += ["a = alloc(S); refuse_brk(); b = alloc(16K); c = alloc(X); free(a)"]
+    return _usable(plan, (_steps(t, X=size, S=small_size(plan)) for t in texts for size in sizes))
+
+
+def cycles(plan: SearchPlan) -> list[tuple[Step, ...]]:
+    """Balanced cycles, which must not grow a heap's break for ever."""
+    texts = (
+        "a = alloc(X); free(a)",
+        "a = alloc(X); b = alloc(Y); free(a); free(b)",
+        "a = alloc(X); b = alloc(Y); free(b); free(a)",
+        "a = alloc(X); b = alloc(X); c = realloc(a, Y); free(b); free(c)",
+        "a = memalign(64, Y); free(a)",
+    )
+    pairs = () if plan.is_arena or not plan.uses_break else ((24, 100), (4 * KIB, 8 * KIB))
+    cases = (_steps(f"{text}; repeat({CYCLES + 4})", X=x, Y=y) for text in texts for x, y in pairs)
+    return _usable(plan, cases)
+
+
+def sbrk_cases(capacity: int) -> list[tuple[Step, ...]]:
+    """Direct calls of a guest's own sbrk: queries, round trips, and both bounds."""
+    increments = [size for size in sizes_near_boundaries(capacity, 1) if 0 < size < 1 << 31]
+    trips: list[tuple[int, ...]] = [(size, 0, -size, 0) for size in increments]
+    trips += [
+        (size, size, size, 0)
+        for size in (3, 24, capacity // 2 + 1, (1 << 31) - 1)
+        if size >> 31 == 0
+    ]
+    trips += [(PAGE, -size, 0) for size in (1, PAGE + 64, MIB, 1 << 31)]
+    return [tuple(Step("sbrk", size) for size in trip) for trip in trips]

@@ -1,0 +1,95 @@
+"""Pools on this machine: this process alone, or several worker processes."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import NamedTuple
+
+from brklab._errors import BrklabError
+from brklab._search.executor import UnitResult
+from brklab._search.pools.task import Pending, Task, perform
+
+_RESTARTS = 8
+
+
+class _Deferred(NamedTuple):
+    task: Task
+
+    def result(self) -> UnitResult:
+        return perform(self.task)
+
+
+class InlinePool:
+    width = 1
+
+    def submit(self, task: Task) -> Pending:
+        return _Deferred(task)
+
+
+def _serve_parent() -> None:
+    """Ctrl-C is the parent's to handle; and a worker must not outlive a parent that is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def leave_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+class LocalPool:
+    """A pool of worker processes. When one dies, the pool starts again and reruns its units."""
+
+    def __init__(self, jobs: int) -> None:
+        self._jobs, self.width = jobs, 3 * jobs
+        self._others = set(multiprocessing.active_children())
+        self._restarts = 0
+        self._tickets: list[_Ticket] = []
+        self._executor = self._start()
+
+    def _start(self) -> ProcessPoolExecutor:
+        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        return ProcessPoolExecutor(self._jobs, context, _serve_parent)
+
+    def _send(self, task: Task) -> Future[UnitResult]:
+        try:
+            return self._executor.submit(perform, task)
+        except BrokenProcessPool as error:
+            broken = Future[UnitResult]()
+            broken.set_exception(error)
+            return broken
+
+    def submit(self, task: Task) -> Pending:
+        self._tickets.append(_Ticket(self, task, self._send(task)))
+        return self._tickets[-1]
+
+    def collect(self, ticket: "_Ticket") -> UnitResult:
+        while isinstance(ticket.future.exception(), BrokenProcessPool):
+            self._restarts += 1
+            if self._restarts > _RESTARTS:
+                raise BrklabError("worker processes keep dying; is the host out of memory?")
+            self.close()
+            self._executor = self._start()
+            for waiting in self._tickets:
+                waiting.future = self._send(waiting.task)
+        self._restarts = 0
+        self._tickets.remove(ticket)
+        return ticket.future.result()
+
+    def close(self) -> None:
+        for worker in set(multiprocessing.active_children()) - self._others:
+            worker.kill()
+        self._executor.shutdown()
+
+
+class _Ticket:
+    def __init__(self, pool: LocalPool, task: Task, future: Future[UnitResult]) -> None:
+        self._pool, self.task, self.future = pool, task, future
+
+    def result(self) -> UnitResult:
+        return self._pool.collect(self)

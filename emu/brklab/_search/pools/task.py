@@ -1,0 +1,47 @@
+"""What every pool does: it takes a task, and later gives the result."""
+
+import pickle
+import threading
+from typing import NamedTuple, Protocol
+
+from brklab._search.executor import Executor, UnitResult
+from brklab._search.units import Unit
+
+_EXECUTORS_KEPT = 4
+_local = threading.local()
+
+
+class Task(NamedTuple):
+    """One unit to run. `plan` is pickled once for a search; `deadline` is by the calendar clock."""
+
+    plan: bytes
+    unit: Unit
+    deadline: float | None
+
+
+def perform(task: Task) -> UnitResult:
+    """Run one unit. Each thread keeps the engines of the plans that it saw last."""
+    executors: dict[bytes, Executor] = vars(_local).setdefault("executors", {})
+    executor = executors.pop(task.plan, None) or Executor(pickle.loads(task.plan))
+    executors[task.plan] = executor
+    if len(executors) > _EXECUTORS_KEPT:
+        del executors[next(iter(executors))]
+    executor.begin(task.deadline)
+    task.unit.run(executor)
+    return executor.result
+
+
+def drop_executors() -> None:
+    vars(_local).clear()
+
+
+class Pending(Protocol):
+    def result(self) -> UnitResult: ...
+
+
+class Pool(Protocol):
+    @property
+    def width(self) -> int:
+        """How many units to keep under way."""
+
+    def submit(self, task: Task) -> Pending: ...

@@ -1,0 +1,71 @@
+"""32-bit words, pages, and sets of addresses."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+
+PAGE = 4096
+KIB, MIB = 1 << 10, 1 << 20
+WORD_MAX = 0xFFFFFFFF
+
+
+def page_up(value: int) -> int:
+    return -(-value // PAGE) * PAGE
+
+
+def page_down(value: int) -> int:
+    return value - value % PAGE
+
+
+def signed(word: int) -> int:
+    return (word & WORD_MAX) - (word & 0x80000000) * 2
+
+
+class Ranges:
+    """A set of addresses. Its edges are sorted, and start and end ranges in turn."""
+
+    def __init__(self) -> None:
+        self._edges: list[int] = []
+
+    @classmethod
+    def of_pages(cls, spans: Iterable[tuple[int, int]]) -> "Ranges":
+        """The whole pages that cover `spans`."""
+        pages = cls()
+        for start, end in spans:
+            if start < end:
+                pages.add(page_down(start), page_up(end))
+        return pages
+
+    def __bool__(self) -> bool:
+        return bool(self._edges)
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        return zip(self._edges[::2], self._edges[1::2], strict=True)
+
+    def _set(self, start: int, end: int, *, inside: bool) -> None:
+        if start < end:
+            low, high = bisect_left(self._edges, start), bisect_right(self._edges, end)
+            self._edges[low:high] = [start] * (low % 2 != inside) + [end] * (high % 2 != inside)
+
+    def add(self, start: int, end: int) -> None:
+        self._set(start, end, inside=True)
+
+    def remove(self, start: int, end: int) -> None:
+        self._set(start, end, inside=False)
+
+    def first_in(self, start: int, end: int) -> int | None:
+        """The lowest member from `start` up to `end`."""
+        index = bisect_right(self._edges, start)
+        if index % 2:
+            return start if start < end else None
+        return next((edge for edge in self._edges[index : index + 1] if edge < end), None)
+
+    def covers(self, start: int, end: int) -> bool:
+        index = bisect_right(self._edges, start)
+        return bool(index % 2) and end <= self._edges[index]
+
+    def __sub__(self, other: "Ranges") -> "Ranges":
+        rest = Ranges()
+        rest._edges = self._edges.copy()
+        for start, end in other:
+            rest.remove(start, end)
+        return rest
