@@ -52,17 +52,6 @@ class Ranges:
     def remove(self, start: int, end: int) -> None:
         self._set(start, end, inside=False)
 
-    def first_in(self, start: int, end: int) -> int | None:
-        """The lowest member from `start` up to `end`."""
-        index = bisect_right(self._edges, start)
-        if index % 2:
-            return start if start < end else None
-        return next((edge for edge in self._edges[index : index + 1] if edge < end), None)
-
-    def covers(self, start: int, end: int) -> bool:
-        index = bisect_right(self._edges, start)
-        return bool(index % 2) and end <= self._edges[index]
-
     def __sub__(self, other: "Ranges") -> "Ranges":
         rest = Ranges()
         rest._edges = self._edges.copy()

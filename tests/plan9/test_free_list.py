@@ -3,15 +3,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from brklab._checks.rules.free_list import free_list_fault, read_free_list
+from brklab._trace.blocks import Block, LiveBlocks
 from brklab._words import Ranges
 
 
 def fault(*blocks, last=0):
     """The verdict on a list in an arena 0x1000-0x10000, whose page at 0x8000 is live."""
-    words, live = {}, Ranges()
+    words, live = {}, LiveBlocks()
     for (start, size), following in zip(blocks, [*(b[0] for b in blocks[1:]), last], strict=True):
         words |= {start: following, start + 4: size}
-    live.add(0x8000, 0x9000)
+    live.add(Block("a", 0x8000, 0x1000, None, placed=True))
     found = free_list_fault(read_free_list(blocks[0][0], words.get), 0x1000, 0x10000, live)
     return found and found[0]
 
@@ -43,8 +44,6 @@ def test_each_fault_is_named(blocks, last, message):
 def test_ranges_behave_as_a_set(changes):
     ranges, members = Ranges(), set()
     for adding, start, end in changes:
-        assert ranges.first_in(start, end) == min(members & set(range(start, end)), default=None)
-        assert start >= end or ranges.covers(start, end) == (members >= set(range(start, end)))
         (ranges.add if adding else ranges.remove)(start, end)
         (members.update if adding else members.difference_update)(range(start, end))
         assert [n for low, high in ranges for n in range(low, high)] == sorted(members)

@@ -13,7 +13,7 @@ from brklab._allocator.model import Allocator
 from brklab._image.go.debug import GoDebug
 from brklab._image.go.pclntab import GoFunction
 from brklab._image.model import Image
-from brklab._trace.events import Op
+from brklab._trace.ops import Op
 from brklab._words import PAGE
 
 

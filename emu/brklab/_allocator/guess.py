@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from os.path import commonprefix
 
 from brklab._image.model import Image, Symbol
+from brklab._trace.ops import CALLS, OPERATIONS
 
 Parameter = tuple[str, str]
 """A name and a type, which ends in a star if it is a pointer."""
@@ -22,17 +23,9 @@ _NAMES = {
     "alloc": (r"malloc$", r"alloc(ate)?$", r"alloc|get$|new$|take$|acquire"),
 }
 # In the order that C libraries take them.
-_ROLES = {
-    "init": ("pool", "pool_size"),
-    "alloc": ("size",),
-    "free": ("pointer",),
-    "realloc": ("pointer", "size"),
-    "calloc": ("count", "size"),
-    "memalign": ("alignment", "size"),
-    "trim": (),
-    "usable_size": ("pointer",),
-    "self_check": (),
-}
+_ROLES: dict[str, tuple[str, ...]] = {"init": ("pool", "pool_size")}
+_ROLES |= {op: OPERATIONS[op].roles for op in CALLS if op in _NAMES}
+_ROLES |= {"usable_size": ("pointer",), "self_check": ()}
 _POINTER_ROLES = ("pointer", "pool", "pool_end")
 _PARAMETER_NAMES = {
     "alignment": r"align",

@@ -8,7 +8,7 @@ from brklab._allocator.model import Function
 from brklab._allocator.signature import is_built
 from brklab._image.build import is_runtime
 from brklab._image.model import Image, Symbol
-from brklab._trace.events import Op
+from brklab._trace.ops import Op
 
 
 def _code(image: Image, function: Symbol) -> Iterator[str]:

@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from brklab._trace.events import Contract, Op
+from brklab._trace.events import Contract
+from brklab._trace.ops import Op
 from brklab._words import WORD_MAX
 
 Role = Literal[

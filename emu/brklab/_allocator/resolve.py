@@ -6,7 +6,6 @@ What a preset names is used if the image has it. What an adapter names must be t
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import get_args
 
 from brklab._allocator.adapter import Adapter, Preset, blaming, extend, listed, presets
 from brklab._allocator.inspection import (
@@ -31,23 +30,15 @@ from brklab._allocator.signature import (
 from brklab._errors import BrklabError
 from brklab._image.model import Image, Symbol
 from brklab._text import suggestion
-from brklab._trace.events import Op
+from brklab._trace.ops import CALLS, OPERATIONS, Op
 from brklab._words import PAGE, WORD_MAX
 
 _POOL_LIMIT = 64 << 20
 _SBRK_ONLY = "sbrk"
 _PER_CALL = ("size", "pointer", "count", "alignment")
 # The roles that each call must take. It may take no other that differs from call to call.
-_TAKES = {
-    "alloc": {"size"},
-    "reserve": {"size"},
-    "free": {"pointer"},
-    "realloc": {"pointer", "size"},
-    "calloc": {"count", "size"},
-    "memalign": {"alignment", "size"},
-    "usable_size": {"pointer"},
-    "sbrk": {"size"},
-}
+_TAKES: dict[str, tuple[str, ...]] = {op: OPERATIONS[op].roles for op in CALLS}
+_TAKES["usable_size"] = ("pointer",)
 
 
 def _has(image: Image, calls: tuple[str, ...]) -> bool:
@@ -108,7 +99,7 @@ class _Resolver:
         return f"; if the linker dropped it, link with -Wl,-u,{name}"
 
     def _check(self, key: str, signature: Signature) -> None:
-        takes = _TAKES.get(key, set())
+        takes = _TAKES.get(key, ())
         for role in _PER_CALL:
             if role in takes and role not in signature.arguments:
                 raise BrklabError(f"the call must take `{role}`")
@@ -205,7 +196,7 @@ class _Resolver:
     def allocator(self, own_sbrk: bool) -> Allocator:
         image, plan = self.image, self.plan
         functions: dict[Op, Function] = {
-            op: function for op in get_args(Op) if (function := self.function(op))
+            op: function for op in CALLS if (function := self.function(op))
         }
         sbrk = functions.pop("sbrk", None)
         if sbrk and self.name == "newlib" and not self.adapter.functions.sbrk:

@@ -20,6 +20,7 @@ from brklab._text import printable
 from brklab._trace.calls import read_calls
 from brklab._trace.case import Conditions
 from brklab._trace.events import Emit
+from brklab._trace.ops import CALLS
 from brklab._trace.steps import Script
 from brklab._words import MIB
 
@@ -91,7 +92,7 @@ def guest_output() -> Callable[[int, bytes], None]:
 
 
 def _replay_on(guest: Guest, script: Script, request: Request, sink: Emit | None) -> Run:
-    if any(step.op not in ("brk", "refuse_brk", "steal", "repeat") for step in script.steps):
+    if any(step.op in CALLS for step in script.steps):
         require_allocator(guest)
     conditions = settings_for(request, script)
     also = script.check and check_named(script.check).name

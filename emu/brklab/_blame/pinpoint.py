@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from brklab._checks.catalog import CHECKS, Clue
 from brklab._checks.findings import Finding
 from brklab._exact.session import Session
 from brklab._image.operands import Operands, operands
@@ -61,27 +62,35 @@ def _copied(_call: Call, done: _Executed) -> bool:
     return done.operands.mnemonic == "copy"
 
 
-class _Clue(NamedTuple):
-    """Blame the first instruction that `fits`, or the `last`; `outermost` blames its caller."""
+class _Pattern(NamedTuple):
+    """How to follow a clue: blame the first instruction that `fits`, or the `last`.
+
+    `frames` picks the part of its stack to show. A `certain` line is the fault itself: it replaces
+    any other, and tells this fault from others.
+    """
 
     fits: Callable[[Call, _Executed], bool]
     label: str
     last: bool = False
-    outermost: bool = False
+    frames: Callable[[Stack], Stack] = lambda stack: stack
+    certain: bool = False
 
 
-_CHOSEN = _Clue(_chose_block, "the block's address comes from here")
-_GAVE_UP = _Clue(_compared, "the last test that the call made", last=True)
-_CLUES = {
-    "size-wrap": _Clue(_wrapped, "this wraps past 2^32"),
-    "overlap": _CHOSEN,
-    "out-of-bounds": _CHOSEN,
-    "alignment": _CHOSEN,
-    "page-rounding": _CHOSEN,
-    "not-zeroed": _Clue(_chose_block, "nothing clears the block that this gives", outermost=True),
-    "corruption": _Clue(_copied, "this copy"),
-    "last-block-free": _GAVE_UP,
-    "no-progress": _GAVE_UP,
+def _past_inlined(stack: Stack) -> Stack:
+    """An inlined helper that only adds an offset says less than the line that uses it."""
+    while len(stack) > 1 and stack[0].pc == stack[1].pc:
+        stack = stack[1:]
+    return stack
+
+
+_PATTERNS: dict[Clue, _Pattern] = {
+    "wrapped": _Pattern(_wrapped, "this wraps past 2^32", certain=True),
+    "chosen": _Pattern(_chose_block, "the block's address comes from here", frames=_past_inlined),
+    "uncleared": _Pattern(
+        _chose_block, "nothing clears the block that this gives", frames=lambda stack: stack[-1:]
+    ),
+    "copied": _Pattern(_copied, "this copy"),
+    "gave-up": _Pattern(_compared, "the last test that the call made", last=True),
 }
 
 
@@ -104,9 +113,12 @@ def _trace_instructions(process: Process, executed: list[_Executed]) -> None:
 
 def pinpointed(finding: Finding, guest: Guest, steps: Sequence[Step]) -> Finding:
     """`steps` must lead to the finding. It comes back as it was if there is no better line."""
-    evidence, clue = finding._evidence, _CLUES.get(finding.check)
-    vague = finding.check == "size-wrap" or (evidence.stack and not evidence.stack[0].offset)
-    if not clue or not vague or not 0 < evidence.blamed_step <= _CALL_LIMIT:
+    evidence, clue = finding._evidence, CHECKS[finding.check].clue
+    if clue is None:
+        return finding
+    pattern = _PATTERNS[clue]
+    vague = evidence.stack and not evidence.stack[0].offset
+    if not (vague or pattern.certain) or not 0 < evidence.blamed_step <= _CALL_LIMIT:
         return finding
     session = Session(guest, evidence.conditions.limit, watch=False)
     judge = session.begin(evidence.conditions, frozenset())
@@ -120,15 +132,12 @@ def pinpointed(finding: Finding, guest: Guest, steps: Sequence[Step]) -> Finding
         if judge.calls == evidence.blamed_step:
             break
     assert judge.last
-    fitting = [done for done in executed if clue.fits(judge.last.call, done)]
-    if not fitting or (clue.last and len(executed) == _INSTRUCTION_LIMIT):
+    fitting = [done for done in executed if pattern.fits(judge.last.call, done)]
+    if not fitting or (pattern.last and len(executed) == _INSTRUCTION_LIMIT):
         return finding
-    stack = fitting[-clue.last].stack[-clue.outermost :]
-    # An inlined helper that only adds an offset says less than the line that uses it.
-    while clue is _CHOSEN and len(stack) > 1 and stack[0].pc == stack[1].pc:
-        stack = stack[1:]
-    site, called = stack[0], "" if finding.check == "size-wrap" else finding.function
-    evidence = replace(evidence, stack=stack, label=clue.label, function_called=called)
+    stack = pattern.frames((fitting[-1] if pattern.last else fitting[0]).stack)
+    site, called = stack[0], "" if pattern.certain else finding.function
+    evidence = replace(evidence, stack=stack, label=pattern.label, function_called=called)
     return replace(
         finding, function=site.function, file=site.file, line=site.line, _evidence=evidence
     )

@@ -2,29 +2,53 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct
 
 from brklab._errors import BrklabError
 from brklab._trace.events import Contract
 
+Clue = Literal["wrapped", "chosen", "uncleared", "copied", "gave-up"]
+"""What to look for among a call's instructions, to find the line to blame."""
+
 
 class Check(Struct, frozen=True):
-    """`contracts` count it by default. `opt_in` ones count it only when `--only` names it."""
+    """One rule by name: its texts, where it applies, and how the rest of brklab treats it."""
 
     name: str
     rule: str
     cause: str
     remedy: str
     contracts: tuple[Contract, ...]
+    """It counts by default under these."""
     opt_in: tuple[Contract, ...] = ()
+    """Under these, it counts only when `--only` or a case names it."""
     driven_only: bool = False
+    """It can fire only when brklab makes the calls."""
     traced_only: bool = False
+    """It can fire only when a whole program makes them."""
+    exact_only: bool = False
+    """The fast engine has no test for it, so searches rely on their exact cases."""
+    stops_guest: bool = False
+    """The call never returns, which is all that the fast engine sees of it."""
+    needs_hooks: bool = False
+    """A suspect may show its fault only under the memory hooks."""
+    final: int = 0
+    """If not 0, the rest of its case is only noise. Of two in one call, the lower is the cause."""
+    damaging: bool = False
+    """A later fault in its case is taken for its consequence."""
+    clue: Clue | None = None
+    also_shows: tuple[str, ...] = ()
+    """What else a reproducer tests, since its machine's memory differs from the emulator's."""
+    needs_break: bool = False
+    """A reproducer can show it only if it can tell where the heap ends."""
 
 
 _ARENAS: tuple[Contract, ...] = ("arena", "go")
 _ALLOCATORS: tuple[Contract, ...] = ("arena", "go", "heap")
 _ALL: tuple[Contract, ...] = (*_ALLOCATORS, "sbrk", "none")
+_ANY_DAMAGE = ("bounds", "overlap", "corruption")
 
 _CHECKS = (
     Check(
@@ -34,6 +58,7 @@ _CHECKS = (
         "Start the cursor on a page, and round the size the same way in allocation and free.",
         _ARENAS,
         opt_in=("heap",),
+        clue="chosen",
     ),
     Check(
         "last-block-free",
@@ -42,6 +67,8 @@ _CHECKS = (
         "Round the size exactly as allocation did before comparing its end with the cursor.",
         _ARENAS,
         opt_in=("heap",),
+        clue="gave-up",
+        needs_break=True,
     ),
     Check(
         "live-above-break",
@@ -49,6 +76,8 @@ _CHECKS = (
         "An inner block passes for the last one, or too much is given back.",
         "Lower the cursor only to the start of free memory that reaches up to it.",
         _ALLOCATORS,
+        also_shows=("overlap",),
+        needs_break=True,
     ),
     Check(
         "overlap",
@@ -56,6 +85,9 @@ _CHECKS = (
         "Live memory was counted as free: a bad split, a bad merge or a cursor that fell.",
         "Check the sizes recorded at the last split or merge before the failing call.",
         _ALLOCATORS,
+        final=3,
+        damaging=True,
+        clue="chosen",
     ),
     Check(
         "out-of-bounds",
@@ -63,6 +95,11 @@ _CHECKS = (
         "A failed brk went unnoticed, or the header or padding was left out of a size.",
         "Check the result of every brk or sbrk, and ask for the padding too.",
         _ALLOCATORS,
+        final=2,
+        damaging=True,
+        clue="chosen",
+        also_shows=("bounds",),
+        needs_break=True,
     ),
     Check(
         "size-wrap",
@@ -70,6 +107,9 @@ _CHECKS = (
         "Rounding, a header or calloc's product wrapped past 2^32, or a size was cut to fit.",
         "Refuse sizes above what could fit before doing any arithmetic on them.",
         _ALLOCATORS,
+        final=1,
+        clue="wrapped",
+        also_shows=("bounds", "live-above-break"),
     ),
     Check(
         "alignment",
@@ -77,6 +117,8 @@ _CHECKS = (
         "The start of the break is assumed to be aligned, or a size is not rounded.",
         "Align what sbrk returns, and round every size before splitting.",
         _ALLOCATORS,
+        needs_hooks=True,
+        clue="chosen",
     ),
     Check(
         "not-zeroed",
@@ -84,6 +126,7 @@ _CHECKS = (
         "Reused memory is taken to be as fresh as new pages from the kernel.",
         "Clear memory when it is freed or when it is reused.",
         _ALLOCATORS,
+        clue="uncleared",
     ),
     Check(
         "corruption",
@@ -91,6 +134,9 @@ _CHECKS = (
         "A header or link is written at the wrong place, or realloc copies too little.",
         "Check the address of the blamed store against the neighbouring block.",
         _ALLOCATORS,
+        needs_hooks=True,
+        damaging=True,
+        clue="copied",
     ),
     Check(
         "over-read",
@@ -99,6 +145,8 @@ _CHECKS = (
         "Copy the smaller of the old block's usable size and the new size.",
         ("arena", "heap"),
         driven_only=True,
+        exact_only=True,
+        needs_hooks=True,
     ),
     Check(
         "refused-shrink",
@@ -107,6 +155,7 @@ _CHECKS = (
         "break. Plan 9 refuses to shrink a segment that procs share, with memory to spare.",
         "Keep a high-water mark, and call brk_ only to raise it.",
         _ALLOCATORS,
+        needs_break=True,
     ),
     Check(
         "no-progress",
@@ -114,6 +163,7 @@ _CHECKS = (
         "Set-up leaves no usable block, or free loses memory.",
         "Check the heap's first block, and that free links every block back in.",
         _ALLOCATORS,
+        clue="gave-up",
     ),
     Check(
         "sbrk-contract",
@@ -121,6 +171,8 @@ _CHECKS = (
         "No limit is checked, failure is reported as NULL, or the increment is unsigned.",
         "Check both bounds before moving the break, and return (void *)-1 on failure.",
         ("heap", "sbrk"),
+        exact_only=True,
+        also_shows=("bounds",),
     ),
     Check(
         "bad-free",
@@ -136,6 +188,7 @@ _CHECKS = (
         "A block was linked in at the wrong place, or was not merged with its neighbour.",
         "Check memFree and memAlloc against the blocks named in the finding.",
         ("go",),
+        traced_only=True,
     ),
     Check(
         "crash",
@@ -143,6 +196,8 @@ _CHECKS = (
         "A pointer was computed from a bad size, or the code was built for another CPU.",
         "Start from the blamed line and the address in the finding.",
         _ALL,
+        stops_guest=True,
+        also_shows=_ANY_DAMAGE,
     ),
     Check(
         "abort",
@@ -150,6 +205,8 @@ _CHECKS = (
         "An assertion treats an ordinary condition, such as a full heap, as impossible.",
         "Return NULL for a request that cannot be served; assert only invariants.",
         _ALL,
+        stops_guest=True,
+        also_shows=_ANY_DAMAGE,
     ),
     Check(
         "hang",
@@ -157,6 +214,8 @@ _CHECKS = (
         "A list has a cycle, a loop's bound wrapped, or every proc waits for another.",
         "Start from the loop at the blamed line.",
         _ALL,
+        stops_guest=True,
+        also_shows=_ANY_DAMAGE,
     ),
 )
 CHECKS = {check.name: check for check in _CHECKS}

@@ -1,12 +1,13 @@
 """What the rules know: the heap as events have left it, and the call being judged."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
-from brklab._trace.blocks import Block, Blocks
-from brklab._trace.events import ALLOCATING, Brk, Call, Cursor, Damage, Fault, Header, Stack
+from brklab._trace.blocks import Block, LiveBlocks
+from brklab._trace.events import Brk, Call, Cursor, Damage, Fault, Header, Stack
+from brklab._trace.ops import ALLOCATING
 from brklab._words import Ranges, page_down
 
 _RECENT_FREES = 4
@@ -58,12 +59,12 @@ class Violation(Struct, frozen=True):
 
 
 class HeapState:
-    """`cursor` is 0 while the allocator's own break is unknown."""
+    """A heap as the events so far have left it. `cursor` is 0 while that break is unknown."""
 
     def __init__(self, header: Header) -> None:
         self.header = header
         self.is_arena = header.contract in ("arena", "go")
-        self.blocks = Blocks()
+        self.blocks = LiveBlocks(frees_pages=header.contract == "go")
         self.top = header.top
         self.cursor = 0
         self.set_cursor(header.cursor)
@@ -94,3 +95,6 @@ class HeapState:
         """The topmost live block in the break's memory, of those that start under `below`."""
         near = self.blocks.around(below, 1)
         return next((block for block in near if self.header.start <= block.start < below), None)
+
+
+Rule = Callable[[HeapState, CallRecord], Iterable[Violation]]

@@ -7,6 +7,7 @@ from brklab._checks.findings import Row, Span
 from brklab._checks.heap import CallRecord, HeapState, Violation
 from brklab._trace.blocks import Block
 from brklab._trace.events import Brk, Refusal, Steal
+from brklab._trace.ops import OPERATIONS
 from brklab._trace.steps import format_step, step_of
 
 _ROWS = 12
@@ -40,7 +41,7 @@ def row(entry: Entry) -> Row:
         moves[:together] = [f"{'cursor and break' if together else 'cursor'} {cursor}"]
     name = (entry.new.name if entry.new else call.name) if entry.allocates else ""
     block = entry.old.name if entry.old else hex(call.pointer) if call.pointer else "NULL"
-    shown = call.result is not None and (entry.allocates or call.op == "sbrk")
+    shown = call.result is not None and OPERATIONS[call.op].gives
     result = (hex(call.result) if call.result else "nil") if shown else ""
     return Row(call.step, format_step(step_of(call, name, block)), result, ", ".join(moves))
 

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 from brklab._checks.findings import Evidence, Finding, Run, identity
 from brklab._checks.heap import CallRecord, HeapState, Violation
 from brklab._checks.history import new_history, picture, row
-from brklab._checks.rules import breaks, placement
+from brklab._checks.rules import breaks, placement, progress
 from brklab._checks.rules.frees import Frees
-from brklab._checks.rules.progress import Progress
-from brklab._trace.blocks import Block
+from brklab._trace.blocks import Block, Change
 from brklab._trace.case import Conditions
 from brklab._trace.events import (
     Brk,
@@ -27,16 +26,16 @@ from brklab._trace.events import (
     Site,
     Steal,
 )
-from brklab._trace.steps import block_name
 
 _Inside = Brk | Cursor | Damage | Fault
 
 
 class Judge:
-    """Every event goes on to `sink`, followed by a `Flagged` for each new finding.
+    """The judge of one run. Each event goes on to `sink`, and a `Flagged` follows each new finding.
 
-    A fault that damages the allocator's own state `taints` the run. The judge then reports nothing
-    more, even if that fault's check is not counted: what follows is only its consequence.
+    After a fault that damages the allocator's own state, the run is `tainted`. The judge then
+    reports nothing more, even if that fault's check is not counted: what follows is only its
+    consequence.
     """
 
     def __init__(self, header: Header, counted: frozenset[str], sink: Emit | None = None) -> None:
@@ -47,10 +46,10 @@ class Judge:
         self.calls = self.succeeded = self.peak_live = 0
         self.last: CallRecord | None = None
         self._peak_reach = 0
-        self._named = 0
         self._inside: dict[int, list[_Inside]] = {}
         self._history = new_history()
-        self._frees, self._last_block, self._progress = Frees(), breaks.LastBlock(), Progress()
+        self._frees = Frees()
+        self._rules = [rule for topic in (placement, breaks, progress) for rule in topic.rules()]
         if sink:
             sink(header)
 
@@ -124,13 +123,12 @@ class Judge:
             else:
                 record.faults.append(event)
         self.calls += 1
-        if record.allocates:
-            name = call.name or block_name(self._named)
-            self._named += 1
-            if call.result:
-                record.new = Block(name, call.result, call.wanted, call)
+        change = heap.blocks.release(call)
+        record.old, record.new = change.given, heap.blocks.block_from(call)
+        if change.given and change.ended:
+            heap.freed.append(change.given)
         self._history.append(record)
-        for violation in self._violations(record):
+        for violation in self._violations(record, change):
             self._report(violation, record)
         if block := record.new:
             heap.blocks.add(block)
@@ -145,10 +143,10 @@ class Judge:
         low, _ = self.heap.area_holding(block.start, block.end) or (block.start, 0)
         self._peak_reach = max(self._peak_reach, block.end - low)
 
-    def _violations(self, record: CallRecord) -> Iterator[Violation]:
+    def _violations(self, record: CallRecord, change: Change) -> Iterator[Violation]:
         """Causes come before their consequences, which a fatal cause then silences."""
         heap = self.heap
-        if bad_free := self._frees.release(heap, record):
+        if bad_free := self._frees.judge(heap, record.call, change):
             yield bad_free
         if record.old and heap.cannot_fit(record.old.made):
             self.tainted = True
@@ -158,12 +156,8 @@ class Judge:
             return
         if record.call.result is not None:
             yield from breaks.live_above_break(heap, record)
-            yield from placement.placement(heap, record)
-            if not heap.cannot_fit(record.call):
-                yield from breaks.page_rounding(heap, record)
-            yield from breaks.refused_shrink(heap, record)
-            yield from self._last_block(heap, record)
-            yield from self._progress(heap, record)
+            for rule in self._rules:
+                yield from rule(heap, record)
         yield from placement.damage(heap, record)
         yield from map(_violation, record.faults)
 

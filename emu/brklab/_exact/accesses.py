@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from brklab._process.faults import access_stack
 from brklab._process.process import Process
-from brklab._trace.blocks import Block, Blocks
+from brklab._trace.blocks import Block, LiveBlocks
 from brklab._trace.events import Damage, Stack
 from brklab._words import Ranges
 
@@ -24,7 +24,7 @@ class AccessWatch:
         statics = [(start, start + size) for start, size in process.statics()]
         self._ranges = Ranges.of_pages([process.heap_span, process.layout.mappings, *statics])
         self._hooks: list[int] = []
-        self._blocks: Blocks | None = None
+        self._blocks: LiveBlocks | None = None
         self._concerned: Block | None = None
         self.accesses = self._previous = self._overruns = 0
         self._seen: dict[str, Damage] = {}
@@ -37,7 +37,7 @@ class AccessWatch:
     def gave_up(self) -> bool:
         return self._overruns >= _OVERRUN_LIMIT
 
-    def begin(self, blocks: Blocks, concerned: Block | None, copied: int) -> None:
+    def begin(self, blocks: LiveBlocks, concerned: Block | None, copied: int) -> None:
         """`copied` is how many bytes the call may copy, which earns it more accesses."""
         self._limit = _ACCESS_LIMIT + min(2 * copied, _COPY_LIMIT)
         machine = self._process.machine

@@ -9,7 +9,8 @@ from brklab._checks.findings import Run
 from brklab._errors import BrklabError
 from brklab._exact.session import Session
 from brklab._trace.case import Conditions
-from brklab._trace.events import ALLOCATING, Emit
+from brklab._trace.events import Emit
+from brklab._trace.ops import ALLOCATING
 from brklab._trace.script import unrolled
 from brklab._trace.steps import Step, format_step
 

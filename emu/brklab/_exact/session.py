@@ -15,7 +15,8 @@ from brklab._process.caller import Caller
 from brklab._process.cursor import CursorWatch
 from brklab._trace.blocks import Block
 from brklab._trace.case import Conditions
-from brklab._trace.events import ALLOCATING, Call, Damage, Emit, Fault, Grant, Op, Refusal, Steal
+from brklab._trace.events import Call, Damage, Emit, Fault, Grant, Refusal, Steal
+from brklab._trace.ops import ALLOCATING, Op
 from brklab._trace.steps import Step
 from brklab._words import WORD_MAX, signed
 

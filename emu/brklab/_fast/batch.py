@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from brklab._trace.steps import Step, StepOp, block_name
+from brklab._trace.ops import OPERATIONS
+from brklab._trace.steps import Step, block_name
 from brklab._words import WORD_MAX
 
 Words = NDArray[np.uint32]
@@ -19,7 +20,10 @@ NO_ROWS = np.empty(0, np.intp)
 
 
 class Kind(IntEnum):
-    """Those up to REALLOC give a block. LOOK reads a block back without making a call."""
+    """An operation as the driver numbers it, named as in scripts.
+
+    Those up to REALLOC give a block. LOOK reads a block back without making a call.
+    """
 
     ALLOC = 0
     RESERVE = 1
@@ -33,18 +37,8 @@ class Kind(IntEnum):
     LOOK = 9
 
 
-_OPS: dict[int, StepOp] = {
-    Kind.ALLOC: "alloc",
-    Kind.RESERVE: "reserve",
-    Kind.CALLOC: "calloc",
-    Kind.MEMALIGN: "memalign",
-    Kind.STEAL: "steal",
-    Kind.REALLOC: "realloc",
-    Kind.FREE: "free",
-    Kind.TRIM: "trim",
-    Kind.REFUSE_BRK: "refuse_brk",
-}
-KINDS = {op: kind for kind, op in _OPS.items()}
+KINDS = {op: Kind[op.upper()] for op in OPERATIONS if op.upper() in Kind.__members__}
+_OPS = {kind: op for op, kind in KINDS.items()}
 
 
 class BatchShape:

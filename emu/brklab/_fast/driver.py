@@ -13,7 +13,7 @@ from brklab._image.elf import read_elf
 from brklab._image.model import Image
 from brklab._loader.guest import Guest
 from brklab._loader.layout import TOOL_AREA
-from brklab._trace.events import Op
+from brklab._trace.ops import Op
 from brklab._words import PAGE
 
 # Offsets from the target's tool address. The TLB is direct-mapped, and these keep the driver's

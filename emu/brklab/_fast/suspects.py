@@ -4,12 +4,13 @@ Each test mirrors a rule in `_checks`. It may flag too much, because the exact e
 it must not flag too little, and it must not flag a sound allocator often.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from brklab._checks.catalog import CHECKS
 from brklab._checks.rules.progress import SMALL
 from brklab._fast.batch import NO_ROWS, Batch, Indices, Kind, Mask, Words
 from brklab._fast.driver import Flag
@@ -17,15 +18,16 @@ from brklab._fast.engine import Log
 from brklab._words import PAGE, WORD_MAX
 
 _PAGE_MASK = np.uint32(PAGE - 1)
-# What follows one of these in a case is only noise, and so is all else in the same row.
-_FINAL = ("size-wrap", "out-of-bounds", "overlap", "stopped")
+STOPPED = "stopped"
+"""Stands for every check that `stops_guest`: only the exact engine tells them apart."""
+_BY_CAUSE = sorted((check for check in CHECKS.values() if check.final), key=lambda c: c.final)
+_FINAL = (*(check.name for check in _BY_CAUSE), STOPPED)
 NEAR_WRAP = 0xFFFF0000
 _BOTH_TRUE = 0x0101
-_ALWAYS = frozenset({"stopped"})
 
 
 class SuspectKey(NamedTuple):
-    """Suspects with one key are likely the same fault.
+    """What tells suspects apart: those with one key are likely the same fault.
 
     `detail` is where a guest stopped, or else whether the size was near 2^32.
     """
@@ -45,8 +47,10 @@ def _at(values: Words, rows: Indices) -> Words:
 
 
 class _Tests:
-    def __init__(self, batch: Batch, log: Log, counted: frozenset[str]) -> None:
-        self.batch, self.shape, self.log, self.counted = batch, batch.shape, log, counted
+    """One batch with its log, and the columns that several tests need."""
+
+    def __init__(self, batch: Batch, log: Log) -> None:
+        self.batch, self.shape, self.log = batch, batch.shape, log
         self.arena = log.header.contract == "arena"
         self.wanted = batch.wanted()
         births, freed = self.shape.births, self.shape.freed
@@ -69,28 +73,17 @@ class _Tests:
         impossible &= self.shape.kind[rows] <= Kind.REALLOC.value
         return rows[~impossible], rows[impossible]
 
-    def all(self) -> Iterator[tuple[str, Indices]]:
-        log = self.log
-        outside, wrapped = self.by_size(log.having(Flag.OUTSIDE))
-        fell, cursor_fell = log.having(Flag.FELL), self.doubtful_falls()
-        for rows in wrapped, self.by_size(fell)[1], self.by_size(cursor_fell)[1]:
-            yield "size-wrap", rows
-        yield "out-of-bounds", outside
-        yield "stopped", log.having(Flag.STOPPED)
-        yield "corruption", log.having(Flag.CHANGED)
-        yield "not-zeroed", log.having(Flag.DIRTY)
-        refused = self.by_size(log.having(Flag.SHRINK_REFUSED))[0]
-        yield "refused-shrink", refused[log.block[refused] == 0]
-        yield "overlap", self.overlaps()
-        yield "no-progress", self.no_progress()
-        if len(fell) or len(cursor_fell):
-            yield "live-above-break", self.above_break(fell)
-        if not self.arena:
-            yield "alignment", self.misaligned()
-        if "page-rounding" in self.counted:
-            yield "page-rounding", self.unrounded()
-        if "last-block-free" in self.counted:
-            yield "last-block-free", self.last_block_kept()
+    @cached_property
+    def fell(self) -> Indices:
+        return self.log.having(Flag.FELL)
+
+    def wrapped(self) -> Indices:
+        rows = np.concatenate((self.log.having(Flag.OUTSIDE), self.fell, self.doubtful_falls))
+        return np.sort(self.by_size(rows)[1])
+
+    def refused_shrinks(self) -> Indices:
+        refused = self.by_size(self.log.having(Flag.SHRINK_REFUSED))[0]
+        return refused.compress(self.log.block[refused] == 0)
 
     def overlaps(self) -> Indices:
         older, newer = self.shape.live_pairs
@@ -111,6 +104,7 @@ class _Tests:
         at_cursor: Mask = self.freed_end == _page_up(self.before_free)
         return at_cursor & (self.freed_size > 0)
 
+    @cached_property
     def doubtful_falls(self) -> Indices:
         """The rows that lowered the cursor, unless each only gave back the block that it freed."""
         if not self.has_cursor:
@@ -122,8 +116,10 @@ class _Tests:
             return NO_ROWS
         return np.flatnonzero(fell)
 
-    def above_break(self, fell: Indices) -> Indices:
-        shape, log = self.shape, self.log
+    def above_break(self) -> Indices:
+        shape, log, fell = self.shape, self.log, self.fell
+        if not len(fell) and not len(self.doubtful_falls):
+            return NO_ROWS
         level = np.append(log.cursor - np.uint32(1), np.uint32(WORD_MAX))  # no cursor: the top
         level[fell] = np.minimum(level[fell], log.fell_to[fell] - np.uint32(1))
         floor = _at(np.minimum.reduceat(level, shape.starts[:-1]), shape.case_of[shape.births])
@@ -148,6 +144,8 @@ class _Tests:
         return rows.compress(small & (self.log.flags[rows] & Flag.REFUSED.value == 0))
 
     def misaligned(self) -> Indices:
+        if self.arena:
+            return NO_ROWS
         births, promised = self.shape.births, self.log.header.alignment
         kind = _at(self.shape.kind, births)
         needed = np.where(
@@ -184,14 +182,32 @@ class _Tests:
         return after.compress(topmost & above & (end > start))
 
 
+FAST_TESTS: dict[str, Callable[[_Tests], Indices]] = {
+    "size-wrap": _Tests.wrapped,
+    "out-of-bounds": lambda tests: tests.by_size(tests.log.having(Flag.OUTSIDE))[0],
+    STOPPED: lambda tests: tests.log.having(Flag.STOPPED),
+    "corruption": lambda tests: tests.log.having(Flag.CHANGED),
+    "not-zeroed": lambda tests: tests.log.having(Flag.DIRTY),
+    "refused-shrink": _Tests.refused_shrinks,
+    "overlap": _Tests.overlaps,
+    "no-progress": _Tests.no_progress,
+    "live-above-break": _Tests.above_break,
+    "alignment": _Tests.misaligned,
+    "page-rounding": _Tests.unrounded,
+    "last-block-free": _Tests.last_block_kept,
+}
+"""For each check, the rows that may break it."""
+
+
 def suspects(batch: Batch, log: Log, counted: frozenset[str]) -> dict[SuspectKey, int]:
     """For each key, the row that shows it soonest after the start of its case."""
     shape = batch.shape
     if not log.intact:
         last = int(shape.starts[log.cases]) - 1
-        return {SuspectKey("stopped", -1): min(log.stops, default=last)}
-    tests = _Tests(batch, log, counted)
-    found = [(check, rows) for check, rows in tests.all() if len(rows)]
+        return {SuspectKey(STOPPED, -1): min(log.stops, default=last)}
+    tests = _Tests(batch, log)
+    needed = (check for check in FAST_TESTS if check in counted or check in _FINAL)
+    found = [(check, rows) for check in needed if len(rows := FAST_TESTS[check](tests))]
     if not found:
         return {}
     horizon = shape.starts[1:] - 1
@@ -203,12 +219,12 @@ def suspects(batch: Batch, log: Log, counted: frozenset[str]) -> dict[SuspectKey
             np.minimum.at(horizon, shape.case_of[rows], rows)
     shortest: dict[SuspectKey, tuple[int, int]] = {}
     for check, rows in found:
-        if check not in counted | _ALWAYS:
+        if check not in counted and check != STOPPED:
             continue
         rows = rows[rows <= horizon[shape.case_of[rows]]]
         rows = rows[cause[rows] >= (*_FINAL, check).index(check)]
         rows = rows[np.argsort(rows - shape.starts[shape.case_of[rows]], kind="stable")]
-        if check == "stopped":
+        if check == STOPPED:
             details = np.array([log.stops[row] for row in rows.tolist()], np.int64)
         else:
             details = (tests.wanted[rows] > NEAR_WRAP).astype(np.int64)

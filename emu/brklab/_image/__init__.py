@@ -1,1 +1,1 @@
-"""GuestSpec images: building C, reading ELF and a.out, symbols, source lines, disassembly."""
+"""Guest images: building C, reading ELF and a.out, symbols, source lines, disassembly."""

@@ -1,1 +1,1 @@
-"""From what the user named to a `GuestSpec`: its image, its allocator and its memory."""
+"""From what the user named to a `Guest`: its image, its allocator and its memory."""

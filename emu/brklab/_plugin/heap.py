@@ -14,7 +14,8 @@ from brklab._exact.contents import OpenSession
 from brklab._loader.guest import require_allocator
 from brklab._plugin.failures import frameless, require_pass
 from brklab._trace.blocks import Block
-from brklab._trace.steps import Script, Step, StepOp, block_name, format_step
+from brklab._trace.ops import StepOp
+from brklab._trace.steps import Script, Step, block_name, format_step
 from brklab._words import WORD_MAX
 
 

@@ -1,1 +1,1 @@
-"""A `GuestSpec` on a machine: its memory, its traps, and the events that they give rise to."""
+"""A `Guest` on a machine: its memory, its traps, and the events that they give rise to."""

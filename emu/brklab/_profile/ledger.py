@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from brklab._profile.counts import Counts
-from brklab._trace.blocks import Block, Blocks
-from brklab._trace.events import ALLOCATING, Call, Header, Stack
-from brklab._words import page_up
+from brklab._trace.blocks import LiveBlocks
+from brklab._trace.events import Call, Header, Stack
 
 _FRONTS = frozenset({"malloc", "calloc", "realloc", "free", "memalign"})
 """Where these are callers, as in newlib, they only pass the request on."""
 
 
-class Change(NamedTuple):
+class Entry(NamedTuple):
     """`call` adds `counts` to the record of the block that `made` gave."""
 
     call: Call
@@ -39,34 +38,20 @@ def stack_of(call: Call) -> Stack:
 class Ledger:
     def __init__(self, header: Header) -> None:
         self.frees_parts = header.contract == "go"
-        self._blocks = Blocks()
+        self._blocks = LiveBlocks(frees_pages=self.frees_parts)
         self._bytes_left: dict[int, int] = {}
 
-    def changes(self, call: Call) -> Iterator[Change]:
+    def changes(self, call: Call) -> Iterator[Entry]:
+        """A block of which only some pages are freed is in use while any of it is left."""
         if call.result is None:
             return
-        resized = call.op == "realloc" and (call.result or not call.size)
-        if call.pointer and (call.op == "free" or resized):
-            yield from self._free(call)
-        if call.op in ALLOCATING and call.result:
-            start, size = call.result, call.wanted
-            apart = self.frees_parts and not any(self._blocks.touching(start, start + size))
-            self._blocks.add(Block("", start, size, call, placed=apart and size > 0))
-            yield Change(call, call, Counts(1, size, 1, size))
-
-    def _free(self, call: Call) -> Iterator[Change]:
-        block = self._blocks.at(call.pointer)
-        if block and not block.placed:
-            self._blocks.remove(block)
-            yield Change(call, block.made, Counts(-1, -block.size))
-        else:
-            yield from self._free_pages(call, call.pointer, call.pointer + page_up(call.size))
-
-    def _free_pages(self, call: Call, start: int, end: int) -> Iterator[Change]:
-        """Go may free any pages of its blocks. A block is in use while any of it is left."""
-        for block in list(self._blocks.touching(start, end)):
-            self._blocks.cut(block, start, end)
-            made, freed = block.made, min(block.end, end) - max(block.start, start)
+        change = self._blocks.apply(call)
+        for block in change.ended:
+            made = block.made
+            kept = (part.size for part in change.left if block.start <= part.start < block.end)
+            freed = block.size - sum(kept)
             if left := self._bytes_left.pop(made.step, made.wanted) - freed:
                 self._bytes_left[made.step] = left
-            yield Change(call, made, Counts(0 if left else -1, -freed))
+            yield Entry(call, made, Counts(0 if left else -1, -freed))
+        if new := change.new:
+            yield Entry(call, call, Counts(1, new.size, 1, new.size))

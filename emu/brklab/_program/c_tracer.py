@@ -10,7 +10,8 @@ from brklab._allocator.model import Function, Role
 from brklab._machine.memory import READ
 from brklab._process.cursor import CursorWatch
 from brklab._process.process import Process
-from brklab._trace.events import ALLOCATING, Call, Damage, Op
+from brklab._trace.events import Call, Damage
+from brklab._trace.ops import ALLOCATING, Op
 from brklab._words import PAGE, signed
 
 _ZERO_CHECK_LIMIT = 1 << 20

@@ -15,7 +15,9 @@ from brklab._checks.rules.free_list import FreeBlock, free_list_fault, read_free
 from brklab._image.go.pclntab import GoFunction
 from brklab._machine.timeshared import TimesharedMachine
 from brklab._process.process import Process
-from brklab._trace.events import Call, Cursor, Damage, Fault, Op, Site, Stack
+from brklab._trace.blocks import LiveBlocks
+from brklab._trace.events import Call, Cursor, Damage, Fault, Site, Stack
+from brklab._trace.ops import Op
 from brklab._words import Ranges, page_up
 
 _PATIENCE = 32
@@ -42,8 +44,7 @@ class GoTracer:
         self._calls = self._cursor = 0
         self._start = self._used_before = page_up(process.layout.start)
         self._free_blocks: list[FreeBlock] = []
-        self._live = Ranges()
-        self._sizes: dict[int, int] = {}
+        self._live = LiveBlocks(frees_pages=True)
         self._cursor_store: Stack = ()
         self._list_user: Stack = ()
         for function, signature in runtime.entries:
@@ -127,7 +128,8 @@ class GoTracer:
 
     def _likeness_to_block(self, pair: tuple[int, int]) -> tuple[bool, bool]:
         start, size = pair
-        return self._sizes.get(start) == size, self._live.covers(start, start + size)
+        block = self._live.at(start)
+        return block is not None and block.size == size, self._live.holds(start, size)
 
     def _leave(self, address: int, _size: int) -> None:
         machine = self._machine
@@ -148,7 +150,7 @@ class GoTracer:
         process, step = self._process, self._calls + 1
         used_before, store = self._used_before, self._cursor_store
         self._follow_cursor(step)
-        self._follow_block(call)
+        self._live.apply(call)
         if call.result:
             # Memory above every cursor so far is fresh from the kernel.
             end = min(call.result + call.size, used_before, process.segment.top)
@@ -175,13 +177,6 @@ class GoTracer:
         self._process.emit(replace(call, step=self._calls))
         self._process.step = self.step()
         self._list_user = ()
-
-    def _follow_block(self, call: Call) -> None:
-        if call.op == "free":
-            self._live.remove(call.pointer, call.pointer + page_up(call.size))
-        elif call.result:
-            self._live.add(call.result, call.result + page_up(call.size))
-            self._sizes[call.result] = call.size
 
     def _follow_cursor(self, step: int) -> None:
         if (new := self._variable(self._runtime.cursor)) != self._cursor:
@@ -216,7 +211,7 @@ class GoTracer:
                 pointer, result = (start, 0) if op == "free" else (0, start)
                 entry = stack[0] if stack else Site(0, f"inlined {op}")
                 call = Call(0, op, entry, result, end - start, pointer, stack=stack[1:])
-                self._follow_block(call)
+                self._live.apply(call)
                 self._emit(call)
 
     def finish(self) -> None:

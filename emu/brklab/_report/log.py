@@ -6,36 +6,21 @@ from msgspec.structs import replace
 
 from brklab._report.text import place
 from brklab._text import count, printable
-from brklab._trace.events import (
-    ALLOCATING,
-    Brk,
-    Call,
-    Cursor,
-    Event,
-    Exit,
-    Flagged,
-    Header,
-    Refusal,
-    Steal,
-)
-from brklab._trace.steps import format_size
+from brklab._trace.events import Brk, Call, Cursor, Event, Exit, Flagged, Header, Refusal, Steal
+from brklab._trace.ops import OPERATIONS, format_size
 
 LINE_LIMIT = 200
 
 
 def _call(call: Call) -> str:
-    size = format_size(call.size)
-    arguments = {
-        "free": f"{call.pointer:#x}" + (f", {size}" if call.size else ""),
-        "realloc": f"{call.pointer:#x}, {size}",
-        "calloc": f"{format_size(call.count)}, {size}",
-        "memalign": f"{format_size(call.alignment)}, {size}",
-        "trim": "",
-    }.get(call.op, size)
+    operation = OPERATIONS[call.op]
+    arguments = operation.written(hex(call.pointer), call.size, call.extra)
+    if call.op == "free" and call.size:
+        arguments += f", {format_size(call.size)}"
     text = f"{call.entry.function}({arguments})"
     if call.result is None:
         return f"{text} did not return"
-    if call.op in ALLOCATING or call.op == "sbrk":
+    if operation.gives:
         return f"{text} = {hex(call.result) if call.result else 'nil'}"
     return text
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from brklab._search.plan import Case
 from brklab._trace.case import Conditions
-from brklab._trace.events import ALLOCATING
+from brklab._trace.ops import ALLOCATING
 from brklab._trace.script import unrolled
 from brklab._trace.steps import Step, block_name
 from brklab._words import WORD_MAX
@@ -142,7 +142,7 @@ class Shrinker:
         """A fault that plain alloc shows too is not calloc's, memalign's or realloc's."""
         for index, step in enumerate(steps):
             if step.op in ALLOCATING and step.op != "alloc":
-                size = min(step.size * (step.extra if step.op == "calloc" else 1), WORD_MAX)
+                size = min(step.wanted, WORD_MAX)
                 for plain in dict.fromkeys((size, WORD_MAX if size >> 31 else size)):
                     yield [*steps[:index], Step("alloc", plain, step.name), *steps[index + 1 :]]
 

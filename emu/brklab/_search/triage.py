@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from brklab._blame.excerpt import with_excerpt
 from brklab._blame.pinpoint import pinpointed
+from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Finding, identity
 from brklab._errors import BrklabError
 from brklab._exact.replay import Replayed, replay_steps
@@ -19,8 +20,6 @@ from brklab._search.shrink import Shrinker
 from brklab._trace.steps import format_step
 
 FINDING_LIMIT = 24
-_NEEDS_HOOKS = ("over-read", "alignment", "corruption")
-_DAMAGING = ("overlap", "out-of-bounds", "corruption")
 _EFFORT_TO_START, _EFFORT_OF_HANG, _ACCESSES_PER_CALL = 4, 600, 16
 
 
@@ -75,7 +74,7 @@ class Triage:
         self._sightings[key] += 1
         if self._sightings[key].bit_count() > 1:
             return []
-        return self.examine(case, watch=key.check in _NEEDS_HOOKS)
+        return self.examine(case, watch=key.check in CHECKS and CHECKS[key.check].needs_hooks)
 
     def examine(
         self, case: Case, *, watch: bool = True, shrink: bool = True, origin: str = "a case"
@@ -113,8 +112,9 @@ class Triage:
         if finding is None:
             return None
         self._handled.add(identity(finding))
-        # An odd start that goes unaligned spoils every sum that follows.
-        damaging = (*_DAMAGING, "alignment") if conditions.offset else _DAMAGING
+        damaging = {name for name, each in CHECKS.items() if each.damaging}
+        if conditions.offset:
+            damaging.add("alignment")  # an odd start that goes unaligned spoils every later sum
         step = finding._evidence.step
         if any(f.check in damaging and f._evidence.step < step for f in run.findings):
             # It takes an earlier fault to get here, so this is that fault's consequence.

@@ -1,16 +1,23 @@
-"""The live blocks of one run, by address."""
+"""Which blocks are live, and what each call does to them."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from brklab._trace.events import Call
+from brklab._trace.ops import ALLOCATING, OPERATIONS
+from brklab._trace.steps import block_name
+from brklab._words import page_up
 
 
 class Block(Struct, eq=False):
-    """A block that is not `placed` owns no bytes: it is empty, or a fault put it where it is."""
+    """Memory that a call gave out.
+
+    One that is not `placed` owns no bytes: it is empty, or a fault put it where it is.
+    """
 
     name: str
     start: int
@@ -23,10 +30,35 @@ class Block(Struct, eq=False):
         return self.start + self.size
 
 
-class Blocks:
-    """Placed blocks never overlap, so their order by start is also their order by end."""
+class Change(NamedTuple):
+    """What one call did to the live blocks.
 
-    def __init__(self) -> None:
+    `given` is the block passed in, or the part of one; a `stray` pointer matches none. Where only
+    some pages were freed, their blocks have `ended` and the rest of each is `left` as a new one.
+    """
+
+    given: Block | None = None
+    ended: tuple[Block, ...] = ()
+    left: tuple[Block, ...] = ()
+    new: Block | None = None
+    stray: bool = False
+
+
+def keeps_its_block(call: Call) -> bool:
+    """A realloc that fails leaves the old block live. One to size 0 cannot fail."""
+    return call.op in ALLOCATING and bool(call.size) and not call.result
+
+
+class LiveBlocks:
+    """The live blocks of one run, by address. With `frees_pages`, as in Go, a free may take any
+    whole pages of them.
+
+    Placed blocks never overlap, so their order by start is also their order by end.
+    """
+
+    def __init__(self, *, frees_pages: bool = False) -> None:
+        self._frees_pages = frees_pages
+        self.allocations = 0
         self._starts: list[int] = []
         self.placed: list[Block] = []
         self._at: dict[int, list[Block]] = {}
@@ -34,6 +66,43 @@ class Blocks:
 
     def __bool__(self) -> bool:
         return bool(self._at)
+
+    def apply(self, call: Call) -> Change:
+        """Follow a whole call. A judge takes the three parts in turn, to look in between."""
+        change, new = self.release(call), self.block_from(call)
+        if new:
+            # Only frees of pages need the blocks in address order, and that order costs time.
+            new.placed = (
+                self._frees_pages and bool(new.size) and not any(self.touching(new.start, new.end))
+            )
+            self.add(new)
+        return change._replace(new=new)
+
+    def release(self, call: Call) -> Change:
+        """Take out the block that a call was given, unless it survives the call."""
+        if not (call.pointer and OPERATIONS[call.op].takes_block):
+            return Change()
+        if self._frees_pages and self.holds(call.pointer, call.size):
+            return self._release_pages(call.pointer, call.size)
+        block = self.at(call.pointer, call.name)
+        if block is None or (self._frees_pages and block.placed):
+            return Change(stray=True)
+        if keeps_its_block(call):
+            return Change(block)
+        self._remove(block)
+        return Change(block, (block,))
+
+    def name_for(self, call: Call) -> str:
+        """The name of the block that the next allocating call gives."""
+        return call.name or block_name(self.allocations)
+
+    def block_from(self, call: Call) -> Block | None:
+        """The block that a call gave, yet to be added. A call that fails uses up a name too."""
+        if call.op not in ALLOCATING:
+            return None
+        name = self.name_for(call)
+        self.allocations += 1
+        return Block(name, call.result, call.wanted, call) if call.result else None
 
     def add(self, block: Block) -> None:
         self._at.setdefault(block.start, []).append(block)
@@ -43,7 +112,7 @@ class Blocks:
             self.placed.insert(index, block)
             self.bytes += block.size
 
-    def remove(self, block: Block) -> None:
+    def _remove(self, block: Block) -> None:
         sharers = self._at[block.start]
         sharers.remove(block)
         if not sharers:
@@ -53,12 +122,26 @@ class Blocks:
             del self._starts[index], self.placed[index]
             self.bytes -= block.size
 
-    def cut(self, block: Block, start: int, end: int) -> None:
-        """Take a range out of a block. What lies on either side of it stays live."""
-        self.remove(block)
-        for low, high in (block.start, start), (end, block.end):
-            if low < high:
-                self.add(replace(block, start=low, size=high - low))
+    def _release_pages(self, start: int, size: int) -> Change:
+        end = start + page_up(size)
+        ended = tuple(self.touching(start, end))
+        left = tuple(
+            replace(block, start=low, size=high - low)
+            for block in ended
+            for low, high in ((block.start, start), (end, block.end))
+            if low < high
+        )
+        for block in ended:
+            self._remove(block)
+        for block in left:
+            self.add(block)
+        return Change(replace(ended[0], start=start, size=size) if ended else None, ended, left)
+
+    def holds(self, start: int, size: int) -> bool:
+        """Whether every page of a range belongs to a placed block."""
+        end = start + page_up(size)
+        held = (min(page_up(b.end), end) - max(b.start, start) for b in self.touching(start, end))
+        return sum(held) >= end - start
 
     def at(self, start: int, name: str = "") -> Block | None:
         """The block that starts here; `name` tells apart several that a fault put there."""
@@ -75,6 +158,10 @@ class Blocks:
             if placed[index].end > start:
                 yield placed[index]
             index += 1
+
+    def first_in(self, start: int, end: int) -> int | None:
+        """The lowest address in the range that a placed block owns."""
+        return next((max(block.start, start) for block in self.touching(start, end)), None)
 
     def around(self, address: int, count: int) -> list[Block]:
         """Up to `count` placed blocks on each side of an address."""

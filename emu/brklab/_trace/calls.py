@@ -3,13 +3,17 @@
 import re
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from brklab._errors import BrklabError
 from brklab._files import PathLike, read_text
-from brklab._trace.events import ALLOCATING, Brk, Call, Event, Header, Refusal, Steal
+from brklab._trace.blocks import LiveBlocks
+from brklab._trace.events import Brk, Call, Event, Header, Refusal, Steal
 from brklab._trace.file import parse_trace
 from brklab._trace.golog import is_go_log, parse_go_log
+from brklab._trace.ops import ALLOCATING
 from brklab._trace.script import LINE_LIMIT, STEP_LIMIT, lines_of, parse_script
-from brklab._trace.steps import Script, Step, block_name, step_of
+from brklab._trace.steps import Script, Step, step_of
 from brklab._words import MIB, WORD_MAX
 
 FILE_LIMIT = 256 * MIB
@@ -26,8 +30,7 @@ class StepRecorder:
         self.header = header
         self.steps: list[Step] = []
         self.strangers: list[Call] = []
-        self._live: dict[int, list[str]] = {}
-        self._made = 0
+        self._blocks = LiveBlocks()
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Refusal):
@@ -41,24 +44,16 @@ class StepRecorder:
             self._call(event)
 
     def _call(self, call: Call) -> None:
-        name = block = ""
-        if call.pointer:
-            sharers = self._live.get(call.pointer)
-            if not sharers:
-                self.strangers.append(call)
-                return
-            block = call.name if call.name in sharers else sharers[-1]
-            if call.op == "free" or call.result or not call.size:
-                sharers.remove(block)
-                if not sharers:
-                    del self._live[call.pointer]
-        if call.op in ALLOCATING:
-            name = call.name or block_name(self._made)
-            self._made += 1
-            if call.result:
-                self._live.setdefault(call.result, []).append(name)
-        step = step_of(call, name, block)
-        self.steps.append(Step(step.op, step.size, name, block, step.extra, call.step))
+        blocks = self._blocks
+        change = blocks.release(call)
+        if change.stray:
+            self.strangers.append(call)
+            return
+        name = blocks.name_for(call) if call.op in ALLOCATING else ""
+        if new := blocks.block_from(call):
+            blocks.add(new)
+        step = step_of(call, name, change.given.name if change.given else "")
+        self.steps.append(replace(step, line=call.step))
 
 
 def _scripts_of_trace(events: Iterable[Event], origin: str) -> dict[str, Script]:

@@ -10,12 +10,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from brklab._trace.ops import OPERATIONS, Op
+
 TRACE_VERSION = 1
 
 Contract = Literal["arena", "go", "heap", "sbrk", "none"]
 Sharing = Literal["shared", "private"]
-Op = Literal["alloc", "reserve", "calloc", "memalign", "realloc", "free", "trim", "sbrk"]
-ALLOCATING = frozenset({"alloc", "reserve", "calloc", "memalign", "realloc"})
 
 
 class Site(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -82,6 +82,11 @@ class Call(_Event, frozen=True):
     @property
     def wanted(self) -> int:
         return self.size * self.count
+
+    @property
+    def extra(self) -> int:
+        """The count or the alignment, as a step keeps it."""
+        return self.count if "count" in OPERATIONS[self.op].operands else self.alignment
 
 
 class Brk(_Event, frozen=True):

@@ -7,8 +7,8 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from brklab._errors import BrklabError
-from brklab._trace.events import ALLOCATING
-from brklab._trace.steps import CASE_VERSION, Script, Step, StepOp, format_step
+from brklab._trace.ops import ALLOCATING, OPERATIONS
+from brklab._trace.steps import CASE_VERSION, Script, Step, format_step
 from brklab._words import WORD_MAX
 
 STEP_LIMIT = 2_000_000
@@ -26,28 +26,7 @@ _SETTING = re.compile(
 # In a row of a finding, a number comes before the call, and what the call did comes after it.
 _MARGIN = re.compile(r"^[> ]*(?:(?:\d+[.:)]?|[-*]) )?")
 _OUTCOME = re.compile(r"(?<=\)) (?:0x|nil|break |cursor |brk\(\w+\) refused|<-).*")
-_FORMS: dict[StepOp, tuple[str, ...]] = {
-    "alloc": ("size",),
-    "reserve": ("size",),
-    "calloc": ("count", "size"),
-    "memalign": ("alignment", "size"),
-    "realloc": ("block", "size"),
-    "free": ("block",),
-    "trim": (),
-    "sbrk": ("increment",),
-    "brk": ("address",),
-    "refuse_brk": (),
-    "steal": ("size",),
-    "repeat": ("times",),
-}
-_OPS: dict[str, StepOp] = {op: op for op in _FORMS} | {
-    "malloc": "alloc",
-    "sysalloc": "alloc",
-    "sysreserve": "reserve",
-    "sysfree": "free",
-    "aligned_alloc": "memalign",
-    "brk_": "brk",
-}
+_OPS = {word: op for op, operation in OPERATIONS.items() for word in (op, *operation.aliases)}
 
 
 def lines_of(text: str) -> Iterator[str]:
@@ -97,23 +76,24 @@ class _Parser:
 
     def _step(self, number: int, name: str, word: str, inside: str) -> Step:
         if word not in _OPS:
-            raise BrklabError(f"unknown call {word[:40]}(); the calls are {', '.join(_FORMS)}")
+            raise BrklabError(f"unknown call {word[:40]}(); the calls are {', '.join(OPERATIONS)}")
         op = _OPS[word]
+        operands = OPERATIONS[op].operands
         given = (
             [argument.strip() for argument in re.split("[,;]", inside)] if inside.strip() else []
         )
-        if len(given) != len(_FORMS[op]):
-            raise BrklabError(f"the form is {op}({', '.join(_FORMS[op])}), not {word}({inside})")
-        if name and op not in ALLOCATING and op != "sbrk":
+        if len(given) != len(operands):
+            raise BrklabError(f"the form is {op}({', '.join(operands)}), not {word}({inside})")
+        if name and not OPERATIONS[op].gives:
             raise BrklabError(f"{op}() gives no block to call {name}")
         block, size, extra = "", 0, 0
-        for role, text in zip(_FORMS[op], given, strict=True):
+        for role, text in zip(operands, given, strict=True):
             if role == "block":
                 block = "" if text in ("null", "nil", "0") else text
             elif role in ("count", "alignment"):
                 extra = parse_size(text)
             else:
-                size = parse_size(text, negative=op == "sbrk")
+                size = parse_size(text, negative=role == "increment")
         return Step(op, size, name if op in ALLOCATING else "", block, extra, number)
 
     def _add(self, step: Step) -> None:

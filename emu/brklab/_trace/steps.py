@@ -1,18 +1,17 @@
 """Steps: the calls that a script, a log or a search asks for, and how they are written."""
 
 from string import ascii_lowercase
-from typing import Literal
 
 from msgspec import Struct
 
-from brklab._trace.events import Call, Op, Sharing
+from brklab._trace.events import Call, Sharing
+from brklab._trace.ops import OPERATIONS, StepOp
 
 CASE_VERSION = 1
-StepOp = Op | Literal["brk", "refuse_brk", "repeat", "steal"]
 
 
 class Step(Struct, frozen=True, gc=False):
-    """`name` is given to the new block, and `block` names the one passed in.
+    """One line of a script. `name` is given to the new block, and `block` names the one passed in.
 
     `size` also holds brk's address, sbrk's increment and repeat's count. `extra` is calloc's
     count or memalign's alignment. A log also gives the result that it `expected`.
@@ -25,6 +24,18 @@ class Step(Struct, frozen=True, gc=False):
     extra: int = 0
     line: int = 0
     expected: int | None = None
+
+    @property
+    def count(self) -> int:
+        return self.extra if "count" in OPERATIONS[self.op].operands else 1
+
+    @property
+    def alignment(self) -> int:
+        return self.extra if "alignment" in OPERATIONS[self.op].operands else 0
+
+    @property
+    def wanted(self) -> int:
+        return self.size * self.count
 
 
 class Script(Struct, frozen=True):
@@ -49,24 +60,10 @@ def block_name(index: int) -> str:
     return f"{ascii_lowercase[letter]}{lap or ''}"
 
 
-def format_size(size: int) -> str:
-    return str(size) if abs(size) < 1 << 30 else hex(size)
-
-
 def format_step(step: Step) -> str:
-    size = format_size(step.size)
-    arguments = {
-        "free": step.block or "NULL",
-        "realloc": f"{step.block or 'NULL'}, {size}",
-        "calloc": f"{format_size(step.extra)}, {size}",
-        "memalign": f"{format_size(step.extra)}, {size}",
-        "brk": hex(step.size),
-        "refuse_brk": "",
-        "trim": "",
-    }.get(step.op, size)
-    return f"{step.name + ' = ' if step.name else ''}{step.op}({arguments})"
+    operands = OPERATIONS[step.op].written(step.block or "NULL", step.size, step.extra)
+    return f"{step.name + ' = ' if step.name else ''}{step.op}({operands})"
 
 
 def step_of(call: Call, name: str, block: str) -> Step:
-    extra = call.count if call.op == "calloc" else call.alignment
-    return Step(call.op, call.size, name, block, extra)
+    return Step(call.op, call.size, name, block, call.extra)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from brklab._checks.heap import CallRecord, HeapState, Violation
+from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
 from brklab._kernel.segment import IN_USE
 from brklab._text import count
 from brklab._trace.blocks import Block
@@ -16,6 +16,8 @@ def _moved(move: Brk | Cursor) -> str:
 
 
 def page_rounding(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
+    if heap.cannot_fit(record.call):
+        return
     if record.cursors and heap.cursor % PAGE:
         move = record.cursors[-1]
         message = f"the cursor was left at {heap.cursor:#x}, which is not a page multiple"
@@ -122,3 +124,8 @@ class LastBlock:
             details=(detail,),
             earlier_step=record.call.step,
         )
+
+
+def rules() -> list[Rule]:
+    """For one run: what is applied to each call that returns, in order."""
+    return [page_rounding, refused_shrink, LastBlock()]

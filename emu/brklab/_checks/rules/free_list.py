@@ -6,7 +6,8 @@ Each free block starts with two words: the address of the next one, and its own 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from brklab._words import PAGE, Ranges
+from brklab._trace.blocks import LiveBlocks
+from brklab._words import PAGE
 
 
 class FreeBlock(NamedTuple):
@@ -35,7 +36,7 @@ def read_free_list(head: int, peek: Callable[[int], int | None]) -> list[FreeBlo
 
 
 def free_list_fault(
-    blocks: Sequence[FreeBlock], start: int, cursor: int, live: Ranges
+    blocks: Sequence[FreeBlock], start: int, cursor: int, live: LiveBlocks
 ) -> tuple[str, int] | None:
     """What is wrong with the first bad block of an arena from `start` to `cursor`, and where."""
     previous = None
@@ -47,7 +48,7 @@ def free_list_fault(
 
 
 def _fault(
-    block: FreeBlock, previous: FreeBlock | None, start: int, cursor: int, live: Ranges
+    block: FreeBlock, previous: FreeBlock | None, start: int, cursor: int, live: LiveBlocks
 ) -> str:
     if block.size is None:
         return f"the free list leads to {block.start:#x}, where there is no memory"

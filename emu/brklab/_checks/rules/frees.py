@@ -1,57 +1,29 @@
-"""Matching each free to its block, which for a traced program is the `bad-free` rule."""
+"""`bad-free`: a traced program frees what is not a live block."""
 
 from msgspec.structs import replace
 
-from brklab._checks.heap import CallRecord, HeapState, Violation
-from brklab._trace.blocks import Block
+from brklab._checks.heap import HeapState, Violation
+from brklab._trace.blocks import Block, Change
 from brklab._trace.events import Call
 from brklab._words import page_up
 
 
 class Frees:
+    """The rule, with the last free at each address, by which it knows a second one."""
+
     def __init__(self) -> None:
         self._ended: dict[int, tuple[Block, Call]] = {}
 
-    def release(self, heap: HeapState, record: CallRecord) -> Violation | None:
-        """Find `record.old`, and take it out of the live blocks unless it survives the call."""
-        call = record.call
-        if call.op not in ("free", "realloc") or not call.pointer:
-            return None
-        if heap.header.contract == "go":
-            return self._release_range(heap, record)
-        record.old = block = heap.blocks.at(call.pointer, call.name)
-        if block is None:
+    def judge(self, heap: HeapState, call: Call, change: Change) -> Violation | None:
+        if change.stray:
             return self._stranger(heap, call)
-        if call.op == "realloc" and call.size and not call.result:
+        block = change.given
+        if heap.header.driven or not (block and change.ended):
             return None
-        self._end(heap, block, call)
-        if heap.is_arena and not heap.header.driven and page_up(call.size) != page_up(block.size):
+        self._ended[block.start] = block, call
+        if heap.header.contract == "arena" and page_up(call.size) != page_up(block.size):
             message = f"{block.name} has {block.size:,} bytes, but is freed as {call.size:,}"
             return _bad_free(call, message, block)
-        return None
-
-    def _end(self, heap: HeapState, block: Block, call: Call) -> None:
-        heap.blocks.remove(block)
-        heap.freed.append(block)
-        if not heap.header.driven:
-            self._ended[block.start] = block, call
-
-    def _release_range(self, heap: HeapState, record: CallRecord) -> Violation | None:
-        """Go may free any whole pages of its blocks; what is left of each stays live."""
-        call = record.call
-        start, end = call.pointer, call.pointer + page_up(call.size)
-        cut = list(heap.blocks.touching(start, end))
-        if sum(min(page_up(b.end), end) - max(b.start, start) for b in cut) < end - start:
-            if (unplaced := heap.blocks.at(start)) and not unplaced.placed:
-                self._end(heap, unplaced, call)
-                return None
-            return self._stranger(heap, call)
-        for block in cut:
-            heap.blocks.cut(block, start, end)
-        if cut:
-            record.old = replace(cut[0], start=start, size=call.size)
-            heap.freed.append(record.old)
-            self._ended[start] = record.old, call
         return None
 
     def _stranger(self, heap: HeapState, call: Call) -> Violation:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from brklab._checks.heap import CallRecord, HeapState, Violation
+from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
 from brklab._text import count
 from brklab._words import PAGE, page_up
 
@@ -72,7 +72,7 @@ def placement(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
             yield Violation("page-rounding", f"{where} does not start on a page", record.blame)
         return
     promised = heap.header.alignment
-    if call.op == "memalign" and call.alignment.bit_count() == 1:
+    if call.alignment.bit_count() == 1:
         promised = max(promised, call.alignment)
     else:
         # C23 lets a block too small for a type be less aligned than that type.
@@ -113,3 +113,8 @@ def damage(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
                 reused = [old for old in heap.freed if old.start <= seen.address < page_up(old.end)]
                 details = tuple(f"This memory was last used by {old.name}." for old in reused[-1:])
                 yield Violation("not-zeroed", message, stack, "", details, address=seen.address)
+
+
+def rules() -> list[Rule]:
+    """For one run: what is applied to each call that returns, in order."""
+    return [placement]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from brklab._checks.heap import CallRecord, HeapState, Violation
+from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
 from brklab._text import count
 from brklab._words import PAGE
 
@@ -59,3 +59,8 @@ class Progress:
                 record.entry,
                 details=(f"The last round took {growth:,} more bytes.",),
             )
+
+
+def rules() -> list[Rule]:
+    """For one run: what is applied to each call that returns, in order."""
+    return [Progress()]

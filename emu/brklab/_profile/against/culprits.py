@@ -7,7 +7,7 @@ from brklab._profile.against.claims import Claims, Fit, Group
 from brklab._profile.against.runs import described, source_of
 from brklab._profile.counts import Counts
 from brklab._profile.findings import ProfileFinding, finding_of
-from brklab._profile.ledger import Change, stack_of
+from brklab._profile.ledger import Entry, stack_of
 from brklab._text import count
 from brklab._trace.events import Call, Site
 
@@ -24,7 +24,7 @@ def _own_frames(call: Call) -> tuple[Site, ...]:
     return stack[: names.index("main") + 1] if "main" in names else stack
 
 
-def missed_call(check: str, opening: str, change: Change, ending: str = "") -> ProfileFinding:
+def missed_call(check: str, opening: str, change: Entry, ending: str = "") -> ProfileFinding:
     call = change.call
     size = count(abs(change.counts.size), "byte")
     what = f"{size} at {call.result:#x}" if change.allocates else f"{size} at {call.pointer:#x}"
@@ -40,8 +40,8 @@ def culprits(
     claims: Claims,
     group: Group,
     truth: Counts,
-    changes: Sequence[Change],
-    frees: Mapping[int, Sequence[Change]],
+    changes: Sequence[Entry],
+    frees: Mapping[int, Sequence[Entry]],
 ) -> Iterator[ProfileFinding]:
     """`changes` are those of the group, and `frees` those of all groups, by address."""
     where = f"for {_where(changes[0].made)}" if changes else "for a stack with no calls"
@@ -60,7 +60,7 @@ def culprits(
 
 
 def _missed(
-    claims: Claims, gap: Counts, changes: Sequence[Change], frees: Mapping[int, Sequence[Change]]
+    claims: Claims, gap: Counts, changes: Sequence[Entry], frees: Mapping[int, Sequence[Entry]]
 ) -> Iterator[ProfileFinding]:
     """`gap` is the truth less the claim."""
     if not claims.known.alloc_objects and not claims.known.alloc_size:
@@ -86,7 +86,7 @@ def _missed(
 
 
 def _pick(
-    check: str, noun: str, suspects: list[Change], objects: int, size: int
+    check: str, noun: str, suspects: list[Entry], objects: int, size: int
 ) -> Iterator[ProfileFinding]:
     """`objects` of the suspects, with `size` bytes, are missing. Either is 0 if it is unknown."""
     if objects <= 1:
@@ -105,10 +105,10 @@ def _pick(
 
 
 def _stale_entry(
-    ended: list[Change], shortfall: int, frees: Mapping[int, Sequence[Change]]
+    ended: list[Entry], shortfall: int, frees: Mapping[int, Sequence[Entry]]
 ) -> Iterator[ProfileFinding]:
     """A missed free leaves its address in the table, where a later block's free finds it."""
-    by_size: dict[int, dict[int, Change]] = {}
+    by_size: dict[int, dict[int, Entry]] = {}
     for missed in ended:
         address = missed.call.pointer
         if address not in by_size:

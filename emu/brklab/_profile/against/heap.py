@@ -16,7 +16,7 @@ from brklab._profile.against.matching import Key, Matching, in_library, lumped, 
 from brklab._profile.against.runs import History
 from brklab._profile.counts import Counts
 from brklab._profile.findings import ProfileFinding, Rule, finding_of
-from brklab._profile.ledger import Change, stack_of
+from brklab._profile.ledger import Entry, stack_of
 from brklab._profile.model import MOMENT_MARK, Profile
 from brklab._text import count
 from brklab._trace.events import Stack
@@ -117,7 +117,7 @@ class _Comparison:
             group.final = group.final.plus(change.counts)
             group.sizes.add(change.made.wanted)
 
-    def _group(self, change: Change) -> Group | None:
+    def _group(self, change: Entry) -> Group | None:
         """None for the C library's own blocks, if the profile leaves them out."""
         identity = id(change.made.stack or change.made.entry)
         if identity not in self._by_identity:
@@ -127,7 +127,7 @@ class _Comparison:
             self._by_identity[identity] = None if unseen else self._groups.setdefault(key, Group())
         return self._by_identity[identity]
 
-    def _changes(self, start: int, end: int) -> Iterator[tuple[Group, Change]]:
+    def _changes(self, start: int, end: int) -> Iterator[tuple[Group, Entry]]:
         pairs = ((self._group(change), change) for change in self._history.changes(start, end))
         return ((group, change) for group, change in pairs if group)
 
@@ -169,7 +169,7 @@ class _Comparison:
                 return
         yield from self._differences(moment)
 
-    def _stale(self, first: Change, missed: int) -> ProfileFinding:
+    def _stale(self, first: Entry, missed: int) -> ProfileFinding:
         finding = missed_call(
             "stale-snapshot",
             f"the profile shows an earlier heap, and lacks the last {count(missed, 'call')}; "
@@ -181,9 +181,9 @@ class _Comparison:
         return self._placed(finding, self._group(first))
 
     def _differences(self, moment: int) -> list[ProfileFinding]:
-        claims, changes = self._claims, defaultdict[Group, list[Change]](list)
+        claims, changes = self._claims, defaultdict[Group, list[Entry]](list)
         truths = dict.fromkeys(self._groups.values(), Counts())
-        frees = defaultdict[int, list[Change]](list)
+        frees = defaultdict[int, list[Entry]](list)
         for group, change in self._changes(0, moment):
             changes[group].append(change)
             truths[group] = truths[group].plus(change.counts)

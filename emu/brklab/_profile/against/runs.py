@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from brklab._errors import BrklabError
-from brklab._profile.ledger import Change, Ledger
+from brklab._profile.ledger import Entry, Ledger
 from brklab._trace.events import Call, Event, Header, Output, Samples, Site, Stack, Ticks
 
 _LARGEST = 1 << 64
@@ -26,7 +26,7 @@ class History:
 
     def __init__(self, header: Header) -> None:
         self.header = header
-        self.calls: list[tuple[Change, ...]] = []
+        self.calls: list[tuple[Entry, ...]] = []
         self.writes: set[int] = set()
         self.headings: set[int] = set()
         self.buffered = False
@@ -47,7 +47,7 @@ class History:
             _require(0 < event.count < _LARGEST and 0 < event.period < _LARGEST, "count or period")
             (self.ticks if isinstance(event, Ticks) else self.samples).append(event)
 
-    def changes(self, start: int = 0, end: int | None = None) -> Iterator[Change]:
+    def changes(self, start: int = 0, end: int | None = None) -> Iterator[Entry]:
         return (change for changes in self.calls[start:end] for change in changes)
 
 

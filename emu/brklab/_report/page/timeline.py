@@ -1,21 +1,17 @@
 """One run as tables, indexed by moment.
 
 A moment is one column of the picture: an allocator call with all that happened inside it, or one
-event outside any call. Frees are matched to blocks by the checks' own code, so that the picture
-and the findings agree.
+event outside any call.
 """
 
 from collections.abc import Iterable
-from typing import get_args
 
-from brklab._checks.heap import CallRecord, HeapState
-from brklab._checks.rules.frees import Frees
+from brklab._checks.heap import HeapState
 from brklab._errors import BrklabError
-from brklab._report.page.lifetimes import DrawnBlock, Lifetimes, drawn_size
+from brklab._report.page.lifetimes import Lifetimes
 from brklab._report.page.table import Table
 from brklab._report.page.texts import Texts
 from brklab._trace.events import (
-    ALLOCATING,
     Brk,
     Call,
     Cursor,
@@ -26,11 +22,10 @@ from brklab._trace.events import (
     Flagged,
     Grant,
     Header,
-    Op,
     Refusal,
     Steal,
 )
-from brklab._trace.steps import block_name
+from brklab._trace.ops import ALLOCATING, CALLS
 from brklab._words import WORD_MAX
 
 EVENT_LIMIT = 5_000_000
@@ -39,7 +34,7 @@ RUN_LIMIT = 1000
 _Inside = Brk | Cursor | Grant | Damage | Fault
 _OUTSIDE = {Brk: "brk", Cursor: "cursor", Grant: "mapping", Damage: "damage", Fault: "fault"}
 _KINDS = (
-    *get_args(Op),
+    *CALLS,
     *_OUTSIDE.values(),
     "refuse_brk",
     "steal",
@@ -83,13 +78,11 @@ class Timeline:
         self.notes = Table("moment", "order", "text", "stack")
         self.findings = Table("moment", "check", "message", "address", "stack")
         self.origin = Table("start", "top", "cursor")
-        self.blocks = Lifetimes()
         self.checks: dict[str, None] = {}
         self._kinds = {kind: self.texts.string(kind) for kind in _KINDS}
-        self._heap, self._frees = HeapState(header), Frees()
-        self._heap.blocks = self.blocks
+        self._heap = HeapState(header)
+        self.blocks = Lifetimes(self._heap.blocks, self.texts)
         self._inside: dict[int, list[_Inside]] = {}
-        self._allocations = 0
         self.origin.add(header.start, header.top, self._heap.cursor)
 
     def observe(self, event: Event) -> None:
@@ -135,13 +128,7 @@ class Timeline:
             raise OverflowError
         if inside := self._inside.pop(call.step, None):
             self._record(inside)
-        self.blocks.now = self.moments.rows
-        record = CallRecord(call, [], [], [], [], 0, 0)
-        stray = self._frees.release(self._heap, record) is not None and record.old is None
-        if call.op in ALLOCATING:
-            if call.result:
-                self._new_block(call, call.result)
-            self._allocations += 1
+        stray = self.blocks.apply(call, self.moments.rows).stray
         self.moments.add(
             self._kinds[call.op],
             call.step,
@@ -151,20 +138,9 @@ class Timeline:
             call.pointer,
             call.result or 0,
             self.texts.string(_fate(call, stray)),
-            self.texts.stack(record.entry),
+            self.texts.stack((call.entry, *call.stack)),
             call.pid,
         )
-
-    def _new_block(self, call: Call, start: int) -> None:
-        blocks, size = self.blocks, drawn_size(call.wanted)
-        block = DrawnBlock(call.name, start, size, call, moment=blocks.now)
-        block.ordinal = self._allocations
-        if call.name and call.name != block_name(block.ordinal):
-            block.label = self.texts.string(call.name)
-        # Only Go frees by range, so only its blocks need to be kept in address order.
-        if self.header.contract == "go" and size:
-            block.placed = not any(blocks.touching(start, block.end))
-        blocks.add(block)
 
     def _record(self, events: list[_Inside]) -> None:
         now, texts = self.moments.rows, self.texts

@@ -7,6 +7,7 @@ exits 1, or crashes, when the fault shows, and 0 on a correct allocator.
 from pathlib import Path
 from typing import Literal
 
+from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Finding
 from brklab._checks.rules.progress import CYCLES
 from brklab._loader.guest import Guest
@@ -24,18 +25,6 @@ Memory = Literal["sbrk", "brk", "pool", "theirs", "unseen"]
 the heap is; or cannot tell."""
 
 HEAP_LIMIT = 1 << 30
-_GENERAL = ("bounds", "overlap", "corruption")
-# What else shows each fault, on a machine whose memory differs from the emulator's.
-_ALSO = {
-    "size-wrap": ("bounds", "live-above-break"),
-    "out-of-bounds": ("bounds",),
-    "sbrk-contract": ("bounds",),
-    "live-above-break": ("overlap",),
-    "crash": _GENERAL,
-    "abort": _GENERAL,
-    "hang": _GENERAL,
-}
-_NEED_THE_BREAK = ("out-of-bounds", "live-above-break", "last-block-free", "refused-shrink")
 
 
 def steps_of(finding: Finding) -> tuple[Step, ...]:
@@ -63,7 +52,7 @@ def _refuse_impossible(
         raise NoReproducer("a program can see an over-read only in what realloc copies")
     if "brk" in ops or (not supplied and ops & {"refuse_brk", "steal"}):
         raise NoReproducer("the steps move a break that the program would not control")
-    if memory == "unseen" and (finding.check in _NEED_THE_BREAK or "repeat" in ops):
+    if memory == "unseen" and (CHECKS[finding.check].needs_break or "repeat" in ops):
         raise NoReproducer("a program cannot see where this allocator's memory ends")
     if (supplied or memory == "pool") and heap_size > HEAP_LIMIT:
         raise NoReproducer(f"it needs a heap of more than {HEAP_LIMIT >> 30} GiB")
@@ -120,7 +109,7 @@ def reproducer(finding: Finding, guest: Guest, conditions: Conditions) -> str:
     )
     text = environment.get_template("program.c.jinja").render(
         check=check,
-        shows={check, *_ALSO.get(check, ())},
+        shows={check, *CHECKS[check].also_shows},
         function=_comment(finding.function),
         message=_comment(finding.message),
         guest=_comment(Path(image.name).name),

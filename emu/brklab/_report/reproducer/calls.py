@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from brklab._allocator.model import Allocator, Function
 from brklab._errors import BrklabError
-from brklab._trace.steps import Step, format_size
+from brklab._trace.ops import OPERATIONS, format_size
+from brklab._trace.steps import Step
 from brklab._words import WORD_MAX
 
 _PARAMETERS = {
@@ -169,7 +170,7 @@ class Calls:
             alignment=extra,
             pointer=pointer,
         )
-        wanted = f"{extra}ull * {size}" if step.op == "calloc" else size
+        wanted = f"{extra}ull * {size}" if "count" in OPERATIONS[step.op].operands else size
         if last:
             call = self._expectation(step, call, wanted)
         if not old:
@@ -188,9 +189,8 @@ class Calls:
         if self._check == "size-wrap" and self._must_fail:
             return self._use("must_fail", call, end="")
         if self._check == "alignment":
-            total = step.size * (step.extra if step.op == "calloc" else 1)
-            promised = min(self._allocator.alignment, 1 << max(total.bit_length() - 1, 0))
-            if step.op == "memalign" and step.extra.bit_count() == 1:
+            promised = min(self._allocator.alignment, 1 << max(step.wanted.bit_length() - 1, 0))
+            if step.alignment.bit_count() == 1:
                 promised = max(self._allocator.alignment, step.extra)
             return self._use("must_be_aligned", call, format_size(promised), end="")
         return call

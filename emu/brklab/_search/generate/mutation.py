@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numpy.random import Generator
 
 from brklab._fast.batch import Batch, Indices, Kind, Words
-from brklab._trace.events import ALLOCATING
+from brklab._trace.ops import ALLOCATING
 from brklab._trace.steps import Step
 
 LENGTH_LIMIT = 160

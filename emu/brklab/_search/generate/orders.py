@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from brklab._fast.batch import KINDS, BatchShape, Indices, Kind, Words
 from brklab._search.plan import SearchPlan
+from brklab._trace.ops import Op
 
 Times = NDArray[np.float64]
 _STYLES = ("random", "random", "fifo", "lifo", "rounds", "holes")
-_GIVER_SHARES = {"reserve": 0.03, "calloc": 0.05, "memalign": 0.05}
+_GIVER_SHARES: dict[Op, float] = {"reserve": 0.03, "calloc": 0.05, "memalign": 0.05}
 _REALLOC_SHARE = 0.2
 _DISTURBED_SHARE, _DISTURBANCE_RATE = 0.25, 0.1
 
@@ -38,7 +39,7 @@ def _deaths(rng: Generator, case: Indices, born: Indices, crowd: int) -> Times:
 
 
 def _givers(rng: Generator, plan: SearchPlan, count: int) -> Words:
-    shares = {KINDS[op]: share for op, share in _GIVER_SHARES.items() if plan.has(op)}  # type: ignore[index]
+    shares = {KINDS[op]: share for op, share in _GIVER_SHARES.items() if plan.has(op)}
     kinds = [Kind.ALLOC, *shares]
     return rng.choice(
         np.array(kinds, np.uint32), count, p=[1 - sum(shares.values()), *shares.values()]
