@@ -6,37 +6,36 @@ there is watched, and the outermost one on the stack counts as the call.
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from brklab._allocator.call import NO_RESULT, Function, Returned, Role
 from brklab._allocator.model import Allocator
 from brklab._image.go.debug import GoDebug
-from brklab._image.go.pclntab import GoFunction
 from brklab._image.model import Image
+from brklab._machine.convention import GoClosure, GoConvention
 from brklab._trace.ops import Op
 from brklab._words import PAGE
 
 
-class Signature(Struct, frozen=True):
-    """Which argument is the size, and how many words of results there are.
-
-    A free's pointer comes before its size, and an allocation's is its first result. A `closure`
-    has captured the two arguments of a free.
-    """
+class _Entry(NamedTuple):
+    """A way into the arena. Its block is the first of its `results`, which are words."""
 
     op: Op
-    size: int
+    arguments: tuple[Role | int, ...]
     results: int = 0
-    closure: bool = False
 
 
-_FREE, _ALLOC, _RESERVE = Signature("free", 1), Signature("alloc", 0, 1), Signature("reserve", 1, 1)
-_SIGNATURES = {
+_ALLOC = _Entry("alloc", ("size",), 1)
+_RESERVE = _Entry("reserve", (0, "size"), 1)
+_FREE = _Entry("free", ("pointer", "size"))
+_ENTRIES = {
     "sysAlloc": _ALLOC,
     "sysAllocOS": _ALLOC,
     "sysReserve": _RESERVE,
     "sysReserveOS": _RESERVE,
-    "sysReserveAlignedSbrk": Signature("reserve", 0, 2),
+    "sysReserveAlignedSbrk": _Entry("reserve", ("size",), 2),
     "sysFree": _FREE,
     "sysUnreserve": _FREE,
     "sysFreeOS": _FREE,
@@ -46,14 +45,14 @@ _FREE_CLOSURE = re.compile(r"\.sysFreeOS\.func\d+$")
 
 
 class GoRuntime(Struct, frozen=True):
-    """Addresses of variables are 0 where a patched runtime has none."""
+    """The arena in one Go program. A variable's address is 0 where a patched runtime has none."""
 
     debug: GoDebug
     cursor: int
     high_water: int
     free_list: int
     lock: int
-    entries: tuple[tuple[GoFunction, Signature], ...]
+    entries: tuple[tuple[Op, Function], ...]
 
     @property
     def allocator(self) -> Allocator:
@@ -74,10 +73,17 @@ def find_runtime(image: Image) -> GoRuntime | None:
     return GoRuntime(debug, cursor, high_water, free_list, lock, tuple(_entries(image, debug)))
 
 
-def _entries(image: Image, debug: GoDebug) -> Iterator[tuple[GoFunction, Signature]]:
-    closure = Signature("free", 1, closure=True)
-    named = {f"runtime.{name}": signature for name, signature in _SIGNATURES.items()}
-    named |= {name: closure for name in image.symbols if _FREE_CLOSURE.search(name)}
-    for name, signature in named.items():
-        if (symbol := image.function(name)) and (function := debug.function_at(symbol.address)):
-            yield function, signature
+def _entries(image: Image, debug: GoDebug) -> Iterator[tuple[Op, Function]]:
+    closures = [name for name in image.symbols if _FREE_CLOSURE.search(name)]
+    named = {f"runtime.{name}": entry for name, entry in _ENTRIES.items()}
+    for name, entry in (named | dict.fromkeys(closures, _FREE)).items():
+        if (symbol := image.function(name)) and (found := debug.function_at(symbol.address)):
+            result_at = found.arguments - 4 * entry.results
+            function = Function(
+                name,
+                found.entry,
+                entry.arguments,
+                result=Returned() if entry.results else NO_RESULT,
+                convention=GoClosure() if name in closures else GoConvention(result_at),
+            )
+            yield entry.op, function

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from brklab._allocator.model import Function
+from brklab._allocator.call import Function
 from brklab._allocator.signature import is_built
 from brklab._image.build import is_runtime
 from brklab._image.model import Image, Symbol

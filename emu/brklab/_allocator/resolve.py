@@ -7,7 +7,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from msgspec.structs import replace
+
 from brklab._allocator.adapter import Adapter, Preset, blaming, extend, listed, presets
+from brklab._allocator.call import NO_RESULT, PER_CALL, Function
 from brklab._allocator.inspection import (
     behind_sbrk_r,
     drop_unused_hint,
@@ -15,7 +18,7 @@ from brklab._allocator.inspection import (
     has_own_sbrk,
     idles,
 )
-from brklab._allocator.model import Allocator, Function
+from brklab._allocator.model import Allocator
 from brklab._allocator.signature import (
     Absent,
     Signature,
@@ -31,14 +34,14 @@ from brklab._errors import BrklabError
 from brklab._image.model import Image, Symbol
 from brklab._text import suggestion
 from brklab._trace.ops import CALLS, OPERATIONS, Op
-from brklab._words import PAGE, WORD_MAX
+from brklab._words import PAGE
 
 _POOL_LIMIT = 64 << 20
 _SBRK_ONLY = "sbrk"
-_PER_CALL = ("size", "pointer", "count", "alignment")
 # The roles that each call must take. It may take no other that differs from call to call.
 _TAKES: dict[str, tuple[str, ...]] = {op: OPERATIONS[op].roles for op in CALLS}
 _TAKES["usable_size"] = ("pointer",)
+_GIVE_NOTHING = {op for op in CALLS if not OPERATIONS[op].gives}
 
 
 def _has(image: Image, calls: tuple[str, ...]) -> bool:
@@ -74,8 +77,6 @@ class _Resolver:
         bare = Preset(functions=presets()[_SBRK_ONLY].functions)
         self.plan = extend(presets().get(self.name, bare), adapter)
         self.missing: list[str] = []
-        self.passes: int | None = None
-        self.mask = WORD_MAX
 
     @contextmanager
     def _key(self, key: str, *, required: object) -> Iterator[None]:
@@ -100,7 +101,7 @@ class _Resolver:
 
     def _check(self, key: str, signature: Signature) -> None:
         takes = _TAKES.get(key, ())
-        for role in _PER_CALL:
+        for role in PER_CALL:
             if role in takes and role not in signature.arguments:
                 raise BrklabError(f"the call must take `{role}`")
             if (
@@ -123,10 +124,7 @@ class _Resolver:
             if len(parameters) > len(function.arguments):
                 names = ", ".join(name or kind for name, kind in parameters)
                 raise BrklabError(f"{function.name} takes {len(parameters)} arguments: {names}")
-        if signature.passes:
-            self.passes = number(signature.passes)
-            self.mask = 0xFF if signature.passes.lower() in ("true", "false") else WORD_MAX
-        return function
+        return replace(function, result=NO_RESULT) if key in _GIVE_NOTHING else function
 
     def function(self, key: str) -> Function | None:
         written = getattr(self.adapter.functions, key)
@@ -236,8 +234,6 @@ class _Resolver:
             own_sbrk=own_sbrk,
             usable_size=queries[0],
             self_check=queries[1],
-            self_check_passes=self.passes,
-            self_check_mask=self.mask,
             stubs=tuple((s.address, v) for s, v in stubs.items() if not idles(image, s, v)),
             stubbed=tuple((symbol.name, value) for symbol, value in stubs.items()),
             missing=tuple(self.missing),

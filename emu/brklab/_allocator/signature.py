@@ -10,7 +10,7 @@ from typing import get_args
 
 from msgspec import Struct
 
-from brklab._allocator.model import Function, Role
+from brklab._allocator.call import Function, Returned, Role
 from brklab._errors import BrklabError
 from brklab._image.model import Image, Symbol
 from brklab._text import suggestion
@@ -36,6 +36,8 @@ class Absent(BrklabError):
 
 
 class Signature(Struct, frozen=True):
+    """A call as an adapter writes it, before its names are looked up."""
+
     names: tuple[str, ...]
     arguments: tuple[str, ...]
     gives_context: bool
@@ -119,8 +121,14 @@ def _argument(image: Image, word: str) -> Role | int:
 
 
 def bind(image: Image, signature: Signature) -> Function:
-    symbol = find_function(image, *signature.names)
-    arguments = tuple(_argument(image, word) for word in signature.arguments)
+    symbol, passes = find_function(image, *signature.names), signature.passes
+    is_bool = passes is not None and passes.lower() in ("true", "false")
     return Function(
-        symbol.name, symbol.address, arguments, signature.gives_context, signature.arguments
+        symbol.name,
+        symbol.address,
+        tuple(_argument(image, word) for word in signature.arguments),
+        signature.gives_context,
+        signature.arguments,
+        Returned(0xFF if is_bool else WORD_MAX),
+        number(passes) if passes else None,
     )

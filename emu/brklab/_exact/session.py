@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from brklab._allocator.model import Function, Role
+from brklab._allocator.call import Function, Role
 from brklab._checks.judge import Judge
 from brklab._errors import BrklabError
 from brklab._exact.accesses import AccessWatch
@@ -18,7 +18,7 @@ from brklab._trace.case import Conditions
 from brklab._trace.events import Call, Damage, Emit, Fault, Grant, Refusal, Steal
 from brklab._trace.ops import ALLOCATING, Op
 from brklab._trace.steps import Step
-from brklab._words import WORD_MAX, signed
+from brklab._words import signed
 
 _BASE_BUDGET = 3_000_000
 _PER_BYTE, _PER_CALL = 8, 200
@@ -141,8 +141,6 @@ class Session:
         self.accesses += self._watch.accesses if self._watch else 0
         self._cursor.catch_up()
         self.alive = result is not None
-        if result is not None and op in ("free", "trim"):
-            result = 0
         call = Call(
             process.step,
             op,
@@ -176,15 +174,12 @@ class Session:
         return self._ask(function, block) if function and block else None
 
     def _self_check(self, call: Call) -> None:
-        allocator = self.guest.allocator
-        if not allocator.self_check or not self.alive:
+        function = self.guest.allocator.self_check
+        if not function or not self.alive:
             return
-        answer, passes = self._ask(allocator.self_check), allocator.self_check_passes
-        if answer is None:
-            return
-        answer &= allocator.self_check_mask
-        if not answer if passes is None else answer != passes & WORD_MAX:
-            message = f"{allocator.self_check.name} returned {signed(answer)} after this call"
+        answer = self._ask(function)
+        if answer is not None and not function.is_sound(answer):
+            message = f"{function.name} returned {signed(answer)} after this call"
             self.process.emit(Fault(call.step, "abort", message, (call.entry,)))
 
     def _budget(self, size: int) -> int:

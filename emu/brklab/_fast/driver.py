@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from enum import IntEnum, IntFlag, auto
 from pathlib import Path
 
+from brklab._allocator.call import PER_CALL, Role
 from brklab._allocator.model import Allocator
-from brklab._fast.batch import ROW_LIMIT, Kind
+from brklab._fast.batch import KINDS, ROW_LIMIT, Kind
 from brklab._image.build import STRICT, compile_all, link, target_flags
 from brklab._image.bundled import guest_folder
 from brklab._image.compiler import cached
@@ -13,7 +14,7 @@ from brklab._image.elf import read_elf
 from brklab._image.model import Image
 from brklab._loader.guest import Guest
 from brklab._loader.layout import TOOL_AREA
-from brklab._trace.ops import Op
+from brklab._trace.ops import CALLS, Op
 from brklab._words import PAGE
 
 # Offsets from the target's tool address. The TLB is direct-mapped, and these keep the driver's
@@ -23,11 +24,12 @@ CONTROL = 0x600000
 COLUMNS = CONTROL + PAGE
 COLUMN_SIZE = 4 * ROW_LIMIT
 _MIRRORED_BELOW = 128 << 20
-OPS: tuple[Op, ...] = ("alloc", "reserve", "calloc", "memalign", "realloc", "free", "trim")
+OPS = tuple(op for op in CALLS if op in KINDS)
+"""The operations that the driver makes by calling the allocator."""
 
 
 class Control(IntEnum):
-    """The words of the control block."""
+    """The first words of the control block. The address of each function in `OPS` follows."""
 
     INDEX = 0
     FIRST = auto()
@@ -54,13 +56,10 @@ class Control(IntEnum):
     ROLE_POOL_SIZE = auto()
     ROLE_POOL_END = auto()
     ROLE_REGIONS = auto()
-    FUNCTION_ALLOC = auto()
-    FUNCTION_RESERVE = auto()
-    FUNCTION_CALLOC = auto()
-    FUNCTION_MEMALIGN = auto()
-    FUNCTION_REALLOC = auto()
-    FUNCTION_FREE = auto()
-    FUNCTION_TRIM = auto()
+
+
+def function_word(op: Op) -> int:
+    return len(Control) + OPS.index(op)
 
 
 class Column(IntEnum):
@@ -102,19 +101,18 @@ def logs_cursor(allocator: Allocator, counted: frozenset[str]) -> bool:
     return bool(allocator.cursor) or opted_in
 
 
+def _spell(role: Role | int, _word: str) -> str:
+    if isinstance(role, int):
+        return f"{role}u"
+    return role if role in PER_CALL else f"control[ROLE_{role.upper()}]"
+
+
 def _call_macros(allocator: Allocator) -> Iterator[str]:
     for op in OPS:
         call = "0"
         if function := allocator.functions.get(op):
-            arguments = [
-                role if role in ("size", "pointer", "count", "alignment")
-                else f"{role}u" if isinstance(role, int)
-                else f"control[ROLE_{role.upper()}]"
-                for role in function.arguments
-            ]  # fmt: skip
-            types = ",".join(["u32"] * len(arguments)) or "void"
-            address = f"control[FUNCTION_{op.upper()}]"
-            call = f"((u32(*)({types})){address})({','.join(map(str, arguments))})"
+            types = ",".join(["u32"] * len(function.arguments)) or "void"
+            call = function.as_c(f"((u32(*)({types}))control[{function_word(op)}])", _spell)
         yield f"CALL_{op.upper()}={call}"
 
 

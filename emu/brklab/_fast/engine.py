@@ -14,6 +14,8 @@ from brklab._fast.snapshot import Snapshot
 from brklab._fast.watchdog import Watchdog
 from brklab._image.model import Image
 from brklab._loader.guest import Guest
+from brklab._machine.convention import C
+from brklab._machine.tlb import widen_tlb
 from brklab._process.traps import Traps
 from brklab._trace.events import Header
 from brklab._words import PAGE, WORD_MAX
@@ -76,7 +78,7 @@ class FastEngine:
         self._reached: dict[int, int] = {}
         self._controls: dict[Snapshot, array[int]] = {}
         if not guarded:
-            self._machine.widen_tlb(_TLB_COVER)
+            widen_tlb(self._machine, _TLB_COVER)
 
     def forget_coverage(self) -> None:
         self._machine.flush_code()
@@ -150,7 +152,7 @@ class FastEngine:
         self._first_top = segment.highest if self._unwatched else snapshot.top
         if snapshot not in self._controls:
             self._controls[snapshot] = self._control_words(snapshot)
-        self._control[: len(Control)] = self._controls[snapshot]
+        self._control[: len(Control) + len(driver.OPS)] = self._controls[snapshot]
         self._control[_WIPE] = self._wipes
 
     def _control_words(self, snapshot: Snapshot) -> "array[int]":
@@ -169,9 +171,9 @@ class FastEngine:
             Control.MAPPED_END: process.layout.mappings[1],
             Control.CURSOR_ADDRESS: allocator.cursor or tool + driver.CONTROL + 4 * _TOP,
         } | {Control[f"ROLE_{role.upper()}"]: value for role, value in snapshot.fixed.items()}
-        for op in allocator.functions.keys() & driver.OPS:
-            values[Control[f"FUNCTION_{op.upper()}"]] = allocator.functions[op].address
-        return array("I", (values.get(word, 0) for word in Control))
+        functions = map(allocator.functions.get, driver.OPS)
+        addresses = [function.address if function else 0 for function in functions]
+        return array("I", [*(values.get(word, 0) for word in Control), *addresses])
 
     def run(self, batch: Batch, snapshot: Snapshot, *, whole: bool) -> Log:
         """With `whole`, blocks are filled and read back in full, and not just at their ends."""
@@ -214,7 +216,7 @@ class FastEngine:
         with self._watchdog.watching(progress) as stalled:
             while self._case < cases and hangs < _HANG_LIMIT:
                 machine.restore(self._snapshot.registers or self._registers)
-                machine.prepare_call([], self._snapshot.stack_top)
+                C.prepare_call(machine, [], self._snapshot.stack_top)
                 self._traps.reset()
                 stalled.clear()
                 stop, case = machine.run(entry), self._case

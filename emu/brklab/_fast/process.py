@@ -10,6 +10,7 @@ from brklab._image.model import Image
 from brklab._kernel.segment import IN_USE, Move
 from brklab._loader.guest import Guest
 from brklab._machine.batch import BatchMachine
+from brklab._machine.convention import C
 from brklab._machine.memory import EXECUTE, READ, READ_WRITE
 from brklab._process.process import Process
 from brklab._trace.events import Stack
@@ -68,7 +69,7 @@ class BatchProcess(Process):
                 machine.on_code(sbrk.address, self.model_sbrk)
         for address, value in allocator.stubs:
             if not (value in (0, 1) and self._redirect(address, f"stub_{value}")):
-                machine.on_code(address, partial(machine.return_now, value))
+                machine.on_code(address, partial(C.return_now, machine, value))
 
     def _redirect(self, function: int, stub: str) -> bool:
         target = self.image.target

@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 from brklab._kernel.host import TRANSFER_LIMIT, Host, fetch, store
+from brklab._machine.convention import C
 from brklab._machine.cpu import Machine
 from brklab._words import signed
 
@@ -40,7 +41,7 @@ class Semihosting:
             return False
         if on_instruction:
             machine.set_register(machine.target.registers.pc, machine.resume_address + size)
-        machine.set_result(self._call(machine.argument(0), machine.argument(1)))
+        machine.set_result(self._call(C.argument(machine, 0), C.argument(machine, 1)))
         return True
 
     def _call(self, call: int, block: int) -> int:

@@ -1,6 +1,6 @@
 """Putting an image into memory, and the calls that stand in for the start-up code we skip."""
 
-from brklab._allocator.model import Function
+from brklab._allocator.call import Function
 from brklab._image.model import Image
 from brklab._machine.cpu import Machine
 from brklab._machine.memory import EXECUTE, READ, WRITE, Memory

@@ -9,11 +9,14 @@ from functools import partial
 
 from msgspec import Struct
 
-from brklab._allocator.model import Allocator, Function
+from brklab._allocator.call import Function, Role
+from brklab._allocator.model import Allocator
+from brklab._allocator.signature import ROLES
 from brklab._checks.rules.sbrk import FAILURE
 from brklab._image.model import Image
 from brklab._kernel.host import PLAN9_BRK
 from brklab._loader.loading import constructors, enable_fpu, load_image, thread_set_up
+from brklab._machine.convention import C
 from brklab._machine.cpu import TOOL_SIZE, Machine, Stop
 from brklab._machine.memory import READ_WRITE, Memory
 from brklab._words import PAGE, page_down
@@ -63,7 +66,7 @@ class _Probe:
         self._set_up: list[Function] = []
         machine.on_trap(self._trap)
         for address, value in allocator.stubs:
-            machine.on_code(address, partial(machine.return_now, value))
+            machine.on_code(address, partial(C.return_now, machine, value))
 
     def _trap(self, number: int) -> None:
         if self._image.system == "plan9" and number == self._image.target.traps.plan9:
@@ -82,11 +85,9 @@ class _Probe:
 
     def _run(self, function: Function, size: int, lower_sp: int = 0) -> Stop:
         machine = self._machine
-        arguments = [
-            role if isinstance(role, int) else size if role == "size" else machine.scratch
-            for role in function.arguments
-        ]
-        machine.prepare_call(arguments, self._stack_top - lower_sp)
+        values: dict[Role, int] = dict.fromkeys(ROLES.values(), machine.scratch)
+        values["size"] = size
+        function.prepare_call(machine, values, self._stack_top - lower_sp)
         return machine.run(function.address, _BUDGET)
 
     def _answer(self, size: int) -> int:

@@ -1,12 +1,11 @@
-"""One emulated CPU over a `Memory`: registers, hooks, C calls and bounded runs.
+"""One emulated CPU over a `Memory`: registers, hooks and bounded runs.
 
 Pages are checked in a TLB-fill hook. Besides making the break a plain number, that keeps data
 pages from being executable, which is what lets Unicorn take its fast path for stores.
 """
 
 import importlib
-import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, Literal
@@ -51,10 +50,11 @@ def _constant(arch: str, name: str) -> int:
 
 
 class Machine:
-    """`memory` must reserve `TOOL_SIZE` bytes at the target's tool address.
+    """One CPU. Its `memory` must reserve `TOOL_SIZE` bytes at the target's tool address.
 
-    The first tool page is code. The second is `scratch`, for arguments that must point somewhere.
-    Add hooks before the code that they concern first runs, or call `flush_code` afterwards.
+    The first tool page is code: `home`, where calls return to, and `touch_pages`. The second is
+    `scratch`, for arguments that must point somewhere. While `widening`, any page can be read. Add
+    hooks before the code that they concern first runs, or call `flush_code` afterwards.
     """
 
     def __init__(self, target: Target, model: str, memory: Memory) -> None:
@@ -72,7 +72,7 @@ class Machine:
             uc.mem_map_ptr(start, end - start, const.UC_PROT_ALL, host)
         self._stray: tuple[int, Access] | None = None
         self._stopped = False
-        self._widening = False
+        self.widening = False
         self._it_state = target.registers.it_state
         self._interrupts = Interrupts(uc.emu_stop)
         self.tlb_misses = 0
@@ -91,6 +91,7 @@ class Machine:
         self.memory.write(tool + 64, bytes.fromhex(target.code.touch))
         self._thumb = int(target.cpu.mode == "thumb")
         self.home = tool + 16 | self._thumb
+        self.touch_pages = tool + 64 | self._thumb
         self._after_home = tool + 16 + len(halt)
 
     def _fill(self, _uc: Uc, address: int, access: int, entry: Any, _data: None) -> bool:
@@ -100,7 +101,7 @@ class Machine:
         permission = self.memory.permissions[(address & WORD_MAX) >> 12]
         if permission & _NEEDS[access]:
             entry.paddr, entry.perms = address, permission
-        elif self._widening:
+        elif self.widening:
             entry.paddr, entry.perms = self.scratch, READ
         else:
             self._stray = address, _ACCESSES[_NEEDS[access]]
@@ -168,43 +169,6 @@ class Machine:
         fill_context(self._context, registers)
         self._uc.context_restore(self._context)
 
-    def prepare_call(self, arguments: Sequence[int], stack_top: int) -> None:
-        """Set up a C call that returns to `home`."""
-        registers = self.target.registers
-        for name, value in zip(registers.arguments, arguments, strict=False):
-            self.set_register(name, value)
-        words = [value & WORD_MAX for value in arguments[len(registers.arguments) :]]
-        sp = (stack_top - 4 * len(words)) & -16
-        if registers.link:
-            self.set_register(registers.link, self.home)
-        else:
-            words.insert(0, self.home)
-            sp -= 4
-        self.memory.write(sp, struct.pack(f"<{len(words)}I", *words))
-        self.set_register(registers.sp, sp)
-
-    def argument(self, index: int) -> int:
-        """At a C function's first instruction, one of its arguments."""
-        registers = self.target.registers
-        if index < len(registers.arguments):
-            return self.register(registers.arguments[index])
-        slot = index - len(registers.arguments) + (not registers.link)
-        return self.peek(self.sp + 4 * slot) or 0
-
-    def return_point(self) -> tuple[int, int]:
-        """At a C function's first instruction: where it will return to, and with which sp."""
-        if link := self.target.registers.link:
-            return self.register(link), self.sp
-        sp = self.sp
-        return self.peek(sp) or 0, sp + 4
-
-    def return_now(self, value: int) -> None:
-        """From a hook on a C function's first instruction, return in its place."""
-        pc, sp = self.return_point()
-        self.set_result(value)
-        self.set_register(self.target.registers.sp, sp)
-        self.set_register(self.target.registers.pc, pc)
-
     def on_trap(self, handle: Callable[[int], None]) -> None:
         """System calls and CPU exceptions, by number. After a call, pc is already past it."""
         self._uc.hook_add(const.UC_HOOK_INTR, lambda _uc, number, _data: handle(number))
@@ -257,22 +221,6 @@ class Machine:
 
     def flush_tlb(self) -> None:
         self._uc.ctl(const.UC_CTL_TLB_FLUSH, const.UC_CTL_IO_WRITE)
-
-    def widen_tlb(self, size: int) -> None:
-        """Make the TLB cover `size` bytes, because each miss is a call into Python.
-
-        QEMU starts with 256 entries, and doubles them only when it flushes a nearly full table.
-        A later flush of a nearly empty one shrinks it again. Not for use inside a hook.
-        """
-        registers, entries = self.save(), 64
-        self._widening = True
-        while entries * self.target.cpu.tlb_page < size:
-            self.prepare_call([0, entries * 3 // 4], self.scratch + PAGE)
-            self.run(self.target.memory.tool + 64 | self._thumb)
-            self.flush_tlb()
-            entries *= 2
-        self._widening = False
-        self.restore(registers)
 
     @contextmanager
     def waiting_on_host(self) -> Iterator[None]:

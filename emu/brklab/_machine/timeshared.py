@@ -17,6 +17,7 @@ from brklab._image.plan9_abi import plan9_abi
 from brklab._image.target import Target
 from brklab._machine.cpu import Machine, Stop
 from brklab._machine.memory import Memory
+from brklab._machine.tlb import widen_tlb
 from brklab._machine.unicorn_private import hook_x86_instruction, register_functions
 from brklab._words import WORD_MAX
 
@@ -89,7 +90,7 @@ class TimesharedMachine(Machine):
         entries, page = self._tlb_entries, self.target.cpu.tlb_page
         if self.tlb_misses > 8 * entries and entries < _MOST_TLB_ENTRIES:
             self._tlb_entries = entries * 4
-            self.widen_tlb(self._tlb_entries * page)
+            widen_tlb(self, self._tlb_entries * page)
             self.tlb_misses = 0
 
     def on_blocks(self, start: int, end: int, handle: Callable[[int, int], None]) -> None:

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Mapping
 
-from brklab._allocator.model import Function, Role
+from brklab._allocator.call import Function, Role
 from brklab._errors import BrklabError
 from brklab._loader.guest import Guest
 from brklab._loader.loading import constructors, thread_set_up
@@ -102,14 +102,13 @@ class Caller:
         """
         process, machine, traps = self.process, self.process.machine, self.traps
         known = {**self.fixed, **values}
-        arguments = [role if isinstance(role, int) else known[role] for role in function.arguments]
-        machine.prepare_call(arguments, self.stack_top)
+        function.prepare_call(machine, known, self.stack_top)
         spent = budget()
         stop = machine.run_within(function.address, spent)
         while stop.reason == "spent" and (more := budget() - spent) > 0:
             stop, spent = machine.run_within(machine.resume_address, more), spent + more
         if stop.reason == "returned":
-            result = machine.result
+            result = function.read_result(machine, known)
             if function == process.allocator.sbrk and values.get("size", 0) & _SIGN:
                 # Only the next answer shows whether the break did come down.
                 return result if self.call(function, {"size": 0}, budget) is not None else None

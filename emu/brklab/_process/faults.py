@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from brklab._machine.convention import C, return_point
 from brklab._machine.cpu import Stop
 from brklab._process.process import Process
 from brklab._trace.events import Fault, Stack
@@ -35,7 +36,7 @@ def stop_fault(process: Process, stop: Stop, budget: int = 0) -> Fault:
     step, image = process.step, process.image
     if stop.reason == "memory" and stop.access == "fetch":
         # There is no code to unwind, but a call through a bad pointer leaves its return address.
-        address = process.machine.return_point()[0]
+        address = return_point(process.machine)[0]
         stack = image.call_sites([address]) if image.function_at(address) else ()
         return Fault(step, "crash", f"jump to {stop.pc:#x}, where there is no code", stack, stop.pc)
     stack = access_stack(process)
@@ -76,7 +77,7 @@ def watch_aborts(process: Process, handle: Callable[[Fault], None]) -> None:
     def aborted(name: str, argument: int | None) -> None:
         message = f"{name} was called"
         if argument is not None:
-            text = process.memory.string(machine.argument(argument)).decode(errors="replace")
+            text = process.memory.string(C.argument(machine, argument)).decode(errors="replace")
             message = f"assertion failed: {text}"
         handle(Fault(process.step, "abort", message, _blamed(process.callers())))
 

@@ -4,12 +4,13 @@ Where it keeps the break for itself, its answers become `Brk` events. brklab the
 place only to inject a refusal, or to keep it within a limit that it cannot know.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 from brklab._checks.rules.sbrk import FAILURE, SbrkRule
 from brklab._kernel.segment import BELOW_START, NO_KERNEL_MEMORY, NO_MEMORY, Move, Segment
 from brklab._loader.linker_symbols import array_at
+from brklab._machine.calls import CallHooks
+from brklab._machine.convention import C, return_point
 from brklab._process.process import Process
 from brklab._trace.events import Fault, Stack
 from brklab._words import signed
@@ -22,7 +23,6 @@ class _Open(NamedTuple):
 
     increment: int
     callers: Stack
-    returns_to: int
     sp: int
     refusals: int
 
@@ -35,35 +35,32 @@ class SbrkWatch:
         self._process, self._function = process, process.allocator.sbrk
         self._own = process.layout.own
         self._segment: Segment | None = None
-        self._return_hooks: set[int] = set()
-        process.machine.on_code(self._function.address, self._enter)
+        self._hooks = CallHooks(process.machine, self._leave, stack_moves=True)
+        self._hooks.on_call(self._function.address, self._enter)
 
     def _begin(self, segment: Segment) -> None:
         self._segment, self._top = segment, segment.top
         self._rule = SbrkRule(segment.start if self._own else None, self._process.layout.grain)
-        self._open: _Open | None = None
+        self._hooks.open.clear()
         self._broken = False
 
-    def _enter(self) -> None:
+    def _enter(self) -> _Open | None:
         process, machine, segment = self._process, self._process.machine, self._process.segment
         # A program may also move a kernel's break without sbrk.
-        if segment is not self._segment or (segment.top != self._top and not self._open):
+        if segment is not self._segment or (segment.top != self._top and not self._hooks.open):
             self._begin(segment)
-        if self._open or self._broken:
-            return
-        increment = signed(machine.argument(self._function.arguments.index("size")))
-        returns_to, sp = machine.return_point()
+        if self._hooks.open or self._broken:
+            return None
+        increment = signed(self._function.read_arguments(machine)["size"])
+        returns_to, sp = return_point(machine)
         if error := self._refusal(increment, scripted=returns_to == machine.home):
             self._record(increment, segment.top, error, process.callers())
-            machine.return_now(FAILURE)
-            return
-        self._open = _Open(increment, process.callers(), returns_to, sp, process.refusals)
-        if returns_to not in self._return_hooks:
-            self._return_hooks.add(returns_to)
-            machine.on_code(returns_to, partial(self._leave, returns_to))
-            machine.forget_code(returns_to)
+            C.return_now(machine, FAILURE)
+            return None
+        call = _Open(increment, process.callers(), sp, process.refusals)
         if self._own and self._own.sp:
             self._move_stack(self._own.sp)
+        return call
 
     def _refusal(self, increment: int, *, scripted: bool) -> str:
         segment, rule = self._process.segment, self._rule
@@ -87,13 +84,12 @@ class SbrkWatch:
             machine.memory.set_word(sp + offset, machine.peek(machine.sp + offset) or 0)
         machine.set_register(machine.target.registers.sp, sp)
 
-    def _leave(self, address: int) -> None:
-        process, machine, call = self._process, self._process.machine, self._open
-        if call is None or call.returns_to != address or process.segment is not self._segment:
+    def _leave(self, call: _Open) -> None:
+        process, machine = self._process, self._process.machine
+        if process.segment is not self._segment:
             return
-        self._open = None
         machine.set_register(machine.target.registers.sp, call.sp)
-        answer, increment = machine.result, call.increment
+        answer, increment = self._function.read_result(machine, {}), call.increment
         excused = process.refusals != call.refusals
         if message := self._rule.judge(increment, answer, self._memory(answer), excused=excused):
             self._broken = True

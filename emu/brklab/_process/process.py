@@ -11,6 +11,7 @@ from brklab._kernel.mappings import Mappings, Region
 from brklab._kernel.segment import SIZE_CAP, Move, Segment
 from brklab._loader.layout import Layout
 from brklab._loader.loading import enable_fpu, load_image
+from brklab._machine.convention import C, return_point
 from brklab._machine.cpu import TOOL_SIZE, Machine
 from brklab._machine.memory import NONE, READ_WRITE, Memory
 from brklab._trace.case import Conditions
@@ -203,7 +204,7 @@ class Process:
         machine = self.machine
         if found := self.return_addresses(machine.pc):
             return self.image.call_sites(found)
-        address = machine.return_point()[0]
+        address = return_point(machine)[0]
         return () if address == machine.home else self.image.call_sites([address])
 
     def trap_stack(self) -> Stack:
@@ -228,11 +229,11 @@ class Process:
     def model_sbrk(self) -> None:
         """At the first instruction of the guest's sbrk, answer in its place."""
         assert self.allocator.sbrk
-        increment = signed(self.machine.argument(self.allocator.sbrk.arguments.index("size")))
+        increment = signed(self.allocator.sbrk.read_arguments(self.machine)["size"])
         move = self.segment.sbrk(increment)
         if increment:
             self.record(move, self.past_wrappers(self.callers()))
-        self.machine.return_now(move.result)
+        C.return_now(self.machine, move.result)
 
     def record(self, move: Move, stack: Stack) -> Move:
         self.refusals += bool(move.error)

@@ -9,6 +9,7 @@ from brklab._kernel.linux import Linux
 from brklab._kernel.mappings import Region
 from brklab._kernel.segment import Move
 from brklab._kernel.semihosting import NEWLIB_SEMIHOSTING, Semihosting
+from brklab._machine.convention import C
 from brklab._process.faults import trap_fault, watch_aborts
 from brklab._process.own_sbrk import SbrkWatch
 from brklab._process.process import Process
@@ -108,16 +109,16 @@ class Traps:
 
     def _get(self) -> None:
         machine = self._process.machine
-        descriptor, address, size = map(machine.argument, range(3))
+        descriptor, address, size = map(partial(C.argument, machine), range(3))
         data = self.read(min(size, TRANSFER_LIMIT)) if descriptor == 0 else b""
-        machine.return_now(len(data) if store(machine.memory, address, data) else -1)
+        C.return_now(machine, len(data) if store(machine.memory, address, data) else -1)
 
     def _halt(self) -> None:
-        self.exit(self._process.machine.argument(0))
+        self.exit(C.argument(self._process.machine, 0))
 
     def _put(self) -> None:
         machine = self._process.machine
-        machine.return_now(self._write_from(*map(machine.argument, range(3))))
+        C.return_now(machine, self._write_from(*map(partial(C.argument, machine), range(3))))
 
     def _linux_brk(self, address: int) -> int:
         process = self._process
@@ -141,4 +142,4 @@ def replace_functions(process: Process) -> None:
     elif allocator.sbrk:
         machine.on_code(allocator.sbrk.address, process.model_sbrk)
     for address, value in allocator.stubs:
-        machine.on_code(address, partial(machine.return_now, value))
+        machine.on_code(address, partial(C.return_now, machine, value))

@@ -6,22 +6,23 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from brklab._allocator.model import Function, Role
+from brklab._allocator.call import Function, Returned, Role, StoredAt
+from brklab._machine.calls import CallHooks
 from brklab._machine.memory import READ
 from brklab._process.cursor import CursorWatch
 from brklab._process.process import Process
 from brklab._trace.events import Call, Damage
-from brklab._trace.ops import ALLOCATING, Op
+from brklab._trace.ops import OPERATIONS, Op
 from brklab._words import PAGE, signed
 
 _ZERO_CHECK_LIMIT = 1 << 20
 _PATIENCE = 200
 """How often a call may put off preemption. It may be spinning on another proc's lock."""
-_ALIGNED: dict[str, tuple[Role, ...]] = {
-    "posix_memalign": ("scratch", "alignment", "size"),
-    "aligned_alloc": ("alignment", "size"),
-    "valloc": ("size",),
-    "pvalloc": ("size",),
+_ALIGNED: dict[str, tuple[tuple[Role, ...], Returned | StoredAt]] = {
+    "posix_memalign": (("scratch", "alignment", "size"), StoredAt("scratch")),
+    "aligned_alloc": (("alignment", "size"), Returned()),
+    "valloc": (("size",), Returned()),
+    "pvalloc": (("size",), Returned()),
 }
 _PREFIXES = {"malloc": "", "_malloc_r": "", "dlmalloc": "dl"}
 
@@ -31,35 +32,34 @@ def _entry_points(process: Process) -> Iterator[tuple[Op, Function]]:
     functions = process.allocator.functions
     yield from functions.items()
     prefix = _PREFIXES.get(functions["alloc"].name) if "alloc" in functions else None
-    for name, arguments in _ALIGNED.items() if prefix is not None else ():
+    for name, (arguments, result) in _ALIGNED.items() if prefix is not None else ():
         if symbol := process.image.function(f"{prefix}{name}"):
-            yield "memalign", Function(symbol.name, symbol.address, arguments)
+            yield "memalign", Function(symbol.name, symbol.address, arguments, result=result)
 
 
 class _Open(Struct):
-    """A call in progress, and the return address and stack pointer that will end it.
-
-    With `result_at`, the function stores its block there, and returns an error number.
-    """
+    """A call in progress, with the `values` of its arguments."""
 
     call: Call
-    returns_to: int
-    sp: int
-    result_at: int | None
+    function: Function
+    values: dict[Role, int]
     patience: int = _PATIENCE
 
 
 class CTracer:
-    """Only outermost calls count: the malloc inside a calloc is the allocator's own business."""
+    """Turns a C program's allocator calls into events.
+
+    Only outermost calls count: the malloc inside a calloc is the allocator's own business.
+    """
 
     def __init__(self, process: Process) -> None:
         self._process = process
         self._cursor = CursorWatch(process)
-        self._open: dict[int, _Open] = {}
-        self._return_hooks: set[int] = set()
+        self._hooks = CallHooks(process.machine, self._leave, thread=lambda: process.pid)
+        self._open = self._hooks.open
         self._calls = 0
         for op, function in _entry_points(process):
-            process.machine.on_code(function.address, partial(self._enter, op, function))
+            self._hooks.on_call(function.address, partial(self._enter, op, function))
 
     def holds(self) -> bool:
         opened = self._open.get(self._process.pid)
@@ -71,11 +71,11 @@ class CTracer:
         opened = self._open.get(self._process.pid)
         return opened.call.step if opened else 0
 
-    def _enter(self, op: Op, function: Function) -> None:
+    def _enter(self, op: Op, function: Function) -> _Open | None:
         process, machine = self._process, self._process.machine
         if process.pid in self._open:
-            return
-        values = {role: machine.argument(index) for index, role in enumerate(function.arguments)}
+            return None
+        values = function.read_arguments(machine)
         size = values.get("size", 0)
         self._calls += 1
         process.step = self._calls
@@ -91,29 +91,16 @@ class CTracer:
             stack=process.callers(),
             pid=process.pid,
         )
-        returns_to, sp = machine.return_point()
-        result_at = values.get("scratch") if function.name.endswith("posix_memalign") else None
-        self._open[process.pid] = _Open(call, returns_to, sp, result_at)
-        if returns_to not in self._return_hooks:
-            self._return_hooks.add(returns_to)
-            machine.on_code(returns_to, partial(self._leave, returns_to))
-            machine.forget_code(returns_to)
+        return _Open(call, function, values)
 
-    def _leave(self, address: int) -> None:
-        process, machine = self._process, self._process.machine
-        opened = self._open.get(process.pid)
-        if opened and opened.returns_to == address and machine.sp >= opened.sp:
-            gives = opened.call.op in ALLOCATING or opened.call.op == "sbrk"
-            result = machine.result if gives else 0
-            if opened.result_at is not None:
-                result = 0 if result else machine.peek(opened.result_at) or 0
-            self._end(self._open.pop(process.pid).call, result)
+    def _leave(self, opened: _Open) -> None:
+        self._end(opened.call, opened.function.read_result(self._process.machine, opened.values))
 
     def _end(self, call: Call, result: int | None) -> None:
         process = self._process
         process.step = call.step
         self._cursor.catch_up()
-        must_be_zero = call.op == "calloc" or process.allocator.contract == "arena"
+        must_be_zero = OPERATIONS[call.op].zeroes or process.allocator.contract == "arena"
         size = min(call.wanted, _ZERO_CHECK_LIMIT)
         if must_be_zero and result and size and process.memory.allows(result, size, READ):
             dirty = process.memory.first_nonzero(result, result + size)

@@ -5,14 +5,16 @@ to be its true place in the order, its proc is not preempted in between. What ch
 call, because every layer was inlined, is recorded as the calls that would have had that effect.
 """
 
-from dataclasses import dataclass
 from functools import partial
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from brklab._allocator.go import GoRuntime, Signature
+from brklab._allocator.call import Function
+from brklab._allocator.go import GoRuntime
 from brklab._checks.rules.free_list import FreeBlock, free_list_fault, read_free_list
-from brklab._image.go.pclntab import GoFunction
+from brklab._machine.calls import CallHooks
+from brklab._machine.convention import GoClosure
 from brklab._machine.timeshared import TimesharedMachine
 from brklab._process.process import Process
 from brklab._trace.blocks import LiveBlocks
@@ -22,34 +24,39 @@ from brklab._words import Ranges, page_up
 
 _PATIENCE = 32
 """How often a call may put off preemption without the lock. Its goroutine may be parked."""
-_FRAME_REACH = 256
 
 
-@dataclass
-class _Open:
-    """`result_at` is the offset of the result among the arguments."""
+class _Open(Struct):
+    """A call in progress."""
 
     call: Call
-    returns_to: int
-    result_at: int | None
+    function: Function
     patience: int = _PATIENCE
 
 
 class GoTracer:
+    """Turns the arena calls of a running Go program into events."""
+
     def __init__(self, process: Process, machine: TimesharedMachine, runtime: GoRuntime) -> None:
         self._process, self._machine, self._runtime = process, machine, runtime
-        self._entries = {function for function, _ in runtime.entries}
-        self._open: dict[int, _Open] = {}
-        self._return_hooks: set[int] = set()
+        self._entries = {runtime.debug.function_at(each.address) for _, each in runtime.entries}
+        # A function that has to grow its stack is entered again, which replaces its open call.
+        self._hooks = CallHooks(
+            machine,
+            self._leave,
+            thread=lambda: runtime.debug.goroutine(machine),
+            hook=machine.on_block,
+            stack_moves=True,
+        )
+        self._open = self._hooks.open
         self._calls = self._cursor = 0
         self._start = self._used_before = page_up(process.layout.start)
         self._free_blocks: list[FreeBlock] = []
         self._live = LiveBlocks(frees_pages=True)
         self._cursor_store: Stack = ()
         self._list_user: Stack = ()
-        for function, signature in runtime.entries:
-            enter = partial(self._enter, function, signature)
-            machine.on_blocks(function.entry, function.entry + 1, enter)
+        for op, entry in runtime.entries:
+            self._hooks.on_call(entry.address, partial(self._enter, op, entry))
         debug = runtime.debug
         for function in debug.users(runtime.cursor):
             if stores := list(debug.stores(function, runtime.cursor)):
@@ -86,65 +93,30 @@ class GoTracer:
         """Calls are numbered as they end, and the one that can move the break ends next."""
         return self._calls + 1 if self._open else 0
 
-    def _enter(self, function: GoFunction, signature: Signature, entry: int, _size: int) -> None:
-        process, machine, debug = self._process, self._machine, self._runtime.debug
-        callers = process.return_addresses(entry)
+    def _enter(self, op: Op, function: Function) -> _Open | None:
+        process, debug = self._process, self._runtime.debug
+        callers = process.return_addresses(function.address)
         if any(debug.function_at(address - 1) in self._entries for address in callers):
-            return
+            return None
         self._catch_up()
-        if signature.closure:
-            pointer, size = self._captured()
-        else:
-            pointer, size = (machine.peek(machine.sp + 4 + 4 * n) or 0 for n in (0, signature.size))
-        call = Call(
-            0,
-            signature.op,
-            process.image.sites(entry)[-1],
-            None,
-            size=size,
-            pointer=pointer if signature.op == "free" else 0,
-            stack=process.image.call_sites(callers),
-            pid=process.pid,
+        values = function.read_arguments(self._machine)
+        pointer, size = values.get("pointer", 0), values["size"]
+        if isinstance(function.convention, GoClosure):
+            # Which of the two it captured first depends on the runtime's text.
+            pointer, size = max((pointer, size), (size, pointer), key=self._likeness_to_block)
+        entry, stack = process.image.sites(function.address)[-1], process.image.call_sites(callers)
+        process.step = self._calls + 1
+        return _Open(
+            Call(0, op, entry, None, size, pointer, stack=stack, pid=process.pid), function
         )
-        returns_to = machine.return_point()[0]
-        result_at = function.arguments - 4 * signature.results if signature.results else None
-        # A function that has to grow its stack is entered again, which replaces this.
-        self._open[debug.goroutine(machine)] = _Open(call, returns_to, result_at)
-        process.step = self.step()
-        if returns_to not in self._return_hooks:
-            self._return_hooks.add(returns_to)
-            machine.on_blocks(returns_to, returns_to + 1, self._leave)
-            machine.forget_code(returns_to)
-
-    def _captured(self) -> tuple[int, int]:
-        """A free's pointer and size. They are captured in the order of their first use.
-
-        One that the function assigns to is captured by its address, in the closure's own frame.
-        """
-        peek, closure = self._machine.peek, self._machine.register(self._machine.abi.go.closure)
-        words = (peek(closure + 4) or 0, peek(closure + 8) or 0)
-        first, second = (peek(w) or 0 if abs(w - closure) < _FRAME_REACH else w for w in words)
-        return max((first, second), (second, first), key=self._likeness_to_block)
 
     def _likeness_to_block(self, pair: tuple[int, int]) -> tuple[bool, bool]:
         start, size = pair
         block = self._live.at(start)
         return block is not None and block.size == size, self._live.holds(start, size)
 
-    def _leave(self, address: int, _size: int) -> None:
-        machine = self._machine
-        if not self._open:
-            return
-        goroutine = self._runtime.debug.goroutine(machine)
-        opened = self._open.get(goroutine)
-        if opened is None or opened.returns_to != address:
-            return
-        del self._open[goroutine]
-        result = 0
-        if opened.result_at is not None:
-            arguments = machine.sp + (4 if machine.target.registers.link else 0)
-            result = machine.peek(arguments + opened.result_at) or 0
-        self._record(replace(opened.call, result=result))
+    def _leave(self, opened: _Open) -> None:
+        self._record(replace(opened.call, result=opened.function.read_result(self._machine, {})))
 
     def _record(self, call: Call) -> None:
         process, step = self._process, self._calls + 1

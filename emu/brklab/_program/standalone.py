@@ -7,12 +7,13 @@ brklab stands in for it, and calls `main`.
 import struct
 from contextlib import suppress
 
-from brklab._allocator.model import Function
+from brklab._allocator.call import Function
 from brklab._errors import BrklabError
 from brklab._kernel.plan9.limits import OUTPUT_BYTES, OUTPUT_WRITES, LimitReached, Meter
 from brklab._kernel.semihosting import NEWLIB_SEMIHOSTING
 from brklab._kernel.timer import Runner
 from brklab._loader.loading import constructors, thread_set_up
+from brklab._machine.convention import C
 from brklab._machine.cpu import Machine, Stop
 from brklab._process.faults import stop_fault
 from brklab._process.process import Process
@@ -80,7 +81,7 @@ def _run_firmware(
     calls += constructors(image)
 
     def run(address: int, *values: int) -> Stop:
-        machine.prepare_call(values, vector)
+        C.prepare_call(machine, values, vector)
         return runner(address, budget // (1 if address == main.address else 10))
 
     for function in calls:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from brklab._allocator.model import Allocator, Function
+from brklab._allocator.call import Function, Returned, Role
+from brklab._allocator.model import Allocator
 from brklab._errors import BrklabError
 from brklab._trace.ops import OPERATIONS, format_size
 from brklab._trace.steps import Step
-from brklab._words import WORD_MAX
 
 _PARAMETERS = {
     "size": "size_t size",
@@ -36,20 +36,15 @@ def prototype(function: Function, kind: str) -> str:
         f"{'void *' if word[0] == '&' else 'size_t '}argument{index + 1}"
         if isinstance(role, int)
         else types.get(role, f"void *{role}")
-        for index, (role, word) in enumerate(zip(function.arguments, _words(function), strict=True))
+        for index, (role, word) in enumerate(function.spelled)
     ]
     result = "size_t " if kind == "usable_size" else _RESULTS.get(kind, "void *")
     return f"{result}{_identifier(function.name)}({', '.join(parameters) or 'void'})"
 
 
-def _words(function: Function) -> tuple[str, ...]:
-    """Each argument as the adapter wrote it, where that matters: `&symbol`."""
-    written = function.written if len(function.written) == len(function.arguments) else ()
-    return written or tuple(map(str, function.arguments))
-
-
 class Calls:
-    """Writing a call records what it needs: `helpers`, block `variables` and declarations.
+    """The writer of one program's calls. It records what they need: `helpers`, block `variables`
+    and declarations.
 
     With `must_fail`, the program cannot see the heap, so any block for a wrapped size is the fault.
     """
@@ -65,18 +60,18 @@ class Calls:
         return list(self._declared.values())
 
     def _call(self, function: Function, kind: str, **values: str) -> str:
-        self._declared.setdefault(function.name, prototype(function, kind))
-        arguments = []
-        for role, word in zip(function.arguments, _words(function), strict=True):
+        def spell(role: Role | int, word: str) -> str:
             if isinstance(role, str):
                 self.helpers.add(role)
-                arguments.append(values.get(role) or _FIXED.get(role, role))
-            elif word[0] == "&":
-                arguments.append(name := _identifier(word[1:].strip()))
-                self._declared[name] = f"extern char {name}[]"
-            else:
-                arguments.append(format_size(role))
-        return f"{function.name}({', '.join(arguments)})"
+                return values.get(role) or _FIXED.get(role, role)
+            if word[0] != "&":
+                return format_size(role)
+            name = _identifier(word[1:].strip())
+            self._declared[name] = f"extern char {name}[]"
+            return name
+
+        self._declared.setdefault(function.name, prototype(function, kind))
+        return function.as_c(function.name, spell)
 
     def current_break(self) -> str:
         assert self._allocator.sbrk
@@ -88,13 +83,12 @@ class Calls:
 
     def self_check(self) -> str:
         """A condition that holds when the allocator's own check fails."""
-        allocator, passes = self._allocator, self._allocator.self_check_passes
-        if not allocator.self_check:
+        if not (function := self._allocator.self_check):
             return ""
-        call = self._call(
-            allocator.self_check, "int" if allocator.self_check_mask == WORD_MAX else "bool"
-        )
-        return f"!{call}" if passes is None else f"{call} != (int){format_size(passes)}"
+        call = self._call(function, "int" if function.result == Returned() else "bool")
+        if function.passes is None:
+            return f"!{call}"
+        return f"{call} != (int){format_size(function.passes)}"
 
     def body(self, steps: Sequence[Step]) -> list[str]:
         lines = [

@@ -1,0 +1,86 @@
+"""Where C and Go put a function's arguments and results.
+
+Arguments are read at the function's first instruction, and the result at its return address.
+"""
+
+import struct
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from brklab._image.plan9_abi import plan9_abi
+from brklab._machine.cpu import Machine
+from brklab._words import WORD_MAX
+
+_FRAME_REACH = 256
+
+
+def return_point(machine: Machine) -> tuple[int, int]:
+    """At a function's first instruction: where it will return to, and with which sp."""
+    sp = machine.sp
+    if link := machine.target.registers.link:
+        return machine.register(link), sp
+    return machine.peek(sp) or 0, sp + 4
+
+
+class CConvention(Struct, frozen=True):
+    """The target's C ABI: arguments in its registers and then on the stack."""
+
+    def prepare_call(self, machine: Machine, arguments: Sequence[int], stack_top: int) -> None:
+        """Set up a call that returns to the machine's `home`."""
+        registers = machine.target.registers
+        for name, value in zip(registers.arguments, arguments, strict=False):
+            machine.set_register(name, value)
+        words = [value & WORD_MAX for value in arguments[len(registers.arguments) :]]
+        sp = (stack_top - 4 * len(words)) & -16
+        if registers.link:
+            machine.set_register(registers.link, machine.home)
+        else:
+            words.insert(0, machine.home)
+            sp -= 4
+        machine.memory.write(sp, struct.pack(f"<{len(words)}I", *words))
+        machine.set_register(registers.sp, sp)
+
+    def argument(self, machine: Machine, index: int) -> int:
+        registers = machine.target.registers
+        if index < len(registers.arguments):
+            return machine.register(registers.arguments[index])
+        slot = index - len(registers.arguments) + (0 if registers.link else 1)
+        return machine.peek(machine.sp + 4 * slot) or 0
+
+    def result(self, machine: Machine) -> int:
+        return machine.result
+
+    def return_now(self, machine: Machine, value: int) -> None:
+        """From a hook on a function's first instruction, return in its place."""
+        pc, sp = return_point(machine)
+        machine.set_result(value)
+        machine.set_register(machine.target.registers.sp, sp)
+        machine.set_register(machine.target.registers.pc, pc)
+
+
+class GoConvention(Struct, frozen=True):
+    """Go's ABI on 32-bit CPUs: arguments on the stack, and the result `result_at` bytes up."""
+
+    result_at: int = 0
+
+    def argument(self, machine: Machine, index: int) -> int:
+        return machine.peek(machine.sp + 4 + 4 * index) or 0
+
+    def result(self, machine: Machine) -> int:
+        first_argument = machine.sp + (4 if machine.target.registers.link else 0)
+        return machine.peek(first_argument + self.result_at) or 0
+
+
+class GoClosure(GoConvention, frozen=True):
+    """A Go closure, whose arguments are the variables that it captured, in order of first use."""
+
+    def argument(self, machine: Machine, index: int) -> int:
+        closure = machine.register(plan9_abi(machine.target.name).go.closure)
+        word = machine.peek(closure + 4 + 4 * index) or 0
+        # A variable that is assigned to is captured by its address, in the closure's own frame.
+        return machine.peek(word) or 0 if abs(word - closure) < _FRAME_REACH else word
+
+
+Convention = CConvention | GoConvention
+C = CConvention()
