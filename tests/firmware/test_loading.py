@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import brklab
 from brklab._allocator.resolve import find_allocator
 from brklab._image.elf import read_elf
-from brklab._loader.layout import plan_layout
 from replays import checks, replay
 from toolchains import arm_elf, glibc_elf, tool
 

@@ -12,7 +12,6 @@ from brklab._allocator.model import Allocator
 from brklab._checks.catalog import Selection
 from brklab._image.aout import read_aout
 from brklab._loader.guest import Guest
-from brklab._loader.layout import plan_layout
 from brklab._program.launch import Launch
 from brklab._program.run import run_program
 from brklab._trace.case import Conditions

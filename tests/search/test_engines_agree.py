@@ -7,7 +7,6 @@ import pytest
 
 from brklab._api.options import request_for
 from brklab._api.searching import plans_of
-from brklab._exact.replay import replay_steps
 from brklab._exact.session import Session
 from brklab._fast.batch import Kind, batch_of
 from brklab._fast.driver import Flag

@@ -1,6 +1,5 @@
-from brklab._search.plan import Case
 from brklab._search.shrink import Shrinker
-from brklab._trace.case import Conditions
+from brklab._trace.case import Case, Conditions
 from brklab._trace.script import parse_script
 from brklab._trace.steps import format_step
 

@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 
 from brklab import BrklabError
 from brklab._trace.calls import read_calls
+from brklab._trace.case import Case
 from brklab._trace.script import format_case, parse_script, parse_size, unrolled
-from brklab._trace.steps import Script, Step, block_name, format_step
+from brklab._trace.steps import Step, block_name, format_step
 
 CLEAN = "a = alloc(65536)\nb = calloc(2, 8)\nfree(a)\n"
 
@@ -166,7 +167,7 @@ STEPS = st.one_of(
     title=st.text("a(=;\r\n", max_size=9),
 )
 def test_a_saved_case_reads_back(steps, settings, title):
-    saved = Script((Step("alloc", 1, "a"), *steps, Step("free", block="a")), **settings)
+    saved = Case((Step("alloc", 1, "a"), *steps, Step("free", block="a")), **settings)
     read = parse(format_case(saved, title))
     assert lines(read) == lines(saved)
     assert {key: getattr(read, key) for key in settings} == settings

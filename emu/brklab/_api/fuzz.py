@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO, Unpack
 
+from brklab._allocator.source import StaticArray
 from brklab._api.options import Options, Request, request_for
 from brklab._api.searching import plans_of, record_findings, run_of, show_totals, start_searches
 from brklab._checks.findings import Result, Run
@@ -81,7 +82,7 @@ def fuzz_searches(
         notes = [f"{search.total.cases:,} cases with seed {budget.seed}{resumed}"]
         if search.sweep_cut:
             notes.append("time ran out before the boundary sweep had finished")
-        if plan.uses_break or plan.guest.allocator.pool:
+        if not isinstance(plan.guest.source, StaticArray):
             sizes = ", ".join(byte_size(limit) for limit in sorted(plan.limits))
             notes.append(f"heaps of {sizes}; {' and '.join(plan.segments)} segments")
         runs.append(run_of(search, request, *notes))

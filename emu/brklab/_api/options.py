@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, TypedDict
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from brklab._checks.baseline import Baseline, read_baseline
 from brklab._checks.catalog import Selection
@@ -15,7 +16,7 @@ from brklab._image.build import Sources
 from brklab._loader.guest import Guest, load_guests
 from brklab._loader.spec import GuestSpec
 from brklab._process.array_probe import with_static_heap
-from brklab._trace.events import Sharing
+from brklab._trace.case import Case, Overrides
 from brklab._words import WORD_MAX
 
 
@@ -38,13 +39,37 @@ class Options(TypedDict, total=False):
 
 
 class Request(Struct, frozen=True):
+    """One guest with the user's options, checked and ready to use."""
+
     spec: GuestSpec
     selection: Selection
-    segment: Sharing | None
-    base: int | None
-    limit: int | None
+    overrides: Overrides
     baseline: Baseline
     reproducer: PathLike | None
+
+    def case(self, stored: Case | None = None) -> Case:
+        """A stored case, or else an empty one, under the user's options."""
+        return (stored or Case()).under(self.overrides)
+
+    def load(self, case: Case | None = None) -> list[Guest]:
+        """The guest on each target, as a case needs it.
+
+        The user's own base must be met. A case's is used only where it can be.
+        """
+        case, required = self.case(case), self.overrides.base
+        targets = self.spec.targets or ((case.target,) if case.target else ())
+        spec = replace(self.spec, targets=targets, own_sbrk=case.own_sbrk)
+        guests = load_guests(spec, case.start if case.base is None else case.base)
+        for guest in guests:
+            if required not in (None, guest.layout.start):
+                raise BrklabError(
+                    f"the break of {guest.image.name} cannot start at {required:#x}: "
+                    f"its heap is linked to start at {guest.layout.start:#x}, after the bss"
+                )
+        return guests if spec.traced else list(map(with_static_heap, guests))
+
+    def on(self, *targets: str) -> "Request":
+        return replace(self, spec=replace(self.spec, targets=targets))
 
     def finish(self, run: Run, guest: Guest) -> Run:
         """Set known findings aside, and write reproducers for the others if that was asked."""
@@ -96,26 +121,10 @@ def request_for(guest: PathLike, options: Options) -> Request:
             str(guest),
             tuple(_names(options.get("targets", ()))),
             extra,
-            sbrk == "own",
             ram_size=limit or 0,
         ),
         Selection.of(_names(options.get("only", ())), _names(options.get("skip", ()))),
-        segment,
-        base,
-        limit,
+        Overrides(segment, limit, base, None if sbrk is None else sbrk == "own"),
         read_baseline(baseline) if baseline else Baseline(),
         options.get("reproducer"),
     )
-
-
-def load(request: Request, wished_base: int | None = None) -> list[Guest]:
-    """The user's own base must be met. `wished_base` is used only where it can be."""
-    guests = load_guests(request.spec, wished_base if request.base is None else request.base)
-    for guest in guests:
-        start = guest.layout.start
-        if request.base not in (None, start):
-            raise BrklabError(
-                f"the break of {guest.image.name} cannot start at {request.base:#x}: "
-                f"its heap is linked to start at {start:#x}, after the bss"
-            )
-    return guests if request.spec.traced else list(map(with_static_heap, guests))

@@ -6,22 +6,19 @@ from typing import TextIO, Unpack
 
 from msgspec.structs import replace
 
-from brklab._api.options import Options, Request, load, request_for
+from brklab._api.options import Options, Request, request_for
 from brklab._api.recording import recording
-from brklab._blame.excerpt import with_excerpts
-from brklab._blame.pinpoint import pinpointed
+from brklab._blame import explain
 from brklab._checks.catalog import check_named
 from brklab._checks.findings import Result, Run
-from brklab._exact.replay import Replayed, replay_steps
-from brklab._exact.session import Session
+from brklab._exact.replay import Replayed, Replayer
 from brklab._files import PathLike, refuse_to_overwrite
 from brklab._loader.guest import Guest, require_allocator
 from brklab._text import printable
 from brklab._trace.calls import read_calls
-from brklab._trace.case import Conditions
+from brklab._trace.case import Case
 from brklab._trace.events import Emit
 from brklab._trace.ops import CALLS
-from brklab._trace.steps import Script
 from brklab._words import MIB
 
 _OUTPUT_LIMIT = MIB
@@ -39,43 +36,25 @@ def replay(
 
     Events are saved to `trace`, and printed readably on `log`.
     """
-    request, scripts = request_for(guest, options), read_calls(calls)
+    request, cases = request_for(guest, options), read_calls(calls)
     refuse_to_overwrite(trace, guest, calls, *request.spec.extra.files)
     with recording(trace, log) as sink:
         return Result(
             tuple(
-                request.finish(_replay_on(guest, script, request, sink), guest)
-                for guest, script in _pairs(request, scripts, options)
+                request.finish(_replay_on(guest, case, request, sink), guest)
+                for guest, case in _pairs(request, cases)
             )
         )
 
 
-def for_case(request: Request, script: Script, options: Options) -> Request:
-    """The user's options win over a case's conditions, which win over the defaults."""
-    spec = request.spec
-    if script.own_sbrk and options.get("sbrk") is None:
-        spec = replace(spec, own_sbrk=True)
-    if script.target and not spec.targets:
-        spec = replace(spec, targets=(script.target,))
-    return replace(request, spec=spec)
-
-
-def settings_for(request: Request, script: Script) -> Conditions:
-    limit = script.limit if request.limit is None else request.limit
-    return Conditions(request.segment or script.segment or "private", limit, script.offset or 0)
-
-
-def _pairs(
-    request: Request, scripts: dict[str, Script], options: Options
-) -> Iterator[tuple[Guest, Script]]:
-    first = next(iter(scripts.values()))
-    request = for_case(request, first, options)
-    for guest in load(request, first.base or first.start):
-        script = scripts.get(guest.image.target.name, first)
-        if script.start != first.start:
-            alone = replace(request.spec, targets=(guest.image.target.name,))
-            [guest] = load(replace(request, spec=alone), script.start)
-        yield guest, script
+def _pairs(request: Request, cases: dict[str, Case]) -> Iterator[tuple[Guest, Case]]:
+    """Each guest with its case. A trace has one for each target, with a start of its own."""
+    first = next(iter(cases.values()))
+    for guest in request.load(first):
+        case = cases.get(target := guest.image.target.name, first)
+        if case.start != first.start:
+            [guest] = request.on(target).load(case)
+        yield guest, request.case(case)
 
 
 def guest_output() -> Callable[[int, bytes], None]:
@@ -91,31 +70,27 @@ def guest_output() -> Callable[[int, bytes], None]:
     return write
 
 
-def _replay_on(guest: Guest, script: Script, request: Request, sink: Emit | None) -> Run:
-    if any(step.op in CALLS for step in script.steps):
+def _replay_on(guest: Guest, case: Case, request: Request, sink: Emit | None) -> Run:
+    if any(step.op in CALLS for step in case.steps):
         require_allocator(guest)
-    conditions = settings_for(request, script)
-    also = script.check and check_named(script.check).name
+    also = case.check and check_named(case.check).name
     counted = request.selection.counted(guest.allocator.contract, driven=True, also=also)
-    session = Session(guest, conditions.limit, watch=True)
-    session.caller.traps.write = guest_output()
-    replayed = replay_steps(session, script.steps, conditions, counted, sink, script.origin)
-    run = _compared_with_log(replayed, script)
-    notes = [*script.notes, *run.notes]
+    replayed = Replayer(guest, counted, output=guest_output()).replay(case, sink=sink)
+    run = _compared_with_log(replayed, case)
+    notes = [*case.notes, *run.notes]
     if replayed.stopped_at:
         notes.append(
             f"the guest died, so the steps from line {replayed.stopped_at.line} were not made"
         )
     failure = (
-        "" if session.alive or run.findings else "the guest died, by a check that was left out"
+        "" if replayed.alive or run.findings else "the guest died, by a check that was left out"
     )
-    findings = tuple(pinpointed(finding, guest, script.steps) for finding in run.findings)
-    run = replace(run, findings=findings, notes=tuple(notes), failure=failure)
-    return with_excerpts(run, guest.image)
+    findings = tuple(explain(finding, guest, case) for finding in run.findings)
+    return replace(run, findings=findings, notes=tuple(notes), failure=failure)
 
 
-def _compared_with_log(replayed: Replayed, script: Script) -> Run:
-    logged = sum(step.expected is not None for step in script.steps)
+def _compared_with_log(replayed: Replayed, case: Case) -> Run:
+    logged = sum(step.expected is not None for step in case.steps)
     if not logged:
         return replayed.run
     made = [(step, result) for step, result in replayed.made if step.expected is not None]

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from brklab._allocator.source import GivenPool
 from brklab._checks.findings import Finding, Run
-from brklab._exact.replay import replay_steps
-from brklab._exact.session import Session
+from brklab._exact.replay import Replayer
 from brklab._files import PathLike, make_folder, write_bytes
 from brklab._kernel.segment import SIZE_CAP
 from brklab._loader.guest import Guest
 from brklab._process.caller import InitRefused
 from brklab._report.reproducer import NoReproducer, reproducer, steps_of
-from brklab._trace.case import Conditions
+from brklab._trace.case import Case, Conditions
 from brklab._trace.steps import format_step
 from brklab._words import MIB
 
@@ -41,8 +41,8 @@ def write_reproducers(folder: PathLike, guest: Guest, run: Run) -> Run:
 
 def _still_shows(finding: Finding, guest: Guest, run: Run, conditions: Conditions) -> bool:
     with suppress(InitRefused):
-        session = Session(guest, conditions.limit, watch=True)
-        again = replay_steps(session, steps_of(finding), conditions, frozenset(run.checks)).run
+        case = Case(steps_of(finding), conditions)
+        again = Replayer(guest, frozenset(run.checks)).replay(case).run
         return any(
             (each.check, len(each.steps)) == (finding.check, len(finding.steps))
             for each in again.findings
@@ -62,11 +62,11 @@ def _widened(finding: Finding, guest: Guest, run: Run) -> Finding:
 
 def _smallest_heap(finding: Finding, guest: Guest, run: Run) -> Conditions:
     """The program's heap is an array, which should fit in a small board's memory."""
-    conditions, allocator = finding._evidence.conditions, guest.allocator
+    conditions, source = finding._evidence.conditions, guest.source
     limit = SIZE_CAP if conditions.limit is None else conditions.limit
-    if allocator.pool:
-        limit = min(limit, allocator.pool_limit)
-    for size in () if allocator.own_sbrk else _HEAP_SIZES:
+    if isinstance(source, GivenPool):
+        limit = min(limit, source.limit)
+    for size in () if source.watched_sbrk else _HEAP_SIZES:
         if size < limit and _still_shows(finding, guest, run, replace(conditions, limit=size)):
             return replace(conditions, limit=size)
     return replace(conditions, limit=limit)

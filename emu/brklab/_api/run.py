@@ -6,10 +6,9 @@ from typing import Literal, TextIO, Unpack
 
 from msgspec.structs import replace
 
-from brklab._api.options import Options, load, request_for
+from brklab._api.options import Options, request_for
 from brklab._api.recording import recording
-from brklab._blame.excerpt import with_excerpts
-from brklab._blame.go_overlay import without_stale_source
+from brklab._blame import explain
 from brklab._checks.findings import Result
 from brklab._errors import BrklabError
 from brklab._files import PathLike
@@ -17,7 +16,6 @@ from brklab._loader.spec import input_files
 from brklab._program.launch import Launch
 from brklab._program.run import run_program
 from brklab._program.sampler import GO_PERIOD, PERIOD
-from brklab._trace.case import Conditions
 
 
 def run(
@@ -57,7 +55,7 @@ def run(
         raise BrklabError("--heap-at and --heap-format need a file from --heap-profile")
     if cpu_period and not (cpu_profile or trace):
         raise BrklabError("--cpu-period needs a file from --cpu-profile or --trace")
-    conditions = Conditions(request.segment or "private", request.limit)
+    conditions = request.case().conditions
     launch = Launch(
         tuple(arguments),
         dict(environment or {}),
@@ -77,7 +75,7 @@ def run(
         profiling.refuse_clashes(trace, input_files(request.spec))
         if len(set(request.spec.targets)) > 1:
             raise BrklabError("a profile describes one binary, so give only one --target")
-    guests, runs = load(request), []
+    guests, runs = request.load(), []
     if cpu_profile and not cpu_period:
         launch = replace(launch, cpu_period=GO_PERIOD if guests[0].image.is_go else PERIOD)
     with recording(trace, log) as sink:
@@ -89,6 +87,6 @@ def run(
                 left = [each.image.target.name for each in guests[1:]]
                 advice = [f"{name} was not run: a profile is of one --target" for name in left]
                 ran = replace(ran, notes=(*ran.notes, *notes, *advice))
-            ran = without_stale_source(with_excerpts(ran, guest.image), guest.image)
+            ran = replace(ran, findings=tuple(explain(each, guest) for each in ran.findings))
             runs.append(request.finish(ran, guest))
     return Result(tuple(runs))

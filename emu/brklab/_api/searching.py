@@ -5,29 +5,29 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from brklab._api.options import Request, load
+from brklab._api.options import Request
 from brklab._api.recording import recording
 from brklab._checks.catalog import Selection
 from brklab._checks.findings import Finding, Run
 from brklab._errors import BrklabError
-from brklab._exact.replay import replay_steps
-from brklab._exact.session import Session
+from brklab._exact.replay import Replayer
 from brklab._files import PathLike, make_folder, write_bytes
 from brklab._image.compiler import digest
 from brklab._loader.guest import require_allocator
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Search
 from brklab._search.generate.sweep import watched_cases
-from brklab._search.plan import Case, SearchPlan, plan_search
+from brklab._search.plan import SearchPlan, plan_search
 from brklab._search.triage import Found
+from brklab._trace.case import Case
 from brklab._trace.events import Emit
 from brklab._trace.script import format_case
-from brklab._trace.steps import Script, Step
+from brklab._trace.steps import Step
 
 
 def plans_of(request: Request, *, steals: bool = False) -> list[SearchPlan]:
     plans = []
-    for guest in load(request):
+    for guest in request.load():
         if guest.image.is_go:
             raise BrklabError(f"{guest.image.name} is a Go program; use `brklab run` on it")
         require_allocator(guest)
@@ -35,23 +35,16 @@ def plans_of(request: Request, *, steals: bool = False) -> list[SearchPlan]:
         counted = request.selection.counted(contract, driven=True)
         if not counted:
             raise BrklabError(f"none of the chosen checks applies to the {contract} contract")
-        plans.append(plan_search(guest, counted, request.segment, request.limit, steals=steals))
+        user = request.overrides
+        plans.append(plan_search(guest, counted, user.segment, user.limit, steals=steals))
     return plans
 
 
 def _save_case(folder: Path, request: Request, plan: SearchPlan, found: Found) -> str:
-    finding, conditions, image = found.finding, found.case.conditions, plan.guest.image
-    script = Script(
-        found.case.steps,
-        segment=conditions.segment,
-        limit=conditions.limit,
-        offset=conditions.offset,
-        base=request.base,
-        own_sbrk=request.spec.own_sbrk,
-        target=None if image.target.default else image.target.name,
-        check=finding.check,
-    )
-    text = format_case(script, f"{finding.check}, found in {Path(image.name).name}")
+    finding, image = found.finding, plan.guest.image
+    target = None if image.target.default else image.target.name
+    case = replace(request.case(found.case), target=target, check=finding.check)
+    text = format_case(case, f"{finding.check}, found in {Path(image.name).name}")
     path = folder / f"{finding.check}-{digest(text)[:4]}.case"
     make_folder(folder)
     write_bytes(path, text.encode())
@@ -119,8 +112,7 @@ def record_cases(plan: SearchPlan, cases: Sequence[Case], sink: Emit | None) -> 
         return
     sample = watched_cases(plan)[-1:] or [(Step("sbrk", 4096),)]
     for case in cases or [Case(sample[0], plan.usual)]:
-        session = Session(plan.guest, case.conditions.limit, watch=True)
-        replay_steps(session, case.steps, case.conditions, plan.counted, sink)
+        Replayer(plan.guest, plan.counted).replay(case, sink=sink)
 
 
 def record_findings(searches: Sequence[Search], trace: PathLike | None) -> None:

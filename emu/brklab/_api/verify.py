@@ -8,9 +8,8 @@ from typing import TextIO, Unpack
 from msgspec.structs import replace
 
 from brklab._api.fuzz import budget_of, fuzz_searches
-from brklab._api.options import Options, Request, load, request_for
+from brklab._api.options import Options, Request, request_for
 from brklab._api.recording import recording
-from brklab._api.replay import for_case, settings_for
 from brklab._api.run import run as run_program
 from brklab._api.searching import plans_of, record_cases, start_searches
 from brklab._checks.findings import Result, Run
@@ -18,13 +17,13 @@ from brklab._errors import BrklabError
 from brklab._files import PathLike
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Budget, Search
-from brklab._search.plan import Case
 from brklab._search.pools.open import open_pool
 from brklab._search.verify import CASES, Difference, placement_difference
 from brklab._trace.calls import read_calls
+from brklab._trace.case import Case
 from brklab._trace.events import Emit
 from brklab._trace.file import read_trace
-from brklab._trace.steps import Script, format_step
+from brklab._trace.steps import format_step
 
 
 def verify(
@@ -50,13 +49,13 @@ def verify(
     are `after`'s. With `arguments`, or for Go, the two are run as whole programs instead.
     """
     old, new = _on_the_same_targets(request_for(before, options), request_for(after, options))
-    if arguments is not None or load(old)[0].image.is_go:
+    if arguments is not None or old.load()[0].image.is_go:
         if case_files:
             raise BrklabError("--case is for allocators; whole programs make their own calls")
         return _verify_programs(old, new, arguments or (), trace, options)
     scripts = [next(iter(read_calls(path).values())) for path in case_files]
     for script in scripts:
-        old, new = for_case(old, script, options), for_case(new, script, options)
+        old, new = (_for_case(request, script) for request in (old, new))
     budget = budget_of(new, seed, cases, seconds)
     share = budget.seconds and budget.seconds / (1 if scripts else 2)
     folder = Path(out) if out else None
@@ -86,7 +85,7 @@ def verify(
 
 def _on_the_same_targets(*requests: Request) -> list[Request]:
     """A binary has one target, to which source on the other side is held."""
-    first, second = ([s.image.target.name for s in load(request)] for request in requests)
+    first, second = ([s.image.target.name for s in request.load()] for request in requests)
     common = tuple(name for name in first if name in second)
     if not common:
         common = tuple(first if len(first) == 1 else second)
@@ -95,19 +94,25 @@ def _on_the_same_targets(*requests: Request) -> list[Request]:
         raise BrklabError(f"{names} are for different targets, {first[0]} and {second[0]}")
     if first == second:
         return list(requests)
-    return [replace(request, spec=replace(request.spec, targets=common)) for request in requests]
+    return [request.on(*common) for request in requests]
+
+
+def _for_case(request: Request, case: Case) -> Request:
+    if case.own_sbrk and request.overrides.own_sbrk is None:
+        request = replace(request, overrides=replace(request.overrides, own_sbrk=True))
+    return request.on(case.target) if case.target and not request.spec.targets else request
 
 
 def _checks(search: Search) -> set[str]:
     return {check for check, _ in search.triage.found}
 
 
-def _take_cases(search: Search, scripts: Sequence[Script], request: Request) -> list[str]:
+def _take_cases(search: Search, scripts: Sequence[Case], request: Request) -> list[str]:
     """Examine the user's cases, and name those that show no fault."""
     passing = []
     for script in scripts:
-        case = Case(script.steps, settings_for(request, script))
-        search.triage.examine(case, shrink=False, origin=script.origin)
+        case = Case(script.steps, request.case(script).conditions, origin=script.origin)
+        search.triage.examine(case, shrink=False)
         if not search.triage.checks_failed(case):
             passing.append(script.origin)
     return passing
@@ -176,7 +181,7 @@ def _verify_programs(
     runs = []
     with recording(trace) as sink, TemporaryDirectory() as scratch:
         part = Path(scratch, "trace") if sink else None
-        for guest in load(old):
+        for guest in old.load():
             pair: list[Run] = []
             for request in old, new:
                 alone = options | {"targets": [guest.image.target.name]}

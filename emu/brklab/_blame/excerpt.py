@@ -4,14 +4,29 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from brklab._checks.findings import Finding, Run
+from brklab._checks.findings import Finding
 from brklab._errors import BrklabError
 from brklab._files import read_text, shown_path
+from brklab._image.go.debug import GoDebug
 from brklab._image.model import Image
 from brklab._words import MIB
 
 # A binary's debug information may name any file, so only what looks like source is opened.
 _SOURCE_SUFFIXES = (".c", ".h", ".i", ".inc", ".s", ".cc", ".cpp", ".hpp", ".go", ".rs", ".zig")
+
+
+_STALE = (
+    "the program was built from another version of this file; the line number is that version's"
+)
+
+
+def _is_stale(finding: Finding, image: Image) -> bool:
+    """Go's `-overlay` names the original file, but gives the line numbers of its replacement."""
+    if not (isinstance(debug := image.debug, GoDebug) and finding.file.endswith(".go")):
+        return False
+    lines = read_text(finding.file, 16 * MIB).split("\n")
+    starts = debug.function_lines(finding._evidence.stack[0].file)
+    return not all("func" in "".join(lines[start - 1 : start]) for start in starts)
 
 
 def _source_line(file: str, line: int) -> list[str]:
@@ -33,6 +48,8 @@ def with_excerpt(finding: Finding, image: Image) -> Finding:
         finding = replace(finding, line=site.line)
         evidence = replace(evidence, stack=(site, *evidence.stack[1:]))
         source = _source_line(finding.file, finding.line)
+    if source and _is_stale(finding, image):
+        source, evidence = [], replace(evidence, notes=(*evidence.notes, _STALE))
     if source:
         evidence = replace(evidence, source=source[0])
     elif evidence.stack:
@@ -40,7 +57,3 @@ def with_excerpt(finding: Finding, image: Image) -> Finding:
 
         evidence = replace(evidence, listing=tuple(listing(image, evidence.stack[0].pc)))
     return replace(finding, file=shown_path(finding.file), _evidence=evidence)
-
-
-def with_excerpts(run: Run, image: Image) -> Run:
-    return replace(run, findings=tuple(with_excerpt(finding, image) for finding in run.findings))

@@ -4,7 +4,7 @@ The failing call is made again on a fresh machine, an instruction at a time, loo
 that wrapped, the place where the block was chosen, or the last test before the call gave up.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -12,14 +12,14 @@ from msgspec.structs import replace
 
 from brklab._checks.catalog import CHECKS, Clue
 from brklab._checks.findings import Finding
-from brklab._exact.session import Session
+from brklab._checks.heap import HeapState
+from brklab._exact.observer import Attempt, Observer
+from brklab._exact.replay import Replayer
 from brklab._image.operands import Operands, operands
 from brklab._loader.guest import Guest
-from brklab._process.faults import access_stack
 from brklab._process.process import Process
+from brklab._trace.case import Case
 from brklab._trace.events import Call, Stack
-from brklab._trace.script import unrolled
-from brklab._trace.steps import Step
 from brklab._words import WORD_MAX
 
 _CALL_LIMIT = 2000
@@ -94,25 +94,40 @@ _PATTERNS: dict[Clue, _Pattern] = {
 }
 
 
-def _trace_instructions(process: Process, executed: list[_Executed]) -> None:
-    machine, image = process.machine, process.image
-    decode = cache(lambda pc: operands(image, pc, thumb=machine.in_thumb))
+class _Tracer(Observer):
+    """The first instructions of one call, which it keeps in `executed`."""
 
-    def before(pc: int) -> None:
+    def __init__(self, step: int) -> None:
+        self._step = step
+        self.executed: list[_Executed] = []
+
+    def begin(self, process: Process, heap: HeapState) -> None:
+        self._process = process
+        machine = process.machine
+        self._decode = cache(lambda pc: operands(process.image, pc, thumb=machine.in_thumb))
+
+    def before_call(self, attempt: Attempt) -> None:
+        if attempt.call.step == self._step:
+            self._hook = self._process.machine.on_instructions(self._before_instruction)
+            self._process.machine.flush_code()
+
+    def before_verdict(self, attempt: Attempt) -> None:
+        self.call = attempt.call
+
+    def _before_instruction(self, pc: int) -> None:
+        process, machine, executed = self._process, self._process.machine, self.executed
         if executed:
             executed[-1].outputs.extend(map(machine.register, executed[-1].operands.writes))
-        stack, function = access_stack(process), image.sites(pc)[-1].function
-        now = Operands("copy") if "memcpy" in function or "memmove" in function else decode(pc)
+        stack, function = process.stacks.of_access(), process.image.sites(pc)[-1].function
+        copies = "memcpy" in function or "memmove" in function
+        now = Operands("copy") if copies else self._decode(pc)
         executed.append(_Executed(now, list(map(machine.register, now.reads)), [], stack))
         if len(executed) == _INSTRUCTION_LIMIT:
-            machine.remove_hook(hook)
-
-    hook = machine.on_instructions(before)
-    machine.flush_code()
+            machine.remove_hook(self._hook)
 
 
-def pinpointed(finding: Finding, guest: Guest, steps: Sequence[Step]) -> Finding:
-    """`steps` must lead to the finding. It comes back as it was if there is no better line."""
+def pinpointed(finding: Finding, guest: Guest, case: Case) -> Finding:
+    """`case` must lead to the finding. It comes back as it was if there is no better line."""
     evidence, clue = finding._evidence, CHECKS[finding.check].clue
     if clue is None:
         return finding
@@ -120,19 +135,10 @@ def pinpointed(finding: Finding, guest: Guest, steps: Sequence[Step]) -> Finding
     vague = evidence.stack and not evidence.stack[0].offset
     if not (vague or pattern.certain) or not 0 < evidence.blamed_step <= _CALL_LIMIT:
         return finding
-    session = Session(guest, evidence.conditions.limit, watch=False)
-    judge = session.begin(evidence.conditions, frozenset())
-    executed: list[_Executed] = []
-    tracing = False
-    for _, step in unrolled(steps):
-        if judge.calls == evidence.blamed_step - 1 and not tracing:
-            _trace_instructions(session.process, executed)
-            tracing = True
-        session.make(step)
-        if judge.calls == evidence.blamed_step:
-            break
-    assert judge.last
-    fitting = [done for done in executed if pattern.fits(judge.last.call, done)]
+    tracer = _Tracer(evidence.blamed_step)
+    Replayer(guest).replay(case, [tracer], watch=False, calls=evidence.blamed_step)
+    executed = tracer.executed
+    fitting = [done for done in executed if pattern.fits(tracer.call, done)]
     if not fitting or (pattern.last and len(executed) == _INSTRUCTION_LIMIT):
         return finding
     stack = pattern.frames((fitting[-1] if pattern.last else fitting[0]).stack)

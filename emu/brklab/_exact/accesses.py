@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
-from brklab._process.faults import access_stack
+from brklab._checks.heap import HeapState
+from brklab._exact.observer import Attempt, Observer
 from brklab._process.process import Process
-from brklab._trace.blocks import Block, LiveBlocks
+from brklab._trace.blocks import Block
 from brklab._trace.events import Damage, Stack
 from brklab._words import Ranges
 
@@ -15,30 +16,32 @@ _OVERRUN_LIMIT = 128
 _SHARED_TAIL = 4
 
 
-class AccessWatch:
-    """Between `begin` and `end`, it looks at the allocator's loads and stores."""
+class AccessWatch(Observer):
+    """Hooks on the allocator's loads and stores. `accesses` counts those seen in this run."""
 
     def __init__(self, process: Process) -> None:
         self._process = process
         self._cpu = process.image.target.cpu
-        statics = [(start, start + size) for start, size in process.statics()]
-        self._ranges = Ranges.of_pages([process.heap_span, process.layout.mappings, *statics])
+        statics = [(start, start + size) for start, size in process.source.areas]
+        self._ranges = Ranges.of_pages([process.heap.span, process.layout.mappings, *statics])
         self._hooks: list[int] = []
-        self._blocks: LiveBlocks | None = None
+        self._in_call = False
         self._concerned: Block | None = None
-        self.accesses = self._previous = self._overruns = 0
+        self.accesses = self._call_accesses = self._previous = self._overruns = 0
         self._seen: dict[str, Damage] = {}
         self._stores: dict[Block, tuple[int, bytes, Stack]] = {}
 
-    def reset(self) -> None:
-        self._overruns = 0
+    def begin(self, process: Process, heap: HeapState) -> None:
+        self._blocks = heap.blocks
+        self.accesses = self._overruns = 0
 
     @property
     def gave_up(self) -> bool:
         return self._overruns >= _OVERRUN_LIMIT
 
-    def begin(self, blocks: LiveBlocks, concerned: Block | None, copied: int) -> None:
-        """`copied` is how many bytes the call may copy, which earns it more accesses."""
+    def before_call(self, attempt: Attempt) -> None:
+        # The bytes that a call may copy earn it more accesses.
+        copied = attempt.call.size if attempt.call.op == "realloc" else 0
         self._limit = _ACCESS_LIMIT + min(2 * copied, _COPY_LIMIT)
         machine = self._process.machine
         if not self._hooks and not self.gave_up:
@@ -47,25 +50,26 @@ class AccessWatch:
                 self._hooks.append(machine.on_access("write", start, end, self._store))
             machine.flush_code()
             machine.flush_tlb()
-        self._blocks, self._concerned, self.accesses = blocks, concerned, 0
+        self._in_call, self._concerned, self._call_accesses = True, attempt.old, 0
         self._seen, self._stores = {}, {}
 
-    def end(self) -> list[Damage]:
-        self._blocks = None
+    def after_call(self, attempt: Attempt) -> None:
+        self._in_call = False
+        self.accesses += self._call_accesses
         step, read = self._process.step, self._process.memory.read
         changed = [
             Damage(step, "changed", address, block.start, len(before), stack)
             for block, (address, before, stack) in self._stores.items()
             if read(address, len(before)) != before
         ]
-        return [*self._seen.values(), *changed]
+        attempt.damage += [*self._seen.values(), *changed]
 
     def _victim(self, address: int, size: int) -> Block | None:
         """Count the access, check its alignment, and give the bystander that it touches."""
-        if self._blocks is None:
+        if not self._in_call:
             return None
-        self.accesses += 1
-        if self.accesses == self._limit:
+        self._call_accesses += 1
+        if self._call_accesses == self._limit:
             self._overruns += 1
             while self._hooks:
                 self._process.machine.remove_hook(self._hooks.pop())
@@ -88,7 +92,7 @@ class AccessWatch:
         return (machine.peek(machine.pc) or 0) & mask == value and not machine.in_thumb
 
     def _note(self, damage: Damage) -> None:
-        self._seen[damage.kind] = replace(damage, stack=access_stack(self._process))
+        self._seen[damage.kind] = replace(damage, stack=self._process.stacks.of_access())
 
     def _load(self, address: int, size: int, _value: int) -> None:
         block = self._victim(address, size)
@@ -102,4 +106,4 @@ class AccessWatch:
         if block and block not in self._stores:
             start, end = max(address, block.start), min(address + size, block.end)
             before = self._process.memory.read(start, end - start)
-            self._stores[block] = start, before, access_stack(self._process)
+            self._stores[block] = start, before, self._process.stacks.of_access()

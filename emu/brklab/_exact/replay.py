@@ -1,58 +1,115 @@
-"""Making a script's steps in a session, and what came of them."""
+"""Running cases on the exact engine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from brklab._checks.findings import Run
 from brklab._errors import BrklabError
+from brklab._exact.fills import Fills
+from brklab._exact.observer import Observer
 from brklab._exact.session import Session
-from brklab._trace.case import Conditions
+from brklab._loader.guest import Guest
+from brklab._trace.case import Case
 from brklab._trace.events import Emit
-from brklab._trace.ops import ALLOCATING
+from brklab._trace.ops import OPERATIONS
 from brklab._trace.script import unrolled
 from brklab._trace.steps import Step, format_step
 
 
 class Replayed(Struct, frozen=True):
-    """`lengths` says how many steps each finding took. `made` pairs allocations with results."""
+    """What came of one case.
+
+    `lengths` says how many steps each finding took, and `made` pairs allocations with results.
+    If the guest is no longer `alive`, `stopped_at` is the first step that was not made.
+    """
 
     run: Run
     lengths: tuple[int, ...]
     made: tuple[tuple[Step, int], ...]
+    alive: bool
     stopped_at: Step | None
     accesses: int
 
 
-def replay_steps(
-    session: Session,
-    steps: Sequence[Step],
-    conditions: Conditions,
-    counted: frozenset[str],
-    sink: Emit | None = None,
-    origin: str = "",
-) -> Replayed:
-    judge = session.begin(conditions, counted, sink)
-    lengths = [0] * len(judge.findings)
-    made: list[tuple[Step, int]] = []
-    stopped_at = None
-    for index, step in unrolled(steps):
-        if not session.alive:
-            stopped_at = step
-            break
-        try:
-            result = session.make(step)
-        except BrklabError as error:
-            raise BrklabError(f"{origin}:{step.line}: {error}") from None
-        if step.op in ALLOCATING or step.op == "sbrk":
-            made.append((step, result or 0))
-        lengths += [index + 1] * (len(judge.findings) - len(lengths))
-    run = judge.summary()
-    findings = tuple(
-        replace(finding, steps=tuple(map(format_step, steps[:length])))
-        for finding, length in zip(run.findings, lengths, strict=True)
-    )
-    results = tuple(result for _, result in made)
-    run = replace(run, findings=findings, results=results, notes=session.notes())
-    return Replayed(run, tuple(lengths), tuple(made), stopped_at, session.accesses)
+class Replayer:
+    """The one way to run a case on a guest, judged by the `counted` checks.
+
+    Cases with a limit up to `reach` share machines, and so the code that those have translated.
+    Any other case gets a fresh machine. `output` takes what the guest prints.
+    """
+
+    def __init__(
+        self,
+        guest: Guest,
+        counted: frozenset[str] = frozenset(),
+        reach: int | None = None,
+        output: Callable[[int, bytes], None] | None = None,
+    ) -> None:
+        self._guest, self._counted, self._reach, self._output = guest, counted, reach, output
+        self._sessions: dict[bool, Session] = {}
+
+    def _session(self, limit: int | None, *, watch: bool) -> Session:
+        if self._reach is None or limit is None or limit > self._reach:
+            return Session(self._guest, limit, watch=watch)
+        if watch not in self._sessions:
+            self._sessions[watch] = Session(self._guest, self._reach, watch=watch)
+        return self._sessions[watch]
+
+    def begin(
+        self,
+        case: Case,
+        observers: Sequence[Observer],
+        *,
+        watch: bool = True,
+        stacks: bool = True,
+        sink: Emit | None = None,
+    ) -> Session:
+        """A session under the case's conditions, for whoever makes the steps one by one."""
+        session = self._session(case.conditions.limit, watch=watch)
+        session.process.stacks.on = stacks
+        if self._output:
+            session.caller.traps.write = self._output
+        session.begin(case.conditions, self._counted, observers, sink)
+        return session
+
+    def replay(
+        self,
+        case: Case,
+        observers: Sequence[Observer] = (),
+        *,
+        watch: bool = True,
+        stacks: bool = True,
+        sink: Emit | None = None,
+        calls: int | None = None,
+    ) -> Replayed:
+        """Make the case's steps, or only its first `calls` calls. Events go to `sink`.
+
+        `watch` adds the memory hooks, and `stacks` says where things happened. Both cost time.
+        """
+        session = self.begin(case, [Fills(), *observers], watch=watch, stacks=stacks, sink=sink)
+        judge, stopped_at = session.judge, None
+        lengths = [0] * len(judge.findings)
+        made: list[tuple[Step, int]] = []
+        for index, step in unrolled(case.steps):
+            if not session.alive or judge.calls == calls:
+                stopped_at = step
+                break
+            try:
+                result = session.make(step)
+            except BrklabError as error:
+                raise BrklabError(f"{case.origin}:{step.line}: {error}") from None
+            if OPERATIONS[step.op].gives:
+                made.append((step, result or 0))
+            lengths += [index + 1] * (len(judge.findings) - len(lengths))
+        run = judge.summary()
+        findings = tuple(
+            replace(finding, steps=tuple(map(format_step, case.steps[:length])))
+            for finding, length in zip(run.findings, lengths, strict=True)
+        )
+        results = tuple(result for _, result in made)
+        run = replace(run, findings=findings, results=results, notes=session.notes())
+        return Replayed(
+            run, tuple(lengths), tuple(made), session.alive, stopped_at, session.accesses
+        )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from brklab._allocator.call import PER_CALL, Role
 from brklab._allocator.model import Allocator
+from brklab._allocator.source import Plan9Break
 from brklab._fast.batch import KINDS, ROW_LIMIT, Kind
 from brklab._image.build import STRICT, compile_all, link, target_flags
 from brklab._image.bundled import guest_folder
@@ -119,7 +120,8 @@ def _call_macros(allocator: Allocator) -> Iterator[str]:
 def mirror_shift(guest: Guest, reach: int) -> int:
     """How far from the heap its mirror lies, or 0 for none. Only arenas span enough to need one."""
     layout, target = guest.layout, guest.image.target
-    plain = guest.allocator.contract == "arena" and layout.by_page and not layout.ram
+    on_plan9_break = isinstance(guest.source, Plan9Break) and not layout.ram
+    plain = guest.allocator.contract == "arena" and on_plan9_break
     if not plain or layout.start + reach > _MIRRORED_BELOW:
         return 0
     return target.memory.tool + TOOL_AREA

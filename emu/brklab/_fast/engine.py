@@ -2,10 +2,12 @@
 
 from array import array
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
+from brklab._allocator.source import OwnSbrk
 from brklab._fast import driver
 from brklab._fast.batch import NO_ROWS, ROW_LIMIT, Batch, Indices, Words
 from brklab._fast.driver import Column, Control, Flag
@@ -26,6 +28,17 @@ _ZEROS = memoryview(bytes(_QUICK_CLEAR))
 _STALL, _STALL_PER_BYTE = 0.03, 2e-8
 _HANG_LIMIT = 2
 _INDEX, _FIRST, _STOP, _TOP, _HIGH_WATER, _GROWABLE, _WIPE = map(int, list(Control)[:7])
+
+
+class Mode(Enum):
+    """How closely a batch is checked."""
+
+    QUICK = auto()
+    """Blocks are marked and read back at their ends."""
+    THOROUGH = auto()
+    """Blocks are filled and read back in full."""
+    GUARDED = auto()
+    """As thorough, and an access above the break faults. It runs at a tenth of the speed."""
 
 
 class Log(NamedTuple):
@@ -60,11 +73,11 @@ class Log(NamedTuple):
 
 
 class FastEngine:
-    """A `guarded` engine faults above the break, at a tenth of the speed."""
+    """A machine that runs batches of one guest. `Mode.GUARDED` needs one that is `guarded`."""
 
     def __init__(self, guest: Guest, driver_image: Image, reach: int, *, guarded: bool) -> None:
         # Where the guest's own sbrk keeps the break, all of its memory counts as granted.
-        self._unwatched = guest.layout.own is not None
+        self._unwatched = isinstance(guest.source, OwnSbrk)
         self._process = process = BatchProcess(guest, driver_image, reach, guarded=guarded)
         self._machine, self._control = process.machine, process.control
         self._traps, self._watchdog = Traps(process), Watchdog(process.machine.stop)
@@ -98,7 +111,7 @@ class FastEngine:
     def _clear_released(self) -> None:
         control = self._control
         start, end = control[Control.RELEASED_START], control[Control.RELEASED_END]
-        low, high = self._process.heap_span
+        low, high = self._process.heap.span
         self._process.memory.zero(max(start, low), min(end, high))
 
     def _next_case(self) -> None:
@@ -128,15 +141,15 @@ class FastEngine:
         process = self._process
         process.trapped = False
         self._traps.restore(self._snapshot.kernel)
-        process.map_heap(self._snapshot.heap_end)
+        process.heap.map_up_to(self._snapshot.heap_end)
 
     def _load(self, snapshot: Snapshot) -> None:
         """Whatever ran before, the machine is now exactly as the snapshot has it."""
         process, memory = self._process, self._process.memory
         self._snapshot = snapshot
-        process.open_segment(snapshot.conditions)
+        process.heap.open(snapshot.conditions)
         self._reset_kernel()
-        heap_end, last = snapshot.heap_end, process.heap_span[1]
+        heap_end, last = snapshot.heap_end, process.heap.span[1]
         near = min(heap_end + _QUICK_CLEAR, last)
         if self._soiled:
             memory.zero(heap_end, near)
@@ -157,7 +170,7 @@ class FastEngine:
 
     def _control_words(self, snapshot: Snapshot) -> "array[int]":
         process, allocator, segment = self._process, self._process.allocator, self._process.segment
-        statics = process.statics() or [(0, 0)]
+        statics = process.source.areas or [(0, 0)]
         tool = process.image.target.memory.tool
         values = {
             Control.START: segment.start,
@@ -175,9 +188,8 @@ class FastEngine:
         addresses = [function.address if function else 0 for function in functions]
         return array("I", [*(values.get(word, 0) for word in Control), *addresses])
 
-    def run(self, batch: Batch, snapshot: Snapshot, *, whole: bool) -> Log:
-        """With `whole`, blocks are filled and read back in full, and not just at their ends."""
-        shape, rows = batch.shape, len(batch.size)
+    def run(self, batch: Batch, snapshot: Snapshot, mode: Mode) -> Log:
+        shape, rows, quick = batch.shape, len(batch.size), mode is Mode.QUICK
         columns = self._columns[:, :rows]
         wanted = batch.wanted()
         columns[Column.ORDER], columns[Column.SIZE] = shape.packed, wanted
@@ -186,9 +198,9 @@ class FastEngine:
         columns[Column.BLOCK : Column.CURSOR + 1] = 0
         self._starts: list[int] = [*shape.starts.tolist(), rows]
         self._case, self._reached = -1, {}
-        self._wipes = bool(self._machine.shift) and not whole
+        self._wipes = bool(self._machine.shift) and quick
         self._load(snapshot)
-        entry = self._process.driver.symbols["drive_thoroughly" if whole else "drive_quickly"]
+        entry = self._process.driver.symbols["drive_quickly" if quick else "drive_thoroughly"]
         stops = self._drive(entry.address, wanted)
         for row in stops:
             columns[Column.FLAGS][row] |= Flag.STOPPED.value
@@ -205,7 +217,7 @@ class FastEngine:
         machine, control, starts = self._machine, self._control, self._starts
         cases, capacity = len(starts) - 2, self._snapshot.header.capacity
         stops: dict[int, int] = {}
-        hangs, retried, heap_end = 0, -1, self._process.heap_span[1]
+        hangs, retried, heap_end = 0, -1, self._process.heap.span[1]
 
         def progress() -> tuple[tuple[int, int], float]:
             case = min(max(self._case, 0), cases)

@@ -12,6 +12,7 @@ from brklab._loader.guest import Guest
 from brklab._machine.batch import BatchMachine
 from brklab._machine.convention import C
 from brklab._machine.memory import EXECUTE, READ, READ_WRITE
+from brklab._process.heap_memory import HeapMemory
 from brklab._process.process import Process
 from brklab._trace.events import Stack
 from brklab._words import PAGE, page_down, page_up
@@ -21,8 +22,18 @@ _PLAIN_STUB_SIZE = 32
 _THUMB_NOP = bytes.fromhex("c046")
 
 
+class _UnguardedHeap(HeapMemory):
+    """A heap whose pages stay accessible when the break falls, and are only cleared."""
+
+    def map_up_to(self, end: int) -> None:
+        if not self.always_there:
+            self._machine.memory.zero(end, self.mapped_end)
+            self.mapped_end = end
+
+
 class BatchProcess(Process):
-    """If `guarded`, the break moves by real traps, and pages above it fault.
+    """A guest with the driver beside it. If `guarded`, the break moves by real traps, and pages
+    above it fault.
 
     Otherwise the driver's stubs answer for brk and sbrk, and the whole heap stays accessible: to
     take pages away and give them back would cost a call into Python for each page of each case.
@@ -35,7 +46,8 @@ class BatchProcess(Process):
         self._guarded, self.driver = guarded, driver_image
         tool = guest.image.target.memory.tool
         span = tool + driver.CODE, tool + driver.END
-        super().__init__(guest.image, guest.allocator, guest.layout, reach, [span])
+        self.heap_type = HeapMemory if guarded else _UnguardedHeap
+        super().__init__(guest, reach, [span])
         memory = self.memory
         for load in driver_image.loads:
             if load.address >= span[0]:
@@ -43,16 +55,16 @@ class BatchProcess(Process):
         memory.protect(span[0], tool + driver.CONTROL, READ | EXECUTE)
         memory.protect(tool + driver.CONTROL, span[1], READ_WRITE)
         if not guarded:
-            memory.protect(page_up(guest.layout.start), self.heap_span[1], READ_WRITE)
+            memory.protect(page_up(guest.layout.start), self.heap.span[1], READ_WRITE)
         if shift := driver.mirror_shift(guest, reach):
-            start, end = page_up(guest.layout.start), self.heap_span[1]
+            start, end = page_up(guest.layout.start), self.heap.span[1]
             self.machine.heap = range(start, end)
             self.machine.mirror = range(page_down(guest.layout.start) + shift, end + shift)
             self.machine.shift = shift
         self.control = memory.view(tool + driver.CONTROL, PAGE).cast("I")
         self.columns = memory.view(tool + driver.COLUMNS, driver.END - driver.COLUMNS).cast("I")
         # Only the exact engine says where things happened.
-        self.trapped = self.unwinding = False
+        self.trapped = self.stacks.on = False
         self.machine.on_trap(lambda _number: self._take_break())
         self._patches: dict[int, bytes] = {}
         self._replace_functions()
@@ -60,10 +72,10 @@ class BatchProcess(Process):
     def _replace_functions(self) -> None:
         """A jump into the driver where there is room for one; otherwise a far slower hook."""
         allocator, machine = self.allocator, self.machine
-        brk, sbrk = self.image.function("brk_"), allocator.sbrk
+        brk, sbrk = self.image.function("brk_"), self.source.model_sbrk
         if brk and brk.size <= _PLAIN_STUB_SIZE and not self._guarded:
             self._redirect(brk.address, "stub_brk")
-        if sbrk and not allocator.own_sbrk:
+        if sbrk:
             plain = sbrk.arguments == ("size",) and not self._guarded
             if not (plain and self._redirect(sbrk.address, "stub_sbrk")):
                 machine.on_code(sbrk.address, self.model_sbrk)
@@ -95,20 +107,13 @@ class BatchProcess(Process):
         self.segment.top = self.control[Control.TOP]
         self.segment.refuse_next = not self.control[Control.GROWABLE]
         if not self._guarded:
-            self._mapped_end = page_up(self.segment.top)
-        elif self._mapped_end != page_up(self.segment.top):
-            self.map_heap(page_up(self.segment.top))
+            self.heap.mapped_end = page_up(self.segment.top)
+        elif self.heap.mapped_end != page_up(self.segment.top):
+            self.heap.map_up_to(page_up(self.segment.top))
 
     def model_sbrk(self) -> None:
         self._take_break()
         super().model_sbrk()
-
-    def map_heap(self, end: int) -> None:
-        if self._guarded or self.layout.own:
-            super().map_heap(end)
-        else:
-            self.memory.zero(end, self._mapped_end)
-            self._mapped_end = end
 
     def record(self, move: Move, stack: Stack) -> Move:
         control = self.control

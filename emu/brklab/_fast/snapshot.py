@@ -14,7 +14,10 @@ _STACK_BELOW = 16 * PAGE
 
 
 class Snapshot:
-    """Taken on the exact engine, so that start-up and init calls run within their budgets."""
+    """An allocator's state after its init calls.
+
+    It is taken with a `Caller`, so that start-up and those calls run within their budgets.
+    """
 
     def __init__(self, caller: Caller, conditions: Conditions) -> None:
         self.start_up = caller.start(conditions)

@@ -5,19 +5,19 @@ import shlex
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from brklab._allocator.adapter import Adapter, blaming
 from brklab._allocator.inspection import has_fallback_malloc
 from brklab._allocator.model import Allocator
 from brklab._allocator.resolve import find_allocator
+from brklab._allocator.source import MemorySource
 from brklab._errors import BrklabError
 from brklab._files import read_bytes
 from brklab._image.binary import read_binary
 from brklab._image.build import build
 from brklab._image.model import FILE_LIMIT, Image
 from brklab._image.target import Target, all_targets, target_named
-from brklab._loader.layout import Layout, plan_layout
+from brklab._loader.layout import Layout, plan_memory
 from brklab._loader.spec import (
     GuestSpec,
     adapter_paths,
@@ -26,17 +26,22 @@ from brklab._loader.spec import (
     read_adapter,
     sources_of,
 )
-from brklab._words import MIB, PAGE, page_up
+from brklab._words import MIB, PAGE
 
 _USUAL_BOARD, _LARGEST_BOARD = 16 * MIB, 1024 * MIB
 
 
 class Guest(Struct, frozen=True):
-    """It can be pickled, and holds all that a worker needs."""
+    """An image with its allocator and its memory. It can be pickled, and is all a worker needs."""
 
     image: Image
     allocator: Allocator
     layout: Layout
+    source: MemorySource
+
+
+def guest_of(image: Image, allocator: Allocator, break_base: int | None = None) -> Guest:
+    return Guest(image, allocator, *plan_memory(image, allocator, break_base))
 
 
 def _read_binaries(name: str, path: Path, targets: list[Target]) -> list[Image]:
@@ -106,11 +111,7 @@ def load_guests(spec: GuestSpec, break_base: int | None = None) -> list[Guest]:
         allocator = find_allocator(
             image, adapter, spec.name, own_sbrk=spec.own_sbrk, traced=spec.traced
         )
-        layout = plan_layout(image, allocator, break_base)
-        if allocator.pool:
-            pool_end = page_up(layout.start) + allocator.pool_limit
-            layout = replace(layout, ceiling=min(layout.ceiling, pool_end))
-        guests.append(Guest(image, allocator, layout))
+        guests.append(guest_of(image, allocator, break_base))
     return guests
 
 

@@ -1,9 +1,19 @@
-"""Where an image's heap and stack go."""
+"""Where an image's heap and stack go, and where the heap's memory comes from."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from brklab._allocator.model import Allocator
+from brklab._allocator.source import (
+    GivenPool,
+    LinkerRegion,
+    LinuxBreak,
+    MemorySource,
+    ModelSbrk,
+    OwnSbrk,
+    Plan9Break,
+    StaticArray,
+)
 from brklab._errors import BrklabError
 from brklab._image.model import Image
 from brklab._loader.linker_symbols import (
@@ -15,7 +25,7 @@ from brklab._loader.linker_symbols import (
     next_in_use,
 )
 from brklab._loader.sbrk_probe import Behaviour, probe_sbrk
-from brklab._words import PAGE, page_down, page_up
+from brklab._words import page_down, page_up
 
 TOOL_AREA = 16 << 20
 """Kept free at the target's tool address, for the batch driver and its buffers."""
@@ -28,58 +38,68 @@ _NEAR = 64
 _Span = tuple[int, int]
 
 
-class OwnBreak(Struct, frozen=True):
-    """A break that the guest's own sbrk keeps, with no kernel under it.
-
-    To grant memory past `wall` is a fault. Without a wall the sbrk refuses nothing, and RAM ends
-    where the segment does. `sp` is the stack pointer to give an sbrk that compares with it.
-    """
-
-    wall: int | None
-    sp: int = 0
-
-
 class Layout(Struct, frozen=True):
-    """The heap begins at `start` and may not pass `ceiling`; see `Segment` for the two bases.
+    """The addresses of a guest's heap and stack.
 
-    `by_page` says that the break is Plan 9's, and so starts on the page boundary above `start`.
-    `ram` is other memory that the guest may use, and `mappings` is the area kept for mmap.
-    `region` is the part of `ram` that is the heap of an allocator without an sbrk.
-    `grain` is what the guest's own sbrk may round to, and `default_limit` stands in for no limit.
+    The heap begins at `start` and may not pass `ceiling`; see `Segment` for the two bases. `top`
+    is the first break, which on Plan 9 is the page boundary above `start`. `ram` is other memory
+    that the guest may use, and `mappings` is the area kept for mmap.
     """
 
     data_base: int
     base: int
     start: int
+    top: int
     ceiling: int
-    by_page: bool
     stack_bottom: int
     stack_top: int
     ram: tuple[_Span, ...] = ()
     mappings: _Span = (0, 0)
-    region: _Span | None = None
-    own: OwnBreak | None = None
-    grain: int = PAGE
-    default_limit: int | None = None
 
 
-def plan_layout(image: Image, allocator: Allocator, brk_base: int | None) -> Layout:
+_Planned = tuple[Layout, MemorySource]
+
+
+def plan_memory(image: Image, allocator: Allocator, brk_base: int | None) -> _Planned:
     """`brk_base` moves the heap if the guest asks where it is; if it knows, `start` stays."""
-    if image.system == "linux":
-        return _placed(image, page_up(data_end(image)) if brk_base is None else brk_base)
-    if allocator.pool or (allocator.sbrk and not allocator.own_sbrk):
-        return _placed(image, _free_start(image) if brk_base is None else brk_base)
-    if not allocator.sbrk:
-        return _without_sbrk(image, allocator)
-    start = heap_start(image)
-    stack_top = board_for(image, start).stack_top or start + DEFAULT_RAM + _DEFAULT_STACK
-    stack_top = min(stack_top, _TOP_OF_MEMORY)
-    behaviour = probe_sbrk(image, allocator, stack_top)
-    if behaviour is None:
-        return _without_sbrk(image, allocator)
-    if behaviour.on_kernel:
-        return replace(_on_plan9(image), grain=behaviour.grain)
-    return _under_own_sbrk(image, behaviour, stack_top)
+    layout, source = _plan(image, allocator, brk_base)
+    return layout, replace(
+        source,
+        areas=source.areas or _areas(image, allocator, layout, source),
+        model_sbrk=None if allocator.own_sbrk else allocator.sbrk,
+        watched_sbrk=allocator.sbrk if allocator.own_sbrk else None,
+    )
+
+
+def _plan(image: Image, allocator: Allocator, brk_base: int | None) -> _Planned:
+    modelled = allocator.sbrk and not allocator.own_sbrk
+    if not (allocator.pool or modelled or image.system == "linux"):
+        return (_under_own_sbrk if allocator.sbrk else _without_sbrk)(image, allocator)
+    if brk_base is None:
+        brk_base = page_up(data_end(image)) if image.system == "linux" else _free_start(image)
+    layout = _placed(image, brk_base)
+    if allocator.pool:
+        ceiling = min(layout.ceiling, page_up(layout.start) + allocator.pool_limit)
+        return replace(layout, ceiling=ceiling), GivenPool(allocator.pool_limit)
+    if modelled:
+        return layout, ModelSbrk()
+    return layout, StaticArray(areas=(allocator.array,)) if allocator.array else LinuxBreak()
+
+
+def _areas(
+    image: Image, allocator: Allocator, layout: Layout, source: MemorySource
+) -> tuple[tuple[int, int], ...]:
+    """A heap that was not told where to live may keep blocks in any of the image's variables."""
+    region = [(source.start, source.end)] if isinstance(source, LinkerRegion) else []
+    spans = []
+    if allocator.contract == "heap" and source.uses_break:
+        # The memory of the guest's own break, or a heap's whole region, may lie in a segment.
+        own = (layout.start, layout.ceiling) if isinstance(source, OwnSbrk) else (0, 0)
+        low, high = region[0] if region else own
+        for load in image.loads:
+            if load.writable:
+                spans += [(load.address, min(load.end, low)), (max(load.address, high), load.end)]
+    return tuple((start, end - start) for start, end in (*spans, *region) if start < end)
 
 
 def _free_start(image: Image) -> int:
@@ -98,26 +118,38 @@ def _on_plan9(image: Image) -> Layout:
     data = [load for load in image.loads if load.writable] or image.loads
     start = max(data_end(image), *(image.address_of(name) or 0 for name in ("end", "_end")))
     base = page_up(max(load.address + len(load.data) for load in data))
-    return replace(_placed(image, start), base=base, by_page=True)
+    return replace(_placed(image, start), base=base, top=page_up(start))
 
 
-def _without_sbrk(image: Image, allocator: Allocator) -> Layout:
+def _without_sbrk(image: Image, allocator: Allocator) -> _Planned:
     """A heap that asks nobody for memory may be using what the linker script set aside."""
     start = heap_start(image)
     end = board_for(image, start).heap_limit
+    array = StaticArray(areas=(allocator.array,)) if allocator.array else None
     if image.system == "plan9" and (not end or allocator.contract != "heap"):
-        return _on_plan9(image)
-    if allocator.array:
-        return _placed(image, _free_start(image))
+        return _on_plan9(image), array or Plan9Break()
+    if array:
+        return _placed(image, _free_start(image)), array
     layout = _placed(image, start, within_image=True)
-    region = start, min(end or start + DEFAULT_RAM, layout.ceiling)
-    after = max(page_up(region[1]), page_up(_free_start(image)))
-    return replace(
-        layout, base=after, start=after, ceiling=after, ram=(*layout.ram, region), region=region
-    )
+    end = min(end or start + DEFAULT_RAM, layout.ceiling)
+    after, ram = max(page_up(end), page_up(_free_start(image))), (*layout.ram, (start, end))
+    layout = replace(layout, base=after, start=after, top=after, ceiling=after, ram=ram)
+    return layout, LinkerRegion(start, end)
 
 
-def _under_own_sbrk(image: Image, behaviour: Behaviour, stack_top: int) -> Layout:
+def _under_own_sbrk(image: Image, allocator: Allocator) -> _Planned:
+    start = heap_start(image)
+    stack_top = board_for(image, start).stack_top or start + DEFAULT_RAM + _DEFAULT_STACK
+    stack_top = min(stack_top, _TOP_OF_MEMORY)
+    behaviour = probe_sbrk(image, allocator, stack_top)
+    if behaviour is None:
+        return _without_sbrk(image, allocator)
+    if behaviour.on_kernel:
+        return _on_plan9(image), Plan9Break(grain=behaviour.grain)
+    return _own_break(image, behaviour, stack_top)
+
+
+def _own_break(image: Image, behaviour: Behaviour, stack_top: int) -> _Planned:
     """The wall stands where there can be no doubt, and so may be above where sbrk should stop."""
     start, reach, grain = behaviour.start, behaviour.reach, behaviour.grain
     board, layout = board_for(image, start), _placed(image, start, within_image=True)
@@ -136,14 +168,8 @@ def _under_own_sbrk(image: Image, behaviour: Behaviour, stack_top: int) -> Layou
         wall = end = board.heap_end
     else:
         wall = end = board.stack_top or max(reach + grain, start + DEFAULT_RAM)
-    return replace(
-        layout,
-        ceiling=min(end, layout.ceiling),
-        ram=ram,
-        own=OwnBreak(wall, sp),
-        grain=grain,
-        default_limit=default_limit,
-    )
+    source = OwnSbrk(wall, sp, grain=grain, default_limit=default_limit)
+    return replace(layout, ceiling=min(end, layout.ceiling), ram=ram), source
 
 
 def _placed(image: Image, start: int, *, within_image: bool = False) -> Layout:
@@ -175,8 +201,8 @@ def _placed(image: Image, start: int, *, within_image: bool = False) -> Layout:
         ),
         base=page_down(start),
         start=start,
+        top=start,
         ceiling=max(min([_TOP_OF_MEMORY, *obstacles]), start),
-        by_page=False,
         stack_bottom=stack[0],
         stack_top=stack[1],
         ram=system,

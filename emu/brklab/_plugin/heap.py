@@ -4,18 +4,19 @@ from operator import index
 
 from msgspec.structs import replace
 
-from brklab._api.options import Options, load, request_for
-from brklab._api.replay import guest_output, settings_for
-from brklab._blame.excerpt import with_excerpts
-from brklab._blame.pinpoint import pinpointed
+from brklab._api.options import Options, request_for
+from brklab._api.replay import guest_output
+from brklab._blame import explain
 from brklab._checks.findings import Result
 from brklab._errors import BrklabError
-from brklab._exact.contents import OpenSession
+from brklab._exact.fills import WritableFills
+from brklab._exact.replay import Replayer
 from brklab._loader.guest import require_allocator
 from brklab._plugin.failures import frameless, require_pass
 from brklab._trace.blocks import Block
+from brklab._trace.case import Case
 from brklab._trace.ops import StepOp
-from brklab._trace.steps import Script, Step, block_name, format_step
+from brklab._trace.steps import Step, block_name, format_step
 from brklab._words import WORD_MAX
 
 
@@ -32,15 +33,15 @@ class Heap:
     such as a double free, raises BrklabError and never reaches the allocator.
     """
 
-    def __init__(self, name: str, options: Options) -> None:
-        self._request = request = request_for(name, options)
-        [guest] = load(request)
-        require_allocator(guest)
-        conditions = settings_for(request, Script(()))
-        self._session = OpenSession(guest, conditions.limit, watch=True)
-        self._session.caller.traps.write = guest_output()
-        counted = request.selection.counted(guest.allocator.contract, driven=True)
-        self._judge = self._session.begin(conditions, counted)
+    def __init__(self, guest: str, options: Options) -> None:
+        self._request = request = request_for(guest, options)
+        [loaded] = request.load()
+        require_allocator(loaded)
+        counted = request.selection.counted(loaded.allocator.contract, driven=True)
+        self._fills = WritableFills()
+        replayer = Replayer(loaded, counted, output=guest_output())
+        self._session = replayer.begin(request.case(), [self._fills])
+        self._judge = self._session.judge
         self._steps: list[Step] = []
         self._named = self._reported = 0
         self._check()
@@ -76,7 +77,7 @@ class Heap:
     @frameless
     def free(self, block: int) -> None:
         if old := self._block_at(block, "free"):
-            self._session.contents.soil(old)
+            self._fills.soil(old)
         self._make(Step("free", block=old.name if old else ""))
 
     @frameless
@@ -97,7 +98,7 @@ class Heap:
         """The bytes must lie inside one live block. Later calls must leave them as they are."""
         if data := bytes(memoryview(data)):
             block = self._block_around(address, len(data), "write")
-            self._session.contents.write(block, address - block.start, data)
+            self._fills.write(block, address - block.start, data)
 
     def _block_at(self, address: int, action: str) -> Block | None:
         block = self._judge.heap.blocks.at(_word(address))
@@ -132,9 +133,9 @@ class Heap:
             return
         self._reported += len(new)
         lines, guest = tuple(map(format_step, steps)), session.guest
-        findings = tuple(pinpointed(replace(f, steps=lines), guest, steps) for f in new)
-        run = with_excerpts(replace(self._judge.summary(), findings=findings), guest.image)
-        run = self._request.finish(run, guest)
+        case = self._request.case(Case(tuple(steps)))
+        findings = tuple(explain(replace(f, steps=lines), guest, case) for f in new)
+        run = self._request.finish(replace(self._judge.summary(), findings=findings), guest)
         if not session.alive and not run.findings:
             run = replace(run, failure="the guest died, by a check that was left out")
         require_pass(Result((run,)))

@@ -6,9 +6,9 @@ array into the next variable goes unseen.
 
 from msgspec.structs import replace
 
+from brklab._allocator.source import LinkerRegion, Plan9Break
 from brklab._image.model import Symbol
-from brklab._loader.guest import Guest
-from brklab._loader.layout import plan_layout
+from brklab._loader.guest import Guest, guest_of
 from brklab._loader.linker_symbols import array_at
 from brklab._process.caller import Caller
 from brklab._trace.case import Conditions
@@ -36,7 +36,7 @@ def _only_array(guest: Guest) -> Symbol | None:
 
 def with_static_heap(guest: Guest) -> Guest:
     allocator, image = guest.allocator, guest.image
-    told = allocator.sbrk or allocator.pool or allocator.array or image.system == "linux"
+    told = guest.source.sbrk or not isinstance(guest.source, Plan9Break | LinkerRegion)
     if allocator.contract != "heap" or told or not (array := _only_array(guest)):
         return guest
     # A heap may go on to a second array once the first is full.
@@ -47,4 +47,4 @@ def with_static_heap(guest: Guest) -> Guest:
     allocator = replace(
         allocator, array=(array.address, array.size), notes=(*allocator.notes, note)
     )
-    return Guest(image, allocator, plan_layout(image, allocator, None))
+    return guest_of(image, allocator)

@@ -25,13 +25,14 @@ class InitRefused(BrklabError):
 
 
 class Caller:
-    """`fixed` holds the values of the roles that are the same for every call after `start`.
+    """A process whose functions brklab calls, one at a time.
 
-    `notes` say what the first `start` had to leave out.
+    `fixed` holds the values of the roles that are the same for every call after `start`. `notes`
+    say what the first `start` had to leave out.
     """
 
     def __init__(self, guest: Guest, reach: int | None) -> None:
-        self.process = Process(guest.image, guest.allocator, guest.layout, reach)
+        self.process = Process(guest, reach)
         self.traps = Traps(self.process)
         replace_functions(self.process)
         self.stack_top = guest.layout.stack_top
@@ -51,12 +52,13 @@ class Caller:
         if image.system != "bare":
             return functions
         # A board's constructors may wait for a device, which is no fault of the allocator's.
-        process.reload(process.conditions)
-        usable, faults = [], list[Event]()
-        process.emit = faults.append
+        process.reload(process.heap.conditions)
+        usable = []
         for function in functions:
             self.traps.reset()
-            if self.call(function, {}, lambda: _CONSTRUCTOR_BUDGET) is not None:
+            with process.collecting() as faults:
+                result = self.call(function, {}, lambda: _CONSTRUCTOR_BUDGET)
+            if result is not None:
                 usable.append(function)
             elif isinstance(fault := faults[-1], Fault):
                 self.notes.append(f"the constructor {function.name} was left out: {fault.message}")
@@ -64,14 +66,20 @@ class Caller:
 
     def start(self, conditions: Conditions) -> list[Event]:
         """Bring the guest to where the allocator is ready, and give the events on the way."""
-        process, events = self.process, list[Event]()
+        process = self.process
         if self._set_up is None:
             self._set_up = self._prepare()
         process.reload(conditions)
         self.traps.reset()
-        process.emit, process.step = events.append, 0
-        if self._linux_start:
-            self._linux_start.resume()
+        process.step = 0
+        with process.collecting() as events:
+            if self._linux_start:
+                self._linux_start.resume()
+            self._initialise([*self._set_up, *process.allocator.init])
+        return events
+
+    def _initialise(self, functions: list[Function]) -> None:
+        process = self.process
         scratch, segment = process.machine.scratch, process.segment
         pool, size = segment.start, segment.top - segment.start
         process.memory.write(scratch, bytes(_REGIONS) + struct.pack("<4I", pool, size, 0, 0))
@@ -83,7 +91,7 @@ class Caller:
             "pool_end": pool + size,
             "regions": scratch + _REGIONS,
         }
-        for function in (*self._set_up, *process.allocator.init):
+        for function in functions:
             result = self.call(function, {}, lambda: _INIT_BUDGET)
             if result is None:
                 break
@@ -91,7 +99,6 @@ class Caller:
                 if not result:
                     raise InitRefused(f"{function.name} returned NULL for a pool of {size:,} bytes")
                 self.fixed["context"] = result
-        return events
 
     def call(
         self, function: Function, values: Mapping[Role, int], budget: Callable[[], int]
@@ -109,13 +116,13 @@ class Caller:
             stop, spent = machine.run_within(machine.resume_address, more), spent + more
         if stop.reason == "returned":
             result = function.read_result(machine, known)
-            if function == process.allocator.sbrk and values.get("size", 0) & _SIGN:
+            if function == process.source.sbrk and values.get("size", 0) & _SIGN:
                 # Only the next answer shows whether the break did come down.
                 return result if self.call(function, {"size": 0}, budget) is not None else None
             return result
         if traps.status is not None:
             message = f"{function.name} ended the program, with status {traps.status!r}"
-            process.emit(Fault(process.step, "abort", message, process.trap_stack()))
+            process.emit(Fault(process.step, "abort", message, process.stacks.of_trap()))
         else:
             process.emit(traps.fault or stop_fault(process, stop, spent))
         return None

@@ -6,7 +6,7 @@ from brklab._words import WORD_MAX
 
 
 class CursorWatch:
-    """Emits each move with the store that made it."""
+    """A hook on the cursor, which emits each move with the store that made it."""
 
     def __init__(self, process: Process) -> None:
         self._process = process
@@ -22,7 +22,7 @@ class CursorWatch:
         process = self._process
         if size >= 4 and (value := value & WORD_MAX) != self._seen:
             old, self._seen = self._seen, value
-            process.emit(Cursor(process.step, old, value, process.stack(process.machine.pc)))
+            process.emit(Cursor(process.step, old, value, process.stacks.at(process.machine.pc)))
 
     def catch_up(self) -> None:
         """At the end of a call, report any move that no hook saw."""

@@ -6,29 +6,12 @@ from functools import partial
 from brklab._machine.convention import C, return_point
 from brklab._machine.cpu import Stop
 from brklab._process.process import Process
-from brklab._trace.events import Fault, Stack
+from brklab._process.stacks import past_library
+from brklab._trace.events import Fault
 from brklab._words import PAGE
 
 # The handlers of assert in musl, glibc and newlib, each with the argument that holds the text.
 ABORTS = {"__assert_fail": 0, "__assert_func": 3, "__assert": 2, "abort": None}
-_MEMORY_ROUTINES = "memset", "memcpy", "memmove", "__mem", "__aeabi_", "bzero"
-_REPORTERS = "libc_message", "libc_fatal", "malloc_printerr", "malloc_assert"
-
-
-def _blamed(stack: Stack) -> Stack:
-    """memset is not to blame for the pointer that it was given."""
-    while len(stack) > 1 and _is_library(stack[0].function):
-        stack = stack[1:]
-    return stack
-
-
-def _is_library(name: str) -> bool:
-    return name.startswith(_MEMORY_ROUTINES) or name.strip("_") in _REPORTERS
-
-
-def access_stack(process: Process) -> Stack:
-    """In a memory hook, or after a stray access: whose load or store it was."""
-    return _blamed(process.stack(process.machine.pc))
 
 
 def stop_fault(process: Process, stop: Stop, budget: int = 0) -> Fault:
@@ -39,7 +22,7 @@ def stop_fault(process: Process, stop: Stop, budget: int = 0) -> Fault:
         address = return_point(process.machine)[0]
         stack = image.call_sites([address]) if image.function_at(address) else ()
         return Fault(step, "crash", f"jump to {stop.pc:#x}, where there is no code", stack, stop.pc)
-    stack = access_stack(process)
+    stack = process.stacks.of_access()
     if stop.reason == "memory":
         message = f"{stop.access} in the page at {stop.address:#x}, {_region(process, stop)}"
         return Fault(step, "crash", message, stack, stop.address)
@@ -67,7 +50,7 @@ def _region(process: Process, stop: Stop) -> str:
 def trap_fault(process: Process, number: int) -> Fault:
     """For a CPU exception, from inside the trap hook."""
     what = process.image.target.traps.faults.get(number, f"CPU exception {number}")
-    return Fault(process.step, "crash", what, process.stack(process.machine.pc))
+    return Fault(process.step, "crash", what, process.stacks.at(process.machine.pc))
 
 
 def watch_aborts(process: Process, handle: Callable[[Fault], None]) -> None:
@@ -79,7 +62,7 @@ def watch_aborts(process: Process, handle: Callable[[Fault], None]) -> None:
         if argument is not None:
             text = process.memory.string(C.argument(machine, argument)).decode(errors="replace")
             message = f"assertion failed: {text}"
-        handle(Fault(process.step, "abort", message, _blamed(process.callers())))
+        handle(Fault(process.step, "abort", message, past_library(process.stacks.callers())))
 
     for name, argument in ABORTS.items():
         if symbol := process.image.function(name):

@@ -6,6 +6,7 @@ place only to inject a refusal, or to keep it within a limit that it cannot know
 
 from typing import NamedTuple
 
+from brklab._allocator.source import LinkerRegion, OwnSbrk
 from brklab._checks.rules.sbrk import FAILURE, SbrkRule
 from brklab._kernel.segment import BELOW_START, NO_KERNEL_MEMORY, NO_MEMORY, Move, Segment
 from brklab._loader.linker_symbols import array_at
@@ -28,19 +29,22 @@ class _Open(NamedTuple):
 
 
 class SbrkWatch:
-    """After one broken rule the break is anybody's guess, so the rest of that run goes unjudged."""
+    """The hooks on a guest's own sbrk.
+
+    After one broken rule the break is anybody's guess, so the rest of that run goes unjudged.
+    """
 
     def __init__(self, process: Process) -> None:
-        assert process.allocator.sbrk
-        self._process, self._function = process, process.allocator.sbrk
-        self._own = process.layout.own
+        assert process.source.watched_sbrk
+        self._process, self._function = process, process.source.watched_sbrk
+        self._own = process.source if isinstance(process.source, OwnSbrk) else None
         self._segment: Segment | None = None
         self._hooks = CallHooks(process.machine, self._leave, stack_moves=True)
         self._hooks.on_call(self._function.address, self._enter)
 
     def _begin(self, segment: Segment) -> None:
         self._segment, self._top = segment, segment.top
-        self._rule = SbrkRule(segment.start if self._own else None, self._process.layout.grain)
+        self._rule = SbrkRule(segment.start if self._own else None, self._process.source.grain)
         self._hooks.open.clear()
         self._broken = False
 
@@ -54,10 +58,10 @@ class SbrkWatch:
         increment = signed(self._function.read_arguments(machine)["size"])
         returns_to, sp = return_point(machine)
         if error := self._refusal(increment, scripted=returns_to == machine.home):
-            self._record(increment, segment.top, error, process.callers())
+            self._record(increment, segment.top, error, process.stacks.callers())
             C.return_now(machine, FAILURE)
             return None
-        call = _Open(increment, process.callers(), sp, process.refusals)
+        call = _Open(increment, process.stacks.callers(), sp, process.refusals)
         if self._own and self._own.sp:
             self._move_stack(self._own.sp)
         return call
@@ -106,8 +110,8 @@ class SbrkWatch:
         segment = self._process.segment
         if self._own:
             return range(segment.start, self._own.wall or segment.highest)
-        if region := self._process.layout.region:
-            return range(*region)
+        if isinstance(source := self._process.source, LinkerRegion):
+            return range(source.start, source.end)
         first = self._rule.start or answer
         if first < segment.start and (array := array_at(self._process.image, first)):
             return range(array.address, array.address + array.size)
@@ -117,4 +121,4 @@ class SbrkWatch:
         process = self._process
         old, process.segment.top = process.segment.top, new
         move = Move(old + increment if error else new, old, new, 0, error)
-        process.record(move, process.past_wrappers(callers))
+        process.record(move, process.stacks.past_wrappers(callers))

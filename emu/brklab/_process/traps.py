@@ -24,7 +24,7 @@ class _State(NamedTuple):
 
 
 class Traps:
-    """After a run that was stopped, `fault` or `status` says why."""
+    """The small kernel of a process. After a run that was stopped, `fault` or `status` says why."""
 
     def __init__(self, process: Process) -> None:
         self._process, machine, image = process, process.machine, process.image
@@ -35,7 +35,9 @@ class Traps:
         self.linux: Linux | None = None
         self._semihosting = Semihosting(machine, self)
         if image.system == "linux":
-            self.linux = Linux(machine, self, process.mappings, self._linux_brk, self._no_mapping)
+            self.linux = Linux(
+                machine, self, process.heap.mappings, self._linux_brk, self._no_mapping
+            )
         elif image.system == "bare" and not image.function(NEWLIB_SEMIHOSTING):
             # On a board, these drive a serial port or spin for ever.
             stand_ins = {"_read": self._get, "_write": self._put, "_exit": self._halt}
@@ -50,7 +52,10 @@ class Traps:
 
     def save(self) -> object:
         """The kernel's state outside guest memory. Any `Traps` of this guest can take it."""
-        mappings, pointer = self._process.mappings, self.linux.thread_pointer if self.linux else 0
+        mappings, pointer = (
+            self._process.heap.mappings,
+            self.linux.thread_pointer if self.linux else 0,
+        )
         return _State(self._process.segment.cap, mappings.regions, mappings.end, pointer)
 
     def restore(self, state: object) -> None:
@@ -58,8 +63,8 @@ class Traps:
         assert isinstance(state, _State)
         if self.linux:
             process = self._process
-            process.segment.cap, process.mappings.end = state.break_cap, state.mappings_end
-            process.mappings.restore(state.regions)
+            process.segment.cap, process.heap.mappings.end = state.break_cap, state.mappings_end
+            process.heap.mappings.restore(state.regions)
             if self.linux.thread_pointer != state.thread_pointer:
                 self.linux.set_thread_pointer(state.thread_pointer)
 
@@ -67,7 +72,7 @@ class Traps:
         self._end(str(status & 0xFF or ""))
 
     def abort(self, message: str) -> None:
-        self._die(Fault(self._process.step, "abort", message, self._process.trap_stack()))
+        self._die(Fault(self._process.step, "abort", message, self._process.stacks.of_trap()))
 
     def _end(self, status: str) -> None:
         self.status = status
@@ -124,22 +129,22 @@ class Traps:
         process = self._process
         move = process.segment.linux_brk(address)
         if address:
-            process.record(move, process.trap_stack())
+            process.record(move, process.stacks.of_trap())
         return move.result
 
     def _no_mapping(self, size: int) -> None:
         """The rules excuse a failed allocation by a refused `Brk`, so that is how this is told."""
         process, top = self._process, self._process.segment.top
         error = f"no room to mmap {size:,} bytes"
-        process.record(Move(top, top, top, -1, error), process.trap_stack())
+        process.record(Move(top, top, top, -1, error), process.stacks.of_trap())
 
 
 def replace_functions(process: Process) -> None:
     """Answer for the guest's sbrk, or watch it if it runs its own; and for the adapter's stubs."""
-    allocator, machine = process.allocator, process.machine
-    if allocator.sbrk and allocator.own_sbrk:
+    source, machine = process.source, process.machine
+    if source.watched_sbrk:
         SbrkWatch(process)
-    elif allocator.sbrk:
-        machine.on_code(allocator.sbrk.address, process.model_sbrk)
-    for address, value in allocator.stubs:
+    elif source.model_sbrk:
+        machine.on_code(source.model_sbrk.address, process.model_sbrk)
+    for address, value in process.allocator.stubs:
         machine.on_code(address, partial(C.return_now, machine, value))

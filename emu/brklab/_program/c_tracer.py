@@ -88,7 +88,7 @@ class CTracer:
             pointer=values.get("pointer", 0),
             count=values.get("count", 1),
             alignment=values.get("alignment", PAGE if op == "memalign" else 0),
-            stack=process.callers(),
+            stack=process.stacks.callers(),
             pid=process.pid,
         )
         return _Open(call, function, values)

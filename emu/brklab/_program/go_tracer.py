@@ -68,11 +68,11 @@ class GoTracer:
         process = self._process
         for store in stores:
             if block <= store < block + size:
-                callers = process.image.call_sites(process.return_addresses(block))
+                callers = process.image.call_sites(process.stacks.return_addresses(block))
                 self._cursor_store = process.image.sites(store) + callers
 
     def _uses_list(self, entry: int, _size: int) -> None:
-        self._list_user = self._process.stack(entry)
+        self._list_user = self._process.stacks.at(entry)
 
     def _variable(self, address: int) -> int:
         return self._process.memory.word(address) if address else 0
@@ -95,7 +95,7 @@ class GoTracer:
 
     def _enter(self, op: Op, function: Function) -> _Open | None:
         process, debug = self._process, self._runtime.debug
-        callers = process.return_addresses(function.address)
+        callers = process.stacks.return_addresses(function.address)
         if any(debug.function_at(address - 1) in self._entries for address in callers):
             return None
         self._catch_up()

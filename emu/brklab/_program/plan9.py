@@ -58,7 +58,7 @@ class Plan9System:
 
     def _move_break(self, address: int, several_procs: bool) -> Move:
         process = self._process
-        process.segment.shared = several_procs or process.conditions.segment == "shared"
+        process.segment.shared = several_procs or process.heap.conditions.segment == "shared"
         return process.plan9_brk(address)
 
     def _switched(self, pid: int) -> None:
@@ -75,7 +75,7 @@ class Plan9System:
     def _stack(self) -> Stack:
         process = self._process
         in_call = self.kernel.procs.current.wait is not None
-        return process.stack(process.machine.pc - in_call * process.image.target.traps.size)
+        return process.stacks.at(process.machine.pc - in_call * process.image.target.traps.size)
 
     def run(self, budget: int) -> ProgramEnd:
         image = self._process.image

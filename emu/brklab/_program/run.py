@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from brklab._allocator.go import GoRuntime, find_runtime
+from brklab._allocator.source import GivenPool
 from brklab._checks.catalog import Selection
 from brklab._checks.findings import Finding, Run
 from brklab._checks.judge import Judge
@@ -18,7 +19,7 @@ from brklab._program.plan9 import KILLED, Plan9Process, Plan9System, ProgramEnd
 from brklab._program.sampler import OutputWatch, Sampler
 from brklab._trace.calls import StepRecorder
 from brklab._trace.case import Conditions
-from brklab._trace.events import Brk, Call, Emit, Event, Exit, Grant
+from brklab._trace.events import Brk, Call, Emit, Event, Exit
 from brklab._trace.steps import format_step
 
 _BUDGET, _GO_BUDGET = 300_000_000, 100_000_000_000
@@ -32,33 +33,33 @@ def run_program(
     if image.function("brklab_start") and not image.function("main"):
         raise BrklabError(f"{image.name} has no main; `brklab fuzz {image.name}` needs none")
     runtime = find_runtime(image)
-    allocator = runtime.allocator if runtime else guest.allocator
+    if runtime:
+        guest = replace(guest, allocator=runtime.allocator)
+    allocator = guest.allocator
     process_type = Plan9Process if image.system == "plan9" else Process
-    process = process_type(image, allocator, guest.layout, conditions.limit)
-    process.open_segment(conditions)
+    process = process_type(guest, conditions.limit)
+    process.heap.open(conditions)
     header = process.header(driven=False)
     judge = Judge(header, selection.counted(allocator.contract, driven=False), sink)
     recorder = StepRecorder(header)
     output = OutputWatch(process)
     break_moved = False
 
-    def emit(event: Event) -> None:
+    def observe(event: Event) -> None:
         nonlocal break_moved
         break_moved |= isinstance(event, Brk) and event.new != event.old
         output.called |= isinstance(event, Call)
         if len(recorder.steps) < _STEPS_KEPT:
             recorder.observe(event)
-        judge.observe(event)
 
-    process.emit = emit
-    for start, size in process.statics():
-        emit(Grant(0, start, size, "static"))
+    process.listeners += [observe, judge.observe]
+    process.grant_areas()
     end = _execute(process, launch if image.is_go else output.around(launch), runtime)
-    emit(Exit(end.status))
+    process.emit(Exit(end.status))
     run, notes = judge.summary(), list(end.notes)
     if allocator.contract == "none":
         notes.append(_checks_off(image, judge.counted))
-    elif run.succeeded and not break_moved and not allocator.pool:
+    elif run.succeeded and not break_moved and not isinstance(guest.source, GivenPool):
         notes.append("the break never moved: every block came from static or mapped memory")
     told = not end.status or (end.status == KILLED and run.findings)
     ended = "" if told else f"the program ended with status {end.status!r}"

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from brklab._kernel.timer import Runner, Timer
 from brklab._process.process import Process
-from brklab._program.epilogue import Epilogues
 from brklab._program.launch import Launch
 from brklab._trace.events import Output, Samples, Ticks
 
@@ -22,7 +21,7 @@ class Sampler:
 
     def __init__(self, process: Process, period: int | None) -> None:
         self._process, self._period = process, period
-        self._callers = Epilogues(process).return_addresses
+        self._callers = process.stacks.sampled_addresses
         self._counts = Counter[tuple[int, int, int | None, int, tuple[int, ...]]]()
 
     def around(self, runner: Runner) -> Runner:

@@ -18,10 +18,11 @@ from brklab._checks.findings import Finding
 from brklab._fast.suspects import SuspectKey
 from brklab._search.corpus import Corpus
 from brklab._search.executor import UnitResult
-from brklab._search.plan import Case, SearchPlan
+from brklab._search.plan import SearchPlan
 from brklab._search.pools.task import Pending, Pool, Task
 from brklab._search.triage import Found, Triage
 from brklab._search.units import UNIT_CASES, Fuzz, Replays, Unit, sweep_units
+from brklab._trace.case import Case
 
 _SAVE_INTERVAL = 30.0
 

@@ -10,8 +10,8 @@ from brklab._errors import BrklabError
 from brklab._files import make_folder, read_text, write_bytes
 from brklab._image.compiler import digest
 from brklab._search.executor import UnitResult
-from brklab._search.plan import Case, SearchPlan
-from brklab._trace.case import Conditions
+from brklab._search.plan import SearchPlan
+from brklab._trace.case import Case, Conditions
 from brklab._trace.script import parse_script
 from brklab._trace.steps import format_step
 from brklab._words import MIB
@@ -79,6 +79,6 @@ class Corpus:
 
 
 def _allowed(case: Case, plan: SearchPlan) -> bool:
-    others = {"refuse_brk": plan.uses_break, "steal": plan.steals}
+    others = {"refuse_brk": plan.guest.source.uses_break, "steal": plan.steals}
     possible = all(plan.has(step.op) or others.get(step.op) for step in case.steps)
     return possible and case.conditions in plan.conditions

@@ -6,27 +6,27 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from brklab._exact.replay import replay_steps
-from brklab._exact.session import Session
+from brklab._exact.replay import Replayer
 from brklab._fast.batch import Batch, Words
 from brklab._fast.driver import Flag
-from brklab._fast.engine import FastEngine
+from brklab._fast.engine import FastEngine, Mode
 from brklab._fast.snapshot import Snapshot
 from brklab._fast.suspects import SuspectKey, calls_made, suspects
 from brklab._process.caller import Caller
 from brklab._search.generate.mutation import LENGTH_LIMIT
-from brklab._search.plan import Case, SearchPlan
-from brklab._trace.case import Conditions
+from brklab._search.plan import SearchPlan
+from brklab._trace.case import Case, Conditions
 from brklab._trace.steps import Step
 
 _HANG_LIMIT = 4
 
 
 class UnitResult(Struct):
-    """`discoveries` are cases, each with the basic blocks that it was the unit's first to reach.
+    """What one unit did and found.
 
-    `peak` is the live bytes and the break of the fullest heap on the exact engine. `skipped`
-    counts the cases that were given up, because time ran out or the guest kept hanging.
+    `discoveries` are cases, each with the basic blocks that it was the unit's first to reach.
+    `peak` is the live bytes and the break of the fullest heap on the exact engine. `skipped` counts
+    the cases that were given up, because time ran out or the guest kept hanging.
     """
 
     cases: int = 0
@@ -45,13 +45,16 @@ class UnitResult(Struct):
 
 
 class Executor:
-    """`begin` forgets all that earlier units left, so a result depends on its unit alone."""
+    """Both engines for one plan, on which units run.
+
+    `begin` forgets all that earlier units left, so a result depends on its unit alone.
+    """
 
     def __init__(self, plan: SearchPlan) -> None:
         self.plan = plan
         self._snapshots: dict[Conditions, Snapshot] = {}
         self._engines: dict[bool, FastEngine] = {}
-        self._sessions: dict[bool, Session] = {}
+        self._replayer = Replayer(plan.guest, plan.counted, plan.reach)
         self.begin(None)
 
     def begin(self, deadline: float | None) -> None:
@@ -86,11 +89,9 @@ class Executor:
             )
         return self._engines[guarded]
 
-    def fast(
-        self, batch: Batch, conditions: Conditions, *, whole: bool = False, guarded: bool = False
-    ) -> bool:
-        """Run a batch, and say whether the break fell in it. See `FastEngine` for the modes."""
-        result = self.result
+    def fast(self, batch: Batch, conditions: Conditions, mode: Mode = Mode.QUICK) -> bool:
+        """Run a batch, and say whether the break fell in it."""
+        result, guarded = self.result, mode is Mode.GUARDED
         if self._exhausted():
             result.skipped += batch.shape.cases
             return True
@@ -98,7 +99,7 @@ class Executor:
         if self._fresh and not guarded:
             engine.forget_coverage()
             self._fresh = False
-        log = engine.run(batch, self.snapshot(conditions), whole=whole or guarded)
+        log = engine.run(batch, self.snapshot(conditions), mode)
         calls, succeeded = calls_made(batch, log)
         result.cases += log.cases
         result.skipped += batch.shape.cases - log.cases
@@ -116,7 +117,7 @@ class Executor:
 
     def blocks(self, batch: Batch, conditions: Conditions) -> Words:
         """The block that each row leaves live."""
-        return self._engine(guarded=False).run(batch, self.snapshot(conditions), whole=False).block
+        return self._engine(guarded=False).run(batch, self.snapshot(conditions), Mode.QUICK).block
 
     def exact(
         self,
@@ -127,14 +128,11 @@ class Executor:
         accesses: int = 1 << 30,
     ) -> None:
         """Run cases on the exact engine, until its memory hooks have seen `accesses`."""
-        plan, result = self.plan, self.result
-        if watch not in self._sessions:
-            self._sessions[watch] = Session(plan.guest, plan.reach, watch=watch)
-        session = self._sessions[watch]
+        result = self.result
         for steps in cases:
             if self._exhausted() or accesses <= 0:
                 break
-            replayed = replay_steps(session, steps, conditions, plan.counted)
+            replayed = self._replayer.replay(Case(tuple(steps), conditions), watch=watch)
             run = replayed.run
             accesses -= replayed.accesses
             result.cases += 1

@@ -4,6 +4,7 @@ from itertools import product
 
 from msgspec import Struct
 
+from brklab._allocator.source import GivenPool, ModelSbrk, Plan9Break, StaticArray
 from brklab._errors import BrklabError
 from brklab._fast.driver import build_driver
 from brklab._image.model import Image
@@ -11,7 +12,6 @@ from brklab._loader.guest import Guest
 from brklab._process.caller import Caller, InitRefused
 from brklab._trace.case import Conditions
 from brklab._trace.events import Sharing
-from brklab._trace.steps import Step
 from brklab._words import KIB, MIB
 
 DEFAULT_LIMIT = 16 * MIB
@@ -22,15 +22,11 @@ _POOL_SIZES = (64 * KIB, 128 * KIB, 16 * KIB, 4 * KIB)
 _OFFSETS = (0, 1, 4, 7)
 
 
-class Case(Struct, frozen=True):
-    steps: tuple[Step, ...]
-    conditions: Conditions
-
-
 class SearchPlan(Struct, frozen=True):
-    """The first of each choice is the usual one. `steals` lets someone else move the break.
+    """All that a search of one guest may try. It can be pickled.
 
-    There is no `driver` for a guest that has only an sbrk. A plan can be pickled.
+    The first of each choice is the usual one. `steals` lets someone else move the break. There is
+    no `driver` for a guest that has only an sbrk.
     """
 
     guest: Guest
@@ -57,10 +53,6 @@ class SearchPlan(Struct, frozen=True):
     def is_arena(self) -> bool:
         return self.guest.allocator.contract == "arena"
 
-    @property
-    def uses_break(self) -> bool:
-        return not (self.guest.allocator.pool or self.guest.allocator.array)
-
     def has(self, op: str) -> bool:
         return op in self.guest.allocator.functions
 
@@ -86,24 +78,25 @@ def plan_search(
     *,
     steals: bool = False,
 ) -> SearchPlan:
-    allocator = guest.allocator
-    modelled = allocator.sbrk is not None and not allocator.own_sbrk
-    on_plan9_break = guest.layout.by_page and not allocator.array
+    allocator, source = guest.allocator, guest.source
     limits: tuple[int, ...] = _ARENA_LIMITS if allocator.contract == "arena" else _HEAP_LIMITS
-    if allocator.pool:
+    if isinstance(source, GivenPool):
         limits = _accepted(guest, _POOL_SIZES if limit is None else (limit,))
     elif limit is not None:
         limits = (limit,)
-    elif allocator.array or allocator.own_sbrk:
-        limits = (guest.layout.default_limit or DEFAULT_LIMIT,)
-    if steals and not modelled:
+    elif isinstance(source, StaticArray) or source.watched_sbrk:
+        limits = (source.default_limit or DEFAULT_LIMIT,)
+    if steals and not source.can_steal:
         raise BrklabError(f"--foreign-sbrk needs a heap over sbrk, and {guest.image.name} is none")
+    segments: tuple[Sharing, ...] = ("private",)
+    if isinstance(source, Plan9Break):
+        segments += ("shared",)
     return SearchPlan(
         guest,
         build_driver(guest, counted, max(limits)) if "alloc" in allocator.functions else None,
         counted,
-        (segment,) if segment else ("private", "shared") if on_plan9_break else ("private",),
+        (segment,) if segment else segments,
         limits,
-        _OFFSETS if modelled and not allocator.pool and not allocator.array else (0,),
+        _OFFSETS if isinstance(source, ModelSbrk) else (0,),
         steals,
     )

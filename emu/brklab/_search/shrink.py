@@ -11,8 +11,7 @@ from itertools import combinations, product
 
 from msgspec.structs import replace
 
-from brklab._search.plan import Case
-from brklab._trace.case import Conditions
+from brklab._trace.case import Case, Conditions
 from brklab._trace.ops import ALLOCATING
 from brklab._trace.script import unrolled
 from brklab._trace.steps import Step, block_name

@@ -7,16 +7,15 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from brklab._blame.excerpt import with_excerpt
-from brklab._blame.pinpoint import pinpointed
+from brklab._blame import explain
 from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Finding, identity
 from brklab._errors import BrklabError
-from brklab._exact.replay import Replayed, replay_steps
-from brklab._exact.session import Session
+from brklab._exact.replay import Replayer
 from brklab._fast.suspects import SuspectKey
-from brklab._search.plan import Case, SearchPlan
+from brklab._search.plan import SearchPlan
 from brklab._search.shrink import Shrinker
+from brklab._trace.case import Case
 from brklab._trace.steps import format_step
 
 FINDING_LIMIT = 24
@@ -29,40 +28,33 @@ class Found(Struct, frozen=True):
 
 
 class Triage:
-    """`report` is told of each new fault as soon as it is shrunk, and gives the finding to keep."""
+    """The faults that a search has found on one target.
+
+    `report` is told of each new one as soon as it is shrunk, and gives the finding to keep.
+    """
 
     def __init__(self, plan: SearchPlan, report: Callable[[Found], Finding]) -> None:
         self.plan, self._report = plan, report
         self.found: dict[tuple[str, str], Found] = {}
         self._handled: set[tuple[str, str]] = set()
         self._sightings = Counter[SuspectKey]()
-        self._sessions: dict[bool, Session] = {}
-
-    def _replay(
-        self, case: Case, *, watch: bool, stacks: bool = True, origin: str = "a case"
-    ) -> Replayed:
-        plan, limit = self.plan, case.conditions.limit
-        if limit is None or limit > plan.reach:
-            session = Session(plan.guest, limit, watch=watch)
-        else:
-            if watch not in self._sessions:
-                self._sessions[watch] = Session(plan.guest, plan.reach, watch=watch)
-            session = self._sessions[watch]
-        session.process.unwinding = stacks
-        return replay_steps(session, case.steps, case.conditions, plan.counted, origin=origin)
+        self._replayer = Replayer(plan.guest, plan.counted, plan.reach)
 
     def checks_failed(self, case: Case) -> set[str]:
         """None fails if the case cannot even be made here, for want of a function or a pool."""
         try:
-            return {finding.check for finding in self._replay(case, watch=True).run.findings}
+            return {finding.check for finding in self._replayer.replay(case).run.findings}
         except BrklabError:
             return set()
 
     def starts(self) -> bool:
         """Whether the allocator survives being set up. If not, that is its finding."""
-        self.examine(Case((), self.plan.usual), watch=False, shrink=False)
-        self.notes = self._sessions[False].notes()
-        return self._sessions[False].alive
+        case = Case((), self.plan.usual)
+        replayed = self._replayer.replay(case, watch=False)
+        for finding in replayed.run.findings:
+            self._confirm(case, finding.check, 1)
+        self.notes = replayed.run.notes
+        return replayed.alive
 
     def adopt(self, case: Case, check: str, shrunk_from: int) -> None:
         """Try another target's shrunk case."""
@@ -76,11 +68,9 @@ class Triage:
             return []
         return self.examine(case, watch=key.check in CHECKS and CHECKS[key.check].needs_hooks)
 
-    def examine(
-        self, case: Case, *, watch: bool = True, shrink: bool = True, origin: str = "a case"
-    ) -> list[Found]:
+    def examine(self, case: Case, *, watch: bool = True, shrink: bool = True) -> list[Found]:
         """The faults in a case that were not known before."""
-        replayed, new = self._replay(case, watch=watch, origin=origin), []
+        replayed, new = self._replayer.replay(case, watch=watch), []
         for finding, length in zip(replayed.run.findings, replayed.lengths, strict=True):
             if identity(finding) in self._handled or len(self.found) >= FINDING_LIMIT:
                 continue
@@ -93,7 +83,7 @@ class Triage:
 
     def _shrink(self, case: Case, check: str, *, watch: bool) -> Case:
         def attempt(candidate: Case, *, watch: bool) -> tuple[int | None, int]:
-            replayed = self._replay(candidate, watch=watch, stacks=False)
+            replayed = self._replayer.replay(candidate, watch=watch, stacks=False)
             checks = [finding.check for finding in replayed.run.findings]
             effort = _EFFORT_TO_START + replayed.run.calls + _EFFORT_OF_HANG * ("hang" in checks)
             effort += replayed.accesses // _ACCESSES_PER_CALL + replayed.run.peak_live // 32768
@@ -106,8 +96,7 @@ class Triage:
     def _confirm(self, case: Case, check: str, shrunk_from: int) -> Found | None:
         """Replay on a fresh machine, and keep the finding unless it is a known fault after all."""
         guest, conditions = self.plan.guest, case.conditions
-        session = Session(guest, conditions.limit, watch=True)
-        run = replay_steps(session, case.steps, conditions, self.plan.counted).run
+        run = Replayer(guest, self.plan.counted).replay(case).run
         finding = next((each for each in run.findings if each.check == check), None)
         if finding is None:
             return None
@@ -120,13 +109,12 @@ class Triage:
             # It takes an earlier fault to get here, so this is that fault's consequence.
             self.examine(replace(case, steps=case.steps[:-1]))
             return None
-        finding = pinpointed(finding, guest, case.steps)
+        finding = explain(finding, guest, case)
         if identity(finding) in self.found:
             return None
-        evidence = replace(
-            finding._evidence, shrunk_from=shrunk_from, notes=self._notes(case, check)
-        )
-        finding = with_excerpt(replace(finding, _evidence=evidence), guest.image)
+        notes = (*finding._evidence.notes, *self._notes(case, check))
+        evidence = replace(finding._evidence, shrunk_from=shrunk_from, notes=notes)
+        finding = replace(finding, _evidence=evidence)
         self.found[identity(finding)] = found = Found(self._report(Found(finding, case)), case)
         return found
 

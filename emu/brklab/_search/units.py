@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from brklab._fast.batch import Batch, batches_of
+from brklab._fast.engine import Mode
 from brklab._fast.suspects import NEAR_WRAP
 from brklab._search.executor import Executor
 from brklab._search.generate import sweep
@@ -16,8 +17,8 @@ from brklab._search.generate.enumeration import enumerate_orders
 from brklab._search.generate.mutation import mutate, resized
 from brklab._search.generate.orders import random_orders
 from brklab._search.generate.sizes import SizeChooser, size_table
-from brklab._search.plan import Case, SearchPlan
-from brklab._trace.case import Conditions
+from brklab._search.plan import SearchPlan
+from brklab._trace.case import Case, Conditions
 from brklab._trace.steps import Step
 from brklab._words import PAGE, WORD_MAX
 
@@ -36,17 +37,17 @@ class Sweep(Struct, frozen=True):
         if self.part == "short":
             sizes: Sequence[int] = (1, PAGE, 2 * PAGE) if plan.is_arena else (1, 24, 100, 1500)
             for batch in enumerate_orders(sizes, 5) if plan.has("free") else ():
-                executor.fast(batch, conditions, whole=True)
+                executor.fast(batch, conditions, Mode.THOROUGH)
         elif self.part == "fits":
             sizes = range(PAGE // 2, 5 * PAGE, PAGE // 2) if plan.is_arena else range(1, 161)
             for batch in *sweep.situations(plan, sizes, sweep.FITS), *sweep.many_holes(plan):
-                executor.fast(batch, conditions, whole=True)
+                executor.fast(batch, conditions, Mode.THOROUGH)
         elif self.part == "sizes":
             self._sizes(executor, capacity)
         elif self.part == "guarded":
             near = sweep.sizes_near_boundaries(capacity, 1)
             for batch in sweep.situations(plan, [n for n in near if n <= sweep.CHEAP // 4]):
-                executor.fast(batch, conditions, guarded=True)
+                executor.fast(batch, conditions, Mode.GUARDED)
         elif self.part == "exact":
             executor.exact(sweep.watched_cases(plan), conditions)
             executor.exact(sweep.cycles(plan), conditions, watch=False)
@@ -62,18 +63,21 @@ class Sweep(Struct, frozen=True):
             return sweep.situations(plan, [size for size in near if low < size <= high])
 
         groups = (
-            (band(-1, small), True),
-            (sweep.products_and_alignments(plan), True),
-            (band(max(NEAR_WRAP, capacity), WORD_MAX), True),
-            (band(capacity, NEAR_WRAP), True),
-            (band(small, cheap), False),
-            (sweep.situations(plan, sweep.costly_sizes(capacity), sweep.SITUATIONS[::6]), False),
+            (band(-1, small), Mode.THOROUGH),
+            (sweep.products_and_alignments(plan), Mode.THOROUGH),
+            (band(max(NEAR_WRAP, capacity), WORD_MAX), Mode.THOROUGH),
+            (band(capacity, NEAR_WRAP), Mode.THOROUGH),
+            (band(small, cheap), Mode.QUICK),
+            (
+                sweep.situations(plan, sweep.costly_sizes(capacity), sweep.SITUATIONS[::6]),
+                Mode.QUICK,
+            ),
         )
-        for batches, whole in groups:
+        for batches, mode in groups:
             # Hangs on one band of sizes must not hide the faults of another.
             executor.forgive_hangs()
             for batch in batches:
-                executor.fast(batch, conditions, whole=whole)
+                executor.fast(batch, conditions, mode)
 
 
 def sweep_units(plan: SearchPlan) -> list[Sweep]:
@@ -102,7 +106,7 @@ class Replays(Struct, frozen=True):
         for conditions in dict.fromkeys(case.conditions for case in self.cases):
             group = [case.steps for case in self.cases if case.conditions == conditions]
             for batch in batches_of(group):
-                executor.fast(batch, conditions, whole=True)
+                executor.fast(batch, conditions, Mode.THOROUGH)
 
 
 class _Share(Struct, frozen=True):
@@ -112,16 +116,15 @@ class _Share(Struct, frozen=True):
     sizings: int
     blocks: int
     crowd: int
-    whole: bool = False
-    guarded: bool = False
+    mode: Mode = Mode.QUICK
 
 
 # Short cases start most often from an empty heap, and long ones cost the least for each call.
 _VARIED_MIX = (
     _Share(128, 2, blocks=5, crowd=4),
     _Share(160, 3, blocks=24, crowd=12),
-    _Share(96, 1, blocks=16, crowd=10, whole=True),
-    _Share(24, 1, blocks=12, crowd=8, guarded=True),
+    _Share(96, 1, blocks=16, crowd=10, mode=Mode.THOROUGH),
+    _Share(24, 1, blocks=12, crowd=8, mode=Mode.GUARDED),
     _Share(24, 4, blocks=96, crowd=48),
     _Share(50, 12, blocks=120, crowd=16),
 )
@@ -164,9 +167,9 @@ class Fuzz(Struct, frozen=True):
                 for _ in range(min(share.sizings, left // count)):
                     conditions = self._conditions(plan, rng)
                     batch = chooser.choose(tables[conditions.limit or 0])
-                    executor.fast(batch, conditions, whole=share.whole, guarded=share.guarded)
+                    executor.fast(batch, conditions, share.mode)
                     left -= count
-                if share.guarded:
+                if share.mode is Mode.GUARDED:
                     sample = map(batch.case, range(min(count, 4)))
                     executor.exact(sample, conditions, accesses=_WATCHED_ACCESSES)
 
@@ -221,7 +224,7 @@ class Explore(Struct, frozen=True):
         for batch in enumerate_orders(self.sizes, self.depth, self.numbers):
             if self.exact:
                 executor.exact(map(batch.case, range(batch.shape.cases)), usual)
-                executor.fast(batch, usual, guarded=True)
+                executor.fast(batch, usual, Mode.GUARDED)
             # Sharing changes only the answer to a shrink, so without one the runs are the same.
             elif executor.fast(batch, usual):
                 for segment in others:

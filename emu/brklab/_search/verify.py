@@ -4,15 +4,14 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from brklab._exact.replay import replay_steps
-from brklab._exact.session import Session
+from brklab._exact.replay import Replayer
 from brklab._fast.batch import Batch, Words
 from brklab._search.executor import Executor
 from brklab._search.generate.orders import random_orders
 from brklab._search.generate.sizes import SizeChooser, size_table
-from brklab._search.plan import Case, SearchPlan
+from brklab._search.plan import SearchPlan
 from brklab._search.shrink import Shrinker
-from brklab._trace.case import Conditions
+from brklab._trace.case import Case, Conditions
 from brklab._trace.steps import Step
 from brklab._words import KIB, PAGE
 
@@ -70,12 +69,12 @@ def placement_difference(before: SearchPlan, after: SearchPlan, seed: int) -> Di
     """A short order after which the two differ, if any of `CASES` random ones shows one."""
     if not before.driver or not after.driver:
         return None
-    sides = [(Session(s.guest, s.reach, watch=False), _on_a_page(s)) for s in (before, after)]
+    sides = [(Replayer(s.guest, reach=s.reach), _on_a_page(s)) for s in (before, after)]
 
     def compare(steps: tuple[Step, ...]) -> Difference | None:
         offsets = []
-        for session, conditions in sides:
-            made = replay_steps(session, steps, conditions, frozenset()).made
+        for replayer, conditions in sides:
+            made = replayer.replay(Case(steps, conditions), watch=False).made
             first = next((result for _, result in made if result), 0)
             offsets.append([(step, result - first if result else None) for step, result in made])
         for (step, one), (_, other) in zip(*offsets, strict=False):

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from brklab._errors import BrklabError
 from brklab._files import PathLike, read_text
 from brklab._trace.blocks import LiveBlocks
+from brklab._trace.case import Case, Conditions
 from brklab._trace.events import Brk, Call, Event, Header, Refusal, Steal
 from brklab._trace.file import parse_trace
 from brklab._trace.golog import is_go_log, parse_go_log
 from brklab._trace.ops import ALLOCATING
 from brklab._trace.script import LINE_LIMIT, STEP_LIMIT, lines_of, parse_script
-from brklab._trace.steps import Script, Step, step_of
+from brklab._trace.steps import Step, step_of
 from brklab._words import MIB, WORD_MAX
 
 FILE_LIMIT = 256 * MIB
@@ -56,7 +57,7 @@ class StepRecorder:
         self.steps.append(replace(step, line=call.step))
 
 
-def _scripts_of_trace(events: Iterable[Event], origin: str) -> dict[str, Script]:
+def _cases_of_trace(events: Iterable[Event], origin: str) -> dict[str, Case]:
     """The first run for each target."""
     recorders: dict[str, StepRecorder] = {}
     current = None
@@ -68,10 +69,10 @@ def _scripts_of_trace(events: Iterable[Event], origin: str) -> dict[str, Script]
             current.observe(event)
             if len(current.steps) > STEP_LIMIT:
                 raise BrklabError(f"{origin}: a replay is limited to {STEP_LIMIT:,} steps")
-    return {target: _script(recorder, origin) for target, recorder in recorders.items()}
+    return {target: _case(recorder, origin) for target, recorder in recorders.items()}
 
 
-def _script(recorder: StepRecorder, origin: str) -> Script:
+def _case(recorder: StepRecorder, origin: str) -> Case:
     header = recorder.header
     for call in recorder.strangers:
         raise BrklabError(f"{origin}: call {call.step} frees unknown block {call.pointer:#x}")
@@ -81,24 +82,22 @@ def _script(recorder: StepRecorder, origin: str) -> Script:
     numbers += [abs(s.size) if s.op == "sbrk" else s.size | s.extra for s in recorder.steps]
     if not all(0 <= number <= WORD_MAX for number in numbers):
         raise BrklabError(f"{origin}: the trace has a size or an address outside 32 bits")
-    return Script(
+    return Case(
         tuple(recorder.steps),
-        origin,
-        header.segment,
-        header.limit,
-        header.offset,
+        Conditions(header.segment, header.limit, header.offset),
+        origin=origin,
         start=header.start - header.offset,
     )
 
 
-def read_calls(path: PathLike) -> dict[str, Script]:
+def read_calls(path: PathLike) -> dict[str, Case]:
     """A script, case, Go log or trace. Only a trace has steps for each target; others use ""."""
     origin = "standard input" if str(path) == "-" else str(path)
     text = read_text(path, FILE_LIMIT)
     if max(text.count("\n"), text.count("\r")) > LINES_LIMIT:
         raise BrklabError(f"{origin} is longer than the limit of {LINES_LIMIT:,} lines")
     if re.search(r'^\s*\{|\{\s*"event"', text[:LINE_LIMIT]):
-        return _scripts_of_trace(parse_trace(map(str.encode, lines_of(text)), origin), origin)
+        return _cases_of_trace(parse_trace(map(str.encode, lines_of(text)), origin), origin)
     if "\0" in text:
         raise BrklabError(f"{origin} is not text; the guest comes first, then the file of calls")
     return {"": (parse_go_log if is_go_log(text) else parse_script)(text, origin)}

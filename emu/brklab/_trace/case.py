@@ -1,16 +1,60 @@
-"""The conditions that calls are made under. A case stores them beside its steps."""
+"""Cases: steps, with every condition that they need."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from brklab._trace.events import Sharing
+from brklab._trace.steps import Step
 
 
 class Conditions(Struct, frozen=True):
-    """`limit` bounds the break's growth, or is the size of a pool. None is the kernel's cap.
+    """The state of the kernel that steps start from. The fields are keys in a stored corpus.
 
+    `limit` bounds the break's growth, or is the size of a pool. None is the kernel's cap.
     `offset` starts a modelled sbrk that many bytes late, as after a `.bss` of odd size.
     """
 
     segment: Sharing = "private"
     limit: int | None = None
     offset: int = 0
+
+
+class Overrides(Struct, frozen=True):
+    """The conditions that the user chose. None leaves a case's own."""
+
+    segment: Sharing | None = None
+    limit: int | None = None
+    base: int | None = None
+    own_sbrk: bool | None = None
+
+
+class Case(Struct, frozen=True):
+    """Steps that can be made again, whether a user wrote them or a search found them.
+
+    One loaded guest serves any `conditions`. `base`, `own_sbrk` and `target` decide how the guest
+    is loaded. `check` is the one that the case is about, and counts even if it is opt-in.
+    `origin` names the file that the steps were read from, and `notes` say what was odd there.
+    `start` is where the heap began in a log or a trace.
+    """
+
+    steps: tuple[Step, ...] = ()
+    conditions: Conditions = Conditions()
+    base: int | None = None
+    own_sbrk: bool = False
+    target: str | None = None
+    check: str | None = None
+    origin: str = "a case"
+    start: int | None = None
+    notes: tuple[str, ...] = ()
+
+    def under(self, user: Overrides) -> "Case":
+        """The user's options win over the case's own."""
+        segment, limit = user.segment or self.conditions.segment, self.conditions.limit
+        return replace(
+            self,
+            conditions=replace(
+                self.conditions, segment=segment, limit=limit if user.limit is None else user.limit
+            ),
+            base=self.base if user.base is None else user.base,
+            own_sbrk=self.own_sbrk if user.own_sbrk is None else user.own_sbrk,
+        )

@@ -9,8 +9,9 @@ import re
 from msgspec.structs import replace
 
 from brklab._errors import BrklabError
+from brklab._trace.case import Case, Conditions
 from brklab._trace.script import STEP_LIMIT, lines_of, parse_size
-from brklab._trace.steps import Script, Step, block_name
+from brklab._trace.steps import Step, block_name
 from brklab._words import page_up
 
 _LINE_READ = 4096
@@ -92,7 +93,7 @@ def _plain_calls(text: str) -> int:
     return sum(text.count(name) - text.count(f".{name}") for name in names)
 
 
-def parse_go_log(text: str, origin: str) -> Script:
+def parse_go_log(text: str, origin: str) -> Case:
     if _plain_calls(text) > STEP_LIMIT:
         raise BrklabError(f"{origin}: a log is limited to {STEP_LIMIT:,} calls")
     reader = _Reader()
@@ -105,4 +106,4 @@ def parse_go_log(text: str, origin: str) -> Script:
         raise BrklabError(f"{origin} looks like a Go log, but has no sysAlloc or sysReserve call")
     start = next((step.expected for step in reader.steps if step.expected), None)
     # Even hello world has several procs, so a Go program's bss is always shared.
-    return Script(tuple(reader.steps), origin, segment="shared", start=start)
+    return Case(tuple(reader.steps), Conditions("shared"), origin=origin, start=start)

@@ -7,8 +7,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from brklab._errors import BrklabError
+from brklab._trace.case import Case, Conditions
 from brklab._trace.ops import ALLOCATING, OPERATIONS
-from brklab._trace.steps import CASE_VERSION, Script, Step, format_step
+from brklab._trace.steps import CASE_VERSION, Step, format_step
 from brklab._words import WORD_MAX
 
 STEP_LIMIT = 2_000_000
@@ -50,7 +51,7 @@ def parse_size(text: str, *, negative: bool = False) -> int:
 
 class _Parser:
     def __init__(self, origin: str) -> None:
-        self.script = Script((), origin)
+        self.case = Case(origin=origin)
         self.steps: list[Step] = []
         self._live: set[str] = set()
         self._freed: dict[str, int] = {}
@@ -70,9 +71,9 @@ class _Parser:
                 self._set(*setting.groups())
             elif self.steps or "=" in part or re.split(r"\W", part)[0] in _OPS or "alloc(" in part:
                 raise BrklabError(f"cannot read {part[:60]!r}; a step looks like a = alloc(4096)")
-            elif not self.script.notes:
-                note = f"{self.script.origin}:{number} is not a step, and was taken for a title"
-                self.script = replace(self.script, notes=(note,))
+            elif not self.case.notes:
+                note = f"{self.case.origin}:{number} is not a step, and was taken for a title"
+                self.case = replace(self.case, notes=(note,))
 
     def _step(self, number: int, name: str, word: str, inside: str) -> Step:
         if word not in _OPS:
@@ -113,7 +114,7 @@ class _Parser:
         self.steps.append(step)
 
     def _set(self, key: str, value: str) -> None:
-        script = self.script
+        case = self.case
         choices = {"segment": ("shared", "private"), "sbrk": ("model", "own")}.get(key)
         if choices and value not in choices:
             raise BrklabError(f"{key} is {' or '.join(choices)}, not {value!r}")
@@ -121,14 +122,16 @@ class _Parser:
             if value != str(CASE_VERSION):
                 raise BrklabError(f"format version {value}; this brklab reads {CASE_VERSION}")
         elif key == "sbrk":
-            self.script = replace(script, own_sbrk=value == "own")
-        elif key in ("limit", "offset", "base"):
-            self.script = replace(script, **{key: parse_size(value)})
+            self.case = replace(case, own_sbrk=value == "own")
         else:
-            self.script = replace(script, **{key: value})
+            change = {key: parse_size(value) if key in ("limit", "offset", "base") else value}
+            if key in Conditions.__struct_fields__:
+                self.case = replace(case, conditions=replace(case.conditions, **change))
+            else:
+                self.case = replace(case, **change)
 
 
-def parse_script(text: str, origin: str) -> Script:
+def parse_script(text: str, origin: str) -> Case:
     parser, text = _Parser(origin), _COMMENT.sub(" ", text)
     if text.count("(") > STEP_LIMIT:
         raise BrklabError(f"{origin}: {_TOO_LONG}")
@@ -139,25 +142,25 @@ def parse_script(text: str, origin: str) -> Script:
         except BrklabError as error:
             raise BrklabError(f"{origin}:{number}: {error}") from None
     if not parser.steps:
-        problems = [*parser.script.notes, f"{origin} has no calls"]
+        problems = [*parser.case.notes, f"{origin} has no calls"]
         raise BrklabError("; ".join([*problems, "a step looks like a = alloc(4096)"]))
-    return replace(parser.script, steps=tuple(parser.steps))
+    return replace(parser.case, steps=tuple(parser.steps))
 
 
-def format_case(script: Script, title: str) -> str:
+def format_case(case: Case, title: str) -> str:
     settings = {
         "version": CASE_VERSION,
-        "check": script.check,
-        "target": script.target,
-        "segment": script.segment,
-        "limit": script.limit is not None and str(script.limit),
-        "offset": script.offset,
-        "base": script.base and hex(script.base),
-        "sbrk": script.own_sbrk and "own",
+        "check": case.check,
+        "target": case.target,
+        "segment": case.conditions.segment,
+        "limit": case.conditions.limit is not None and str(case.conditions.limit),
+        "offset": case.conditions.offset,
+        "base": case.base and hex(case.base),
+        "sbrk": case.own_sbrk and "own",
     }
     lines = [f"# {' '.join(title.split())}"]
     lines += [f"{key} {value}" for key, value in settings.items() if value]
-    return "\n".join([*lines, "", *map(format_step, script.steps), ""])
+    return "\n".join([*lines, "", *map(format_step, case.steps), ""])
 
 
 def unrolled(steps: Iterable[Step]) -> Iterable[tuple[int, Step]]:

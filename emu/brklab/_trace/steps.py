@@ -4,7 +4,7 @@ from string import ascii_lowercase
 
 from msgspec import Struct
 
-from brklab._trace.events import Call, Sharing
+from brklab._trace.events import Call
 from brklab._trace.ops import OPERATIONS, StepOp
 
 CASE_VERSION = 1
@@ -36,22 +36,6 @@ class Step(Struct, frozen=True, gc=False):
     @property
     def wanted(self) -> int:
         return self.size * self.count
-
-
-class Script(Struct, frozen=True):
-    """Steps, and whichever settings came with them. `start` is a log's first result."""
-
-    steps: tuple[Step, ...]
-    origin: str = ""
-    segment: Sharing | None = None
-    limit: int | None = None
-    offset: int | None = None
-    base: int | None = None
-    own_sbrk: bool = False
-    target: str | None = None
-    check: str | None = None
-    start: int | None = None
-    notes: tuple[str, ...] = ()
 
 
 def block_name(index: int) -> str:

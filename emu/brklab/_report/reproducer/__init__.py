@@ -7,6 +7,7 @@ exits 1, or crashes, when the fault shows, and 0 on a correct allocator.
 from pathlib import Path
 from typing import Literal
 
+from brklab._allocator.source import GivenPool, OwnSbrk, Plan9Break
 from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Finding
 from brklab._checks.rules.progress import CYCLES
@@ -34,14 +35,13 @@ def steps_of(finding: Finding) -> tuple[Step, ...]:
 
 
 def _memory(guest: Guest) -> Memory:
-    allocator = guest.allocator
-    if allocator.pool:
+    source = guest.source
+    if isinstance(source, GivenPool):
         return "pool"
-    if allocator.sbrk:
-        return "theirs" if allocator.own_sbrk else "sbrk"
+    if source.sbrk:
+        return "theirs" if source.watched_sbrk else "sbrk"
     # The linker defines `end` only for code that asks where the heap starts.
-    on_the_break = guest.layout.by_page and "end" in guest.image.symbols
-    return "brk" if on_the_break and not allocator.array else "unseen"
+    return "brk" if isinstance(source, Plan9Break) and "end" in guest.image.symbols else "unseen"
 
 
 def _refuse_impossible(
@@ -60,10 +60,10 @@ def _refuse_impossible(
 
 def _room(guest: Guest) -> int:
     """The most that the allocator's own sbrk may grant in this image, or 0 if that is unknown."""
-    layout = guest.layout
-    if layout.own is None:
+    layout, source = guest.layout, guest.source
+    if not isinstance(source, OwnSbrk):
         return 0
-    return layout.default_limit or (layout.own.wall or layout.ceiling) - layout.start
+    return source.default_limit or (source.wall or layout.ceiling) - layout.start
 
 
 def _stubs(guest: Guest) -> dict[str, int]:
@@ -102,7 +102,7 @@ def reproducer(finding: Finding, guest: Guest, conditions: Conditions) -> str:
         body += calls.probe("heap_top() - heap_start()" if check == "live-above-break" else "1")
     start = guest.layout.start + (conditions.offset if memory == "sbrk" else 0)
     lead = 0 if memory == "pool" else start % PAGE
-    sbrk = allocator.sbrk
+    sbrk = guest.source.sbrk
     loader = PackageLoader("brklab._report.reproducer", ".")
     environment = Environment(
         loader=loader, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
@@ -121,7 +121,7 @@ def reproducer(finding: Finding, guest: Guest, conditions: Conditions) -> str:
         lead=lead,
         heap_end=(page_up(lead) if memory == "brk" else lead) + limit,
         room=_room(guest),
-        grain=guest.layout.grain,
+        grain=guest.source.grain,
         shared=conditions.segment == "shared",
         other_sbrk=sbrk and sbrk.name not in ("_sbrk", "sbrk") and prototype(sbrk, "sbrk"),
         current_break=memory == "theirs" and calls.current_break(),

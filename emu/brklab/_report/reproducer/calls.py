@@ -74,8 +74,7 @@ class Calls:
         return function.as_c(function.name, spell)
 
     def current_break(self) -> str:
-        assert self._allocator.sbrk
-        return self._call(self._allocator.sbrk, "sbrk", size="0")
+        return self._call(self._allocator.functions["sbrk"], "sbrk", size="0")
 
     def usable_size(self) -> str:
         function = self._allocator.usable_size

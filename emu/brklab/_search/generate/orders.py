@@ -47,8 +47,8 @@ def _givers(rng: Generator, plan: SearchPlan, count: int) -> Words:
 
 
 def _disturbances(plan: SearchPlan) -> list[Kind]:
-    modelled = plan.uses_break and not plan.guest.allocator.own_sbrk
-    wanted = {Kind.REFUSE_BRK: modelled, Kind.TRIM: plan.has("trim"), Kind.STEAL: plan.steals}
+    can_refuse = plan.guest.source.can_refuse
+    wanted = {Kind.REFUSE_BRK: can_refuse, Kind.TRIM: plan.has("trim"), Kind.STEAL: plan.steals}
     return [kind for kind, is_wanted in wanted.items() if is_wanted]
 
 

@@ -52,7 +52,7 @@ def _steps(text: str, **sizes: int) -> tuple[Step, ...]:
 
 
 def _usable(plan: SearchPlan, cases: Iterable[tuple[Step, ...]]) -> list[tuple[Step, ...]]:
-    plain = ("repeat", "refuse_brk") if plan.uses_break else ("repeat",)
+    plain = ("repeat", "refuse_brk") if plan.guest.source.uses_break else ("repeat",)
     return [steps for steps in cases if all(plan.has(s.op) or s.op in plain for s in steps)]
 
 
@@ -147,7 +147,9 @@ def cycles(plan: SearchPlan) -> list[tuple[Step, ...]]:
         "a = alloc(X); b = alloc(X); c = realloc(a, Y); free(b); free(c)",
         "a = memalign(64, Y); free(a)",
     )
-    pairs = () if plan.is_arena or not plan.uses_break else ((24, 100), (4 * KIB, 8 * KIB))
+    pairs = (
+        () if plan.is_arena or not plan.guest.source.uses_break else ((24, 100), (4 * KIB, 8 * KIB))
+    )
     cases = (_steps(f"{text}; repeat({CYCLES + 4})", X=x, Y=y) for text in texts for x, y in pairs)
     return _usable(plan, cases)
 

@@ -6,12 +6,12 @@ leads to a return, what it does to the stack gives the caller's registers.
 """
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain
 from typing import NamedTuple
 
 from brklab._image.model import Frame, Image
-from brklab._process.process import STACK_DEPTH, Process
 
 _REACH = 24
 _ADD = re.compile(r"addw?(?:\.w)? sp, (?:sp, )?#(\w+)")
@@ -72,25 +72,24 @@ def _read_exit(image: Image, pc: int, *, thumb: bool) -> _Exit | None:
 
 
 class Epilogues:
-    """Go's own tables are right at every instruction, and so are those for the 386."""
+    """An unwinder for any instruction. Go's own tables are always right, and so are the 386's."""
 
-    def __init__(self, process: Process) -> None:
-        self._process = process
-        self._needed = bool(process.image.target.registers.link) and not process.image.is_go
+    def __init__(self, image: Image) -> None:
+        self._image = image
+        self._needed = bool(image.target.registers.link) and not image.is_go
         self._exits: dict[int, _Exit | None] = {}
 
-    def return_addresses(self, pc: int) -> list[int]:
-        """Like `Process.return_addresses`, at any instruction."""
-        image, machine = self._process.image, self._process.machine
+    def callers(self, pc: int, cpu: Frame, in_thumb: Callable[[], bool]) -> Iterable[int]:
+        """The return addresses, innermost first."""
+        image = self._image
         if self._needed and pc not in self._exits:
-            self._exits[pc] = _read_exit(image, pc, thumb=machine.in_thumb)
+            self._exits[pc] = _read_exit(image, pc, thumb=in_thumb())
         if (way_out := self._exits.get(pc)) is None:
-            return self._process.return_addresses(pc)
-        sp = machine.sp
-        loaded = {name: machine.peek(sp + offset) or 0 for name, offset in way_out.loads.items()}
-        caller = _Caller(machine, loaded | {"sp": sp + way_out.size})
+            return image.debug.callers(pc, cpu)
+        sp = cpu.register("sp")
+        loaded = {name: cpu.peek(sp + offset) or 0 for name, offset in way_out.loads.items()}
+        caller = _Caller(cpu, loaded | {"sp": sp + way_out.size})
         address = caller.changed["lr"] = caller.register(way_out.return_register)
         if not image.read(call := image.target.instruction(address) - 1, 1):
-            return []
-        further = islice(image.debug.callers(call, caller), STACK_DEPTH - 1)
-        return [each for each in (address, *further) if each != machine.home]
+            return ()
+        return chain([address], image.debug.callers(call, caller))

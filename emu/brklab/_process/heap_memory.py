@@ -1,0 +1,94 @@
+"""The heap's side of a process: the break, the mappings, and the pages behind them."""
+
+from brklab._allocator.source import GivenPool, OwnSbrk
+from brklab._kernel.mappings import Mappings, Region
+from brklab._kernel.segment import SIZE_CAP, Segment
+from brklab._loader.guest import Guest
+from brklab._machine.cpu import Machine
+from brklab._machine.memory import NONE, READ_WRITE
+from brklab._trace.case import Conditions
+from brklab._words import PAGE, page_down, page_up
+
+START_UP_ROOM = 16 << 20
+"""What a Linux program may take before `main`, from the break and again by mmap."""
+
+
+def heap_span(guest: Guest, reach: int | None) -> tuple[int, int]:
+    """The addresses that the heap may come to use, under any limit up to `reach`."""
+    layout = guest.layout
+    growth = SIZE_CAP if reach is None else min(reach + 2 * PAGE, SIZE_CAP)
+    growth += START_UP_ROOM * (guest.image.system == "linux")
+    return layout.base, page_up(min(layout.start + growth, layout.ceiling))
+
+
+class HeapMemory:
+    """The break and the mappings of one process, under the `conditions` that it was opened with.
+
+    If the memory is `always_there`, as a board's RAM is, moving the break maps no pages.
+    """
+
+    def __init__(
+        self, guest: Guest, machine: Machine, span: tuple[int, int], mappings: Mappings
+    ) -> None:
+        self._layout, self._source, self._machine = guest.layout, guest.source, machine
+        self.span, self.mappings = span, mappings
+        self.always_there = isinstance(guest.source, OwnSbrk)
+        self.mapped_end = page_up(guest.layout.start)
+        start, end = span if self.always_there else (guest.layout.base, guest.layout.start)
+        machine.memory.protect(start, end, READ_WRITE)
+
+    def open(self, conditions: Conditions) -> None:
+        """Start the break afresh."""
+        layout, source = self._layout, self._source
+        start = source.first_address(layout.start, conditions.offset)
+        self.conditions = conditions
+        self.segment = Segment(
+            data_base=layout.data_base,
+            base=layout.base,
+            start=start,
+            top=max(start, layout.top),
+            ceiling=layout.ceiling,
+            limit=source.default_limit if conditions.limit is None else conditions.limit,
+            shared=conditions.segment == "shared",
+            resize=lambda _old, new: self.map_up_to(new),
+        )
+        self.map_up_to(page_up(start))
+        self._limit_mappings()
+        if isinstance(source, GivenPool):
+            self.segment.sbrk(self.segment.highest - start)
+
+    def resume(self, top: int, regions: tuple[Region, ...]) -> None:
+        """After `open`, take the memory that start-up took. It does not count against limits."""
+        segment = self.segment
+        segment.cap += top - segment.top
+        segment.top = top
+        self.map_up_to(page_up(top))
+        self.mappings.restore(regions)
+        self._limit_mappings()
+
+    def _limit_mappings(self) -> None:
+        """A guest may map as much again as its break may grow by."""
+        mappings, limit, area_end = self.mappings, self.conditions.limit, self._layout.mappings[1]
+        used = mappings.regions[-1].end if mappings.regions else mappings.start
+        mappings.end = area_end if limit is None else min(used + page_down(limit), area_end)
+
+    def map_up_to(self, end: int) -> None:
+        """Give the guest the heap's pages up to `end`, and release the rest."""
+        if self.always_there:
+            return
+        memory, old, self.mapped_end = self._machine.memory, self.mapped_end, end
+        if end > old:
+            memory.protect(old, end, READ_WRITE)
+        elif end < old:
+            memory.protect(end, old, NONE)
+            memory.zero(end, old)
+            self._machine.flush_tlb()
+
+    def in_use(self) -> list[tuple[int, int]]:
+        """The start and end of the break's memory, and of each mapping."""
+        heap = self._layout.base, self.segment.top if self.always_there else self.mapped_end
+        return [heap, *((region.start, region.end) for region in self.mappings.regions)]
+
+    def capacity(self) -> int:
+        segment, mappings = self.segment, self.mappings
+        return self._source.capacity(segment.highest - segment.start, mappings.end - mappings.start)

@@ -1,0 +1,83 @@
+"""Who called, and who is to blame: the stack of a stopped CPU."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+from brklab._image.arm_epilogue import Epilogues
+from brklab._loader.guest import Guest
+from brklab._machine.convention import return_point
+from brklab._machine.cpu import Machine
+from brklab._trace.events import Stack
+
+_DEPTH = 64
+_WRAPPER = re.compile(r"_*(s?brk(_r)?|mmap(64)?|glibc_morecore|libc_do_syscall|dl_sysinfo_int80)")
+_MEMORY_ROUTINES = "memset", "memcpy", "memmove", "__mem", "__aeabi_", "bzero"
+_REPORTERS = "libc_message", "libc_fatal", "malloc_printerr", "malloc_assert"
+
+
+def past_library(stack: Stack) -> Stack:
+    """memset is not to blame for the pointer that it was given."""
+    while len(stack) > 1 and _is_library(stack[0].function):
+        stack = stack[1:]
+    return stack
+
+
+def _is_library(name: str) -> bool:
+    return name.startswith(_MEMORY_ROUTINES) or name.strip("_") in _REPORTERS
+
+
+class Stacks:
+    """The unwinder of one process. Stacks cost time, so they are empty while it is not `on`."""
+
+    def __init__(self, guest: Guest, machine: Machine) -> None:
+        self._image, self._machine = guest.image, machine
+        self._is_heap = guest.allocator.contract == "heap"
+        self._epilogues = Epilogues(guest.image)
+        self.on = True
+
+    def _within_guest(self, addresses: Iterable[int]) -> list[int]:
+        return [each for each in islice(addresses, _DEPTH) if each != self._machine.home]
+
+    def return_addresses(self, pc: int) -> list[int]:
+        return self._within_guest(self._image.debug.callers(pc, self._machine))
+
+    def sampled_addresses(self, pc: int) -> list[int]:
+        """Like `return_addresses`, but right at any instruction, those of epilogues included."""
+        machine = self._machine
+        callers = self._epilogues.callers(pc, machine, lambda: machine.in_thumb)
+        return self._within_guest(callers)
+
+    def at(self, pc: int) -> Stack:
+        """The stack of the CPU, whose current instruction is at `pc`."""
+        if not self.on:
+            return ()
+        return self._image.sites(pc) + self._image.call_sites(self.return_addresses(pc))
+
+    def of_access(self) -> Stack:
+        """In a memory hook, or after a stray access: whose load or store it was."""
+        return past_library(self.at(self._machine.pc))
+
+    def callers(self) -> Stack:
+        """At a function's first instruction, the stack of whoever called it."""
+        if not self.on:
+            return ()
+        machine = self._machine
+        if found := self.return_addresses(machine.pc):
+            return self._image.call_sites(found)
+        address = return_point(machine)[0]
+        return () if address == machine.home else self._image.call_sites([address])
+
+    def of_trap(self) -> Stack:
+        """In a system call: the stack of whoever called the stub, if the trap is in one."""
+        if not self.on:
+            return ()
+        stack = self.at(self._machine.pc - self._image.target.traps.size)
+        in_stub = stack[0].function.removeprefix("runtime.").strip("_") in ("brk", "")
+        return self.past_wrappers(stack[1:] if in_stub and len(stack) > 1 else stack)
+
+    def past_wrappers(self, stack: Stack) -> Stack:
+        """A C library only passes a heap's request on. An arena's sbrk is part of the arena."""
+        while self._is_heap and len(stack) > 1 and _WRAPPER.fullmatch(stack[0].function):
+            stack = stack[1:]
+        return stack
