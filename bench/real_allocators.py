@@ -2,9 +2,10 @@
 
 Usage: python bench/real_allocators.py [--calls N] [--only faulty|sound]
 
-It needs the test extra and the Debian packages that tests/toolchains.py names. Each search has one
-worker, and its time is CPU time. dlmalloc is searched if BRKLAB_TEST_DLMALLOC names its source.
-The status is 1 if a sound allocator had a finding, other than the one that the tests prove true.
+It needs the test extra and the Debian packages that tests/support/toolchains.py names. Each search
+has one worker, and its time is CPU time. dlmalloc is searched if BRKLAB_TEST_DLMALLOC names its
+source. The status is 1 if a sound allocator had a finding, other than the one that the tests prove
+true.
 """
 
 import argparse
@@ -18,7 +19,8 @@ from pathlib import Path
 
 import brklab
 
-TOOLCHAINS = runpy.run_path(str(Path(__file__).parents[1] / "tests/toolchains.py"))
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+TOOLCHAINS = runpy.run_module("support.toolchains")
 arm_elf: Callable[..., Path] = TOOLCHAINS["arm_elf"]
 glibc_elf: Callable[..., Path] = TOOLCHAINS["glibc_elf"]
 CASES_PER_SEED = 40_000

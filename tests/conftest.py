@@ -1,11 +1,15 @@
+import json
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from support.builds import build_folder
+from support.go_toolchains import arena_toolchain, toolchain
+from support.paths import COMMAND
 
 settings.register_profile(
     "seeded",
@@ -19,7 +23,6 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-COMMAND = Path(sys.executable).with_name("brklab")
 SHARED = Path(__file__).parents[2] / "shared"
 NO_SAMPLES = "the third-party sample files are not beside this checkout"
 
@@ -30,6 +33,10 @@ def _forbid_skip(report):
     if skipped and os.environ.get("BRKLAB_TEST_NO_SKIPS") and NO_SAMPLES not in report.longrepr[2]:
         report.outcome, report.longrepr = "failed", f"no test may skip here. {report.longrepr[2]}"
     return report
+
+
+def pytest_configure():
+    build_folder()
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -74,3 +81,57 @@ def shared():
 @pytest.fixture(params=["386", "armv5"])
 def target(request):
     return request.param
+
+
+@pytest.fixture
+def dlmalloc():
+    """The path of Doug Lea's malloc, which Debian's emscripten package holds."""
+    return os.environ.get("BRKLAB_TEST_DLMALLOC") or pytest.skip("BRKLAB_TEST_DLMALLOC is not set")
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes a file in the scratch folder, and gives its path."""
+
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture(params=["oldest-386", "oldest-arm", "newest-386", "newest-arm"])
+def any_go(request):
+    return toolchain(*request.param.split("-"))
+
+
+@pytest.fixture(params=["386", "arm"])
+def new_go(request):
+    return toolchain("newest", request.param)
+
+
+@pytest.fixture(params=["386", "arm"])
+def arena_go(request):
+    return arena_toolchain(request.param)
+
+
+@pytest.fixture
+def system():
+    """The Go program that uses the system, for tests in which the CPU plays no part."""
+    return toolchain("newest", "arm").build("system")
+
+
+@pytest.fixture
+def run(cli, tmp_path):
+    """`brklab run`, with its one run from the JSON result as `.run`, and that run's `.checks`."""
+
+    def call(*arguments, **options):
+        done = cli("run", "--json", "result.json", *arguments, **options)
+        assert done.returncode in (0, 1), done.stderr
+        (done.run,) = json.loads((tmp_path / "result.json").read_text())["runs"]
+        done.checks = [finding["check"] for finding in done.run["findings"]]
+        return done
+
+    return call

@@ -10,11 +10,12 @@ from brklab._allocator.adapter import parse_adapter
 from brklab._allocator.resolve import find_allocator
 from brklab._loader.guest import load_images
 from brklab._loader.spec import GuestSpec
-from replays import GUEST, checks, replay
-from toolchains import arm_elf, tool
+from support.paths import BUNDLED
+from support.replays import checks, replay
+from support.toolchains import arm_elf, tool
 
-CUSTOM = (GUEST / "shapes/shape-custom.toml").read_text()
-CUSTOM = CUSTOM.replace("shape-custom.c", str(GUEST / "shapes/shape-custom.c"))
+CUSTOM = (BUNDLED / "shapes/shape-custom.toml").read_text()
+CUSTOM = CUSTOM.replace("shape-custom.c", str(BUNDLED / "shapes/shape-custom.c"))
 SCRIPT = "a = alloc(100); free(a); b = alloc(50)"
 
 
@@ -99,7 +100,7 @@ def test_paths_flags_and_a_named_array_and_context(write, target):
 
 
 def test_an_adapter_changes_a_preset(write, allocator_of):
-    source = GUEST / "shapes/shape-tlsf.c"
+    source = BUNDLED / "shapes/shape-tlsf.c"
     path = write("a.toml", f'sources = "{source}"\nalignment = 8\nfunctions.realloc = false\n')
     allocator = allocator_of(path)
     assert (allocator.preset, allocator.alignment) == ("tlsf", 8)

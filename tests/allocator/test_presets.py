@@ -6,8 +6,9 @@ import brklab
 from brklab._allocator.adapter import listed, presets
 from brklab._allocator.signature import parse_signature
 from brklab._image.build import Sources
-from replays import GUEST, checks, replay
-from toolchains import arm_elf, glibc_elf
+from support.paths import BUNDLED
+from support.replays import checks, replay
+from support.toolchains import arm_elf, glibc_elf
 
 SHAPES = {
     "shape-freertos": ("freertos", 8, "alloc calloc free"),
@@ -45,7 +46,7 @@ def test_a_shape_needs_no_options_and_gives_no_alarm(guest, allocator_of):
 
 @pytest.mark.parametrize("guest", [name for name in SHAPES if name.startswith("shape")])
 def test_a_fault_planted_in_a_shape_shows(guest, tmp_path):
-    shutil.copytree(GUEST / "shapes", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(BUNDLED / "shapes", tmp_path, dirs_exist_ok=True)
     pool = tmp_path / "pool.h"
     pool.write_text(pool.read_text().replace("length, USED);", "length, 0);"))
     path = min(tmp_path.glob(f"{guest}.*"), key=lambda each: each.suffix != ".toml")
@@ -55,9 +56,9 @@ def test_a_fault_planted_in_a_shape_shows(guest, tmp_path):
 
 @pytest.mark.parametrize(("returned", "expected"), [("0x55555501", []), ("0x55555500", ["abort"])])
 def test_only_the_low_byte_of_a_bool_self_check_counts(write, returned, expected):
-    source = (GUEST / "shapes/shape-umm.c").read_text().partition("bool umm_integrity")[0]
+    source = (BUNDLED / "shapes/shape-umm.c").read_text().partition("bool umm_integrity")[0]
     path = write("umm.c", f"{source}int umm_integrity_check(void) {{ return {returned}; }}")
-    assert checks(replay(path, "a = alloc(8)", include=[GUEST / "shapes"])) == expected
+    assert checks(replay(path, "a = alloc(8)", include=[BUNDLED / "shapes"])) == expected
 
 
 def test_freertos_alignment_is_the_ports(allocator_of):
@@ -111,7 +112,7 @@ def test_a_port_that_replaces_sbrk_r_has_that_one_modelled(write, allocator_of):
 
 
 def test_an_rtos_heap_comes_first_and_the_other_is_named(allocator_of):
-    extra = Sources((GUEST / "heaps/heap-firstfit.c",))
+    extra = Sources((BUNDLED / "heaps/heap-firstfit.c",))
     allocator = allocator_of("shape-freertos", extra=extra)
     assert allocator.preset == "freertos"
     assert any('preset = "standard"' in note for note in allocator.notes)

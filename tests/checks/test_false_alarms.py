@@ -4,9 +4,10 @@ import random
 
 import pytest
 
-from replays import TESTS, checks, replay
+from support.paths import GUESTS
+from support.replays import checks, replay
 
-QUIRKY = TESTS / "checks/guests/quirky.c"
+QUIRKY = GUESTS / "quirky.c"
 ODDITIES = {
     "malloc(0)": "a = alloc(0); b = alloc(0); c = alloc(8); free(a); free(b); free(NULL)",
     "realloc to 0": "a = alloc(9); b = realloc(a, 0); c = alloc(9); free(b)",

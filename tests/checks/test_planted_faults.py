@@ -4,14 +4,15 @@ import pytest
 
 import brklab
 from brklab._checks.catalog import CHECKS
-from replays import GUEST, TESTS, blamed_line, checks, collection, replay
+from support.paths import BUNDLED, GUESTS
+from support.replays import blamed_line, checks, collection, replay
 
 FAULTY = [planted for planted in collection() if planted.check]
-BAD_FREES = TESTS / "checks/guests/bad_frees.c"
+BAD_FREES = GUESTS / "bad_frees.c"
 
 
 def test_the_table_has_every_guest_and_every_check_on_driven_calls():
-    assert {row.guest for row in collection()} == {c.stem for c in GUEST.glob("faults/*.c")}
+    assert {row.guest for row in collection()} == {c.stem for c in BUNDLED.glob("faults/*.c")}
     assert {row.check for row in FAULTY} == CHECKS.keys() - {"bad-free", "free-list"}
 
 
@@ -36,24 +37,6 @@ def test_a_fault_trips_its_check_and_its_base_does_not(planted):
 )
 def test_calls_like_those_in_real_reports(guest, script, check, target):
     assert checks(replay(guest, script, target)) == [check]
-
-
-@pytest.mark.parametrize(
-    ("guest", "source"),
-    [
-        ("arena-highest-hole", "void retreat("),
-        ("arena-unchecked-brk", "brk_("),
-        ("arena-brk-assert", "assert(result == 0)"),
-        ("arena-empty-rest", "*rest ="),
-        ("arena-extra-page", "memset(block, 0, n)"),
-        ("heap-greedy-trim", "sbrk(-(chunk->size + HEADER))"),
-        ("heap-long-copy", "memmove(moved, block, n)"),
-        ("heap-header-wrap", "round_up("),
-    ],
-)
-def test_the_line_to_blame(guest, source, target):
-    planted = next(row for row in FAULTY if row.guest == guest)
-    assert source in blamed_line(replay(guest, planted.script, target), planted.check)
 
 
 def test_only_arm_minds_a_misaligned_access():

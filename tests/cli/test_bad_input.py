@@ -10,7 +10,7 @@ import pytest
 import brklab
 from brklab._cli import main
 from brklab._trace import calls, golog
-from replays import LOG, SCRIPT
+from support.paths import LOG, SCRIPT
 
 
 @pytest.fixture

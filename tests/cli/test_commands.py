@@ -4,17 +4,14 @@ import os
 import pty
 import signal
 import subprocess
-import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
 from brklab._checks.catalog import CHECKS
-from replays import GUEST, LOG, MISBEHAVING, SCRIPT
+from support.paths import BUNDLED, COMMAND, LOG, MISBEHAVING, SCRIPT
 
-COMMAND = Path(sys.executable).with_name("brklab")
 FOUND = ["page-rounding", "live-above-break", "refused-shrink"]
 
 
@@ -109,7 +106,7 @@ def test_the_same_command_gives_the_same_trace(cli, tmp_path, words):
 
 def test_list_and_explain(cli):
     names = {line.split()[0] for line in cli("list").stdout.splitlines()}
-    assert names >= {*CHECKS, "386", "armv5", *(c.stem for c in GUEST.glob("[af]*s/*.c"))}
+    assert names >= {*CHECKS, "386", "armv5", *(c.stem for c in BUNDLED.glob("[af]*s/*.c"))}
     assert "sysFree doubles the size" in cli("list", "guests").stdout
     assert "high-water mark" in cli("explain", "Refused_Shrink").stdout
 

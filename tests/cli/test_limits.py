@@ -4,12 +4,11 @@ import gzip
 import resource
 import struct
 from functools import partial
-from pathlib import Path
 
 import pytest
 
 import brklab
-from replays import LOG, SCRIPT
+from support.paths import GUESTS, LOG, SCRIPT
 
 MIB = 1 << 20
 PROFILE = b"heap profile: 1: 8 [1: 8] @ heap/2\n1: 8 [1: 8] @ 0x10\n"
@@ -108,7 +107,7 @@ def test_input_past_a_limit_is_refused_cheaply(cli, tmp_path, words, why):
     [("stack", "512 MiB of stack"), slow("writes", "1,000,000 writes")],
 )
 def test_a_greedy_guest_is_stopped(cli, use, why):
-    cli("build", Path(__file__).with_name("greedy.c"), "--target", "386", "-o", "greedy")
+    cli("build", GUESTS / "greedy.c", "--target", "386", "-o", "greedy")
     options = "--quiet", "--brk-limit", "1M", "--budget", "100G"
     done = cli("run", *options, "greedy", use, preexec_fn=partial(cap, 1000, 300))
     assert done.returncode == 1

@@ -2,13 +2,14 @@ import pytest
 
 import brklab
 from brklab._trace.events import Brk
-from replays import TESTS, blamed_line, checks, only, traced
+from support.paths import GUESTS
+from support.replays import blamed_line, checks, only, traced
 
 IN_USE = "device or object already in use"
 
 
 def test_growth_is_zero_a_shrink_releases_and_above_the_break_faults(target):
-    [run] = brklab.run(TESTS / "kernel/probe.c", targets=[target]).runs
+    [run] = brklab.run(GUESTS / "break_probe.c", targets=[target]).runs
     assert checks(run) == ["crash"]
     assert "above the break" in run.findings[0].message
     assert blamed_line(run, "crash") == "return second[0];"

@@ -4,7 +4,7 @@ import pytest
 
 import brklab
 from brklab._image.compiler import cache_folder
-from sample_project import copy_sample, fix_sample
+from support.sample_project import copy_sample, fix_sample
 
 CACHE = str(cache_folder())
 DOUBLING = "a = alloc(4096)\nb = alloc(4096)\nfree(a)\n"
@@ -31,7 +31,7 @@ def test_the_sample_fails_with_the_finding_and_passes_once_fixed(pytester, run, 
     output = faulty.stdout.str()
     assert ">       block = brklab_heap.alloc(9)" in output
     assert output.count("--> src/heap.c:") >= 3
-    assert "_plugin" not in output and "_engine" not in output and "During handling" not in output
+    assert "_plugin" not in output and "_exact" not in output and "During handling" not in output
     fix_sample(pytester.path)
     monkeypatch.chdir(pytester.path / "tests")
     run("-o", "brklab_targets=386").assert_outcomes(passed=3)
@@ -84,7 +84,7 @@ def test_bad_input_gets_a_message_and_leaves_other_tests_alone(pytester, run):
         "has no realloc", "bad.case:2: free of unknown block",
     ):  # fmt: skip
         assert message in output
-    assert "_plugin/" not in output and "_engine/" not in output
+    assert "_plugin/" not in output and "_exact/" not in output
     result.assert_outcomes(passed=1, failed=2, errors=6)
 
 

@@ -8,7 +8,7 @@ import brklab
 from brklab._profile.check import check_profile
 from brklab._profile.model import HEAP_TYPES, Frame, Label, Mapping, Profile, Sample, SourceLine
 from brklab._trace.events import TRACE_VERSION, Call, Header, Site
-from go_toolchains import oldest_go
+from support.go_toolchains import oldest_go
 
 
 class Story:

@@ -3,7 +3,6 @@
 import os
 import subprocess
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
@@ -13,11 +12,12 @@ from brklab._profile.reader import read_profile
 from brklab._profile.recorder import HeapRecorder
 from brklab._trace.events import Call, Samples
 from brklab._trace.file import read_trace
-from go_toolchains import oldest_go
-from toolchains import arm_elf, glibc_elf
+from support.go_toolchains import oldest_go
+from support.paths import GUESTS
+from support.toolchains import arm_elf, glibc_elf
 
-GUESTS = Path(__file__).with_name("guests")
-TREE = GUESTS / "tree.c"
+PROFILED = GUESTS / "profiled"
+TREE = PROFILED / "tree.c"
 TREE_BLOCKS = {
     "push fill main": (1, 24, 1, 24),
     "descend descend descend main": (1, 100, 1, 100),
@@ -129,7 +129,7 @@ def test_samples_follow_the_work_and_a_sleeper_gets_none(traced, tmp_path, targe
 def test_a_go_program(traced, tmp_path, pprof, arch):
     program, heap, cpu = tmp_path / "work", tmp_path / "go.heap", tmp_path / "cpu"
     variables = os.environ | {"GOOS": "plan9", "GOARCH": arch, "GOARM": "5"}
-    build = [oldest_go(), "build", "-o", program, GUESTS / "work.go"]
+    build = [oldest_go(), "build", "-o", program, PROFILED / "work.go"]
     subprocess.run(build, env=variables, check=True, timeout=600)
     before = without_samples(traced(program)[1])
     _, trace = traced(program, heap_profile=heap, cpu_profile=cpu)
@@ -156,7 +156,7 @@ def test_a_go_program(traced, tmp_path, pprof, arch):
     ],
 )
 def test_a_tick_handler_can_do_anything(capsys, target, action, ending):
-    [run] = brklab.run(GUESTS / "ticks.c", [action], targets=[target], budget=10**6).runs
+    [run] = brklab.run(PROFILED / "ticks.c", [action], targets=[target], budget=10**6).runs
     said = capsys.readouterr().out.strip()
     assert (run.findings[0].check if run.findings else run.failure or said) == ending
 
@@ -190,6 +190,6 @@ def test_a_bad_request_is_refused(saved, tmp_path, monkeypatch, options, words):
 
 @pytest.mark.parametrize("linux", [False, True])
 def test_aligned_blocks_are_traced(traced, tmp_path, linux):
-    source = GUESTS / "aligned.c"
+    source = PROFILED / "aligned.c"
     traced(glibc_elf((source,)) if linux else source, heap_profile=tmp_path / "heap")
     assert by_stack(tmp_path / "heap")["main"] == ((3, 174, 0, 0) if linux else (2, 74, 0, 0))

@@ -8,7 +8,8 @@ import pytest
 import brklab
 from brklab._checks.findings import Result
 from brklab._report.finding import by_fault, finding_text
-from replays import TESTS, collection, replay
+from support.paths import TESTS
+from support.replays import collection, replay
 
 GUESTS = [
     "arena-odd-start", "arena-round-down", "arena-highest-hole", "arena-late-shrink",
@@ -42,7 +43,7 @@ def test_a_finding_of_each_check(planted):
 
 
 def test_a_double_free():
-    program = TESTS / "checks/guests/bad_frees.c"
+    program = GUESTS / "bad_frees.c"
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(program.parent)
         compare(brklab.run(program, ["twice"], targets=["armv5"]).runs[0], "bad-free")

@@ -5,7 +5,7 @@ from brklab._report.picture import draw
 from brklab._report.text import place
 from brklab._text import count, printable
 from brklab._trace.events import Site
-from replays import replay
+from support.replays import replay
 
 
 def logged(guest, script):

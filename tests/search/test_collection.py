@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import brklab
-from replays import checks, collection, replay
+from support.replays import checks, collection, replay
 
 QUICK = {"heap-base", "arena-early-mark", "heap-past-table", "sbrk-no-shrink"}
 # The shortest orders known use other calls than those found, so shrinking does not reach them.
@@ -48,10 +48,3 @@ def test_a_sound_guest_passes(row):
     run = search(row, 500)
     assert (run.findings, run.failure) == ((), "")
     assert run.calls > 5000
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("after", "changed"), [("heap-worse-fit", True), ("heap-best-fit", False)])
-def test_only_verify_shows_the_worse_fit(after, changed):
-    [run] = brklab.verify("heap-best-fit", after, targets=["386"], cases=0, jobs=1).runs
-    assert (run.placement_changed, run.findings) == (changed, ())

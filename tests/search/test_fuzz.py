@@ -2,7 +2,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,9 +12,7 @@ from brklab._api.searching import plans_of
 from brklab._fast.batch import batch_of
 from brklab._search.executor import Executor
 from brklab._trace.steps import Step
-
-COMMAND = Path(sys.executable).with_name("brklab")
-GUESTS = Path(__file__).with_name("guests")
+from support.paths import COMMAND, GUESTS
 
 
 def steps_by_check(run):

@@ -1,11 +1,10 @@
 import json
-from pathlib import Path
 
 import pytest
 
 import brklab
+from support.paths import GUESTS
 
-GUESTS = Path(__file__).with_name("guests")
 OLDER_FAULTS = {"refused-shrink", "size-wrap", "not-zeroed"}
 
 
@@ -76,6 +75,11 @@ def test_only_the_comparison_shows_a_worse_fit(target):
     assert not run.findings
     assert run.placement_changed
     assert any(note.startswith("block placement changed: after `a = ") for note in run.notes)
+
+
+def test_a_heap_places_blocks_as_it_does_itself():
+    [run] = verify("heap-best-fit", "heap-best-fit").runs
+    assert (run.placement_changed, run.findings) == (False, ())
 
 
 def test_whole_programs_are_run_and_compared():

@@ -10,7 +10,7 @@ import brklab
 from brklab._checks.baseline import read_baseline
 from brklab._report.finding import by_fault, finding_text
 from brklab._trace.calls import read_calls
-from replays import LOG, SCRIPT
+from support.paths import LOG, SCRIPT
 
 PIECES = [
     b"", b"-", b"0", b"9" * 12, b"\n", b"\r", b"\0", b"\xff\xfe", b"(", b")", b";", b'"', b"null",

@@ -6,7 +6,7 @@ import pytest
 from brklab import BrklabError
 from brklab._trace.calls import read_calls
 from brklab._trace.steps import format_step
-from replays import LOG
+from support.paths import LOG
 
 TEXT = LOG.read_text()
 CALLS = [
@@ -55,7 +55,7 @@ def read(tmp_path):
 def test_a_log_as_people_paste_it(read, form):
     script = read(PASTED[form])
     assert [(format_step(step), step.expected) for step in script.steps] == CALLS
-    assert (script.start, script.segment) == (0x1C4000, "shared")
+    assert (script.start, script.conditions.segment) == (0x1C4000, "shared")
 
 
 def test_a_call_whose_result_was_cut_off_is_still_made(read):
@@ -64,7 +64,7 @@ def test_a_call_whose_result_was_cut_off_is_still_made(read):
 
 
 def test_a_script_that_quotes_a_log_in_a_comment_is_a_script(read):
-    assert read("a = sysAlloc(1)  # sysAlloc return 0x0").segment is None
+    assert read("a = sysAlloc(1)  # sysAlloc return 0x0").conditions.segment == "private"
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from brklab import BrklabError
 from brklab._trace.calls import read_calls
-from brklab._trace.case import Case
+from brklab._trace.case import Case, Conditions
 from brklab._trace.script import format_case, parse_script, parse_size, unrolled
 from brklab._trace.steps import Step, block_name, format_step
 
@@ -155,9 +155,12 @@ STEPS = st.one_of(
     settings=st.fixed_dictionaries(
         {},
         optional={
-            "segment": st.sampled_from(["shared", "private"]),
-            "limit": WORDS,
-            "offset": st.integers(1, 7),
+            "conditions": st.builds(
+                Conditions,
+                st.sampled_from(["shared", "private"]),
+                st.none() | WORDS,
+                st.integers(0, 7),
+            ),
             "base": st.integers(1, 2**32 - 1),
             "own_sbrk": st.booleans(),
             "target": st.sampled_from(["386", "cortex-m"]),

@@ -7,7 +7,8 @@ from brklab._trace.calls import read_calls
 from brklab._trace.events import Header
 from brklab._trace.file import read_trace, trace_writer
 from brklab._trace.steps import format_step
-from replays import LOG, checks, replay
+from support.paths import LOG
+from support.replays import checks, replay
 
 EVERY_STEP = [
     "a = alloc(10)", "b = calloc(3, 5)", "steal(5)", "c = memalign(64, 1)", "refuse_brk()",
@@ -56,7 +57,7 @@ def test_every_step_and_setting_comes_back_from_a_trace(tmp_path):
     replay("heap-base", "; ".join(["limit 1M; offset 3", *EVERY_STEP]), trace=tmp_path / "t")
     script = read_calls(tmp_path / "t")["386"]
     assert [format_step(step) for step in script.steps] == EVERY_STEP
-    assert (script.limit, script.offset) == (1 << 20, 3)
+    assert (script.conditions.limit, script.conditions.offset) == (1 << 20, 3)
 
 
 def test_a_programs_trace_replays_on_another_guest_and_target(tmp_path):

@@ -1,0 +1,111 @@
+"""The fast engine against the exact one, on the same seeded cases."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from brklab._api.options import request_for
+from brklab._api.searching import plans_of
+from brklab._checks.catalog import CHECKS
+from brklab._exact.replay import Replayer
+from brklab._fast.batch import Kind, batch_of
+from brklab._fast.driver import Flag
+from brklab._fast.engine import FastEngine
+from brklab._fast.suspects import FAST_TESTS, STOPPED, calls_made, suspects
+from brklab._fast.engine import Mode
+from brklab._search.executor import Executor
+from brklab._search.generate.orders import random_orders
+from brklab._search.generate.sizes import SizeChooser, size_table
+from brklab._trace.case import Case, Conditions
+from brklab._trace.script import parse_script
+from support.replays import collection
+
+# Left out: what needs a memory hook, the watch on an own sbrk, or a view of many cycles.
+FAULTS = [
+    row
+    for row in collection()
+    if row.check and not CHECKS[row.check].exact_only
+    if "--target" not in row.options and "repeat" not in row.script
+]
+
+
+def plan_of(guest, target):
+    return plans_of(request_for(guest, {"targets": [target]}))[0]
+
+
+def engine_of(plan, *, guarded=False):
+    return FastEngine(plan.guest, plan.driver, plan.reach, guarded=guarded)
+
+
+def logged(plan, batch, conditions, mode):
+    engine = engine_of(plan, guarded=mode is Mode.GUARDED)
+    return engine.run(batch, Executor(plan).snapshot(conditions), mode)
+
+
+def random_batch(plan, cases):
+    rng = np.random.default_rng(1)
+    table = size_table(rng, arena=plan.is_arena, capacity=64 << 10)
+    shape = random_orders(rng, plan, cases, blocks=12, crowd=8)
+    return SizeChooser(rng, shape, arena=plan.is_arena).choose(table)
+
+
+@pytest.mark.parametrize("mode", [Mode.QUICK, Mode.GUARDED], ids=lambda mode: mode.name)
+@pytest.mark.parametrize(
+    ("guest", "segment"),
+    [
+        ("arena-freelist", "private"),
+        ("arena-freelist", "shared"),
+        ("heap-firstfit", "private"),
+        ("heap-firstfit", "shared"),
+        ("shape-tlsf", "private"),
+    ],
+)
+def test_both_engines_give_the_same_results_and_no_suspect(guest, segment, target, mode):
+    plan = plan_of(guest, target)
+    conditions, batch = Conditions(segment, 64 << 10, plan.offsets[-1]), random_batch(plan, 30)
+    log = logged(plan, batch, conditions, mode)
+    replayer = Replayer(plan.guest, plan.counted, plan.reach)
+    runs = [replayer.replay(Case(batch.case(i), conditions), watch=False).run for i in range(30)]
+
+    results = np.where(log.flags & Flag.KEPT.value, 0, log.block)[batch.shape.kind <= Kind.REALLOC]
+    assert results.tolist() == [result for run in runs for result in run.results]
+    assert 0 in results
+    assert calls_made(batch, log) == (sum(r.calls for r in runs), sum(r.succeeded for r in runs))
+    assert not suspects(batch, log, plan.counted)
+
+
+def test_each_driven_check_has_a_fast_test_or_says_why_not():
+    for check in CHECKS.values():
+        reasons = check.name in FAST_TESTS, check.exact_only, check.stops_guest, check.traced_only
+        assert reasons.count(True) == 1, check.name
+
+
+@pytest.mark.parametrize("row", FAULTS, ids=str)
+def test_the_fast_engine_flags_every_fault_that_needs_no_memory_hook(row):
+    plan, case = plan_of(row.guest, row.target), parse_script(row.script, "the table")
+    conditions = replace(case.conditions, limit=case.conditions.limit or 16 << 20)
+    batch = batch_of([case.steps])
+    log = logged(plan, batch, conditions, Mode.GUARDED if row.check == "crash" else Mode.THOROUGH)
+    expected = STOPPED if CHECKS[row.check].stops_guest else row.check
+    flagged = {key.check for key in suspects(batch, log, plan.counted)}
+    # Blocks are read back only when they are freed, and a guest may die of the damage first.
+    assert expected in flagged or (expected, flagged) == ("corruption", {STOPPED})
+
+
+@pytest.mark.parametrize("guest", ["arena-rounded", "arena-stale-header", "heap-short-copy"])
+def test_no_case_is_changed_by_those_before_it(guest, target):
+    plan = plan_of(guest, target)
+    batch, engine, snapshot = (
+        random_batch(plan, 40),
+        engine_of(plan),
+        Executor(plan).snapshot(plan.usual),
+    )
+    log = engine.run(batch, snapshot, Mode.QUICK)
+    together = np.stack((log.block, log.flags))
+    assert (together[1] & (Flag.DIRTY | Flag.CHANGED).value).any()
+    for index in range(40):
+        rows = slice(*batch.shape.starts[index : index + 2])
+        alone = engine.run(batch_of([batch.case(index)]), snapshot, Mode.QUICK)
+        assert np.array_equal(
+            np.stack((alone.block, alone.flags))[:, : rows.stop - rows.start], together[:, rows]
+        )

@@ -1,0 +1,101 @@
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from brklab._errors import BrklabError
+from brklab._report.page import timeline, write_page
+from brklab._report.page.folds import address_axis
+from brklab._trace.events import Brk
+from brklab._trace.file import parse_trace
+from support import stories
+from support.stories import K64, RESERVATION, START, call, header
+
+
+def folds(events):
+    return address_axis(timeline.read_timelines(events)).folds
+
+
+def lifetimes(events):
+    """Each block's offset from START, size, and how many moments it was old when it ended."""
+    (run,) = timeline.read_timelines(events)
+    starts, ends = run.blocks.edges.column("start"), run.blocks.edges.column("end")
+    return list(zip(starts - START, ends - starts, run.blocks.table.column("age"), strict=True))
+
+
+def lines(events):
+    return [msgspec.json.encode(event) + b"\n" for event in events]
+
+
+def test_only_the_reservation_is_folded():
+    assert folds(stories.arena(doubling=True)) == ((START, START + RESERVATION),)
+
+
+def test_gaps_between_static_break_and_mapped_memory_are_folded():
+    events = [header(), *(call(1, "alloc", at, 64) for at in (0x10000, START, 0x40000000))]
+    assert folds(events) == ((0x10040, START), (START + 64, 0x40000000))
+
+
+@pytest.mark.parametrize("story", [stories.heap, stories.breaks_only, stories.partial_free])
+def test_a_compact_run_is_not_folded(story):
+    assert folds(story()) == ()
+
+
+def test_realloc_ends_its_block_unless_it_fails():
+    expected = [(8, 100, 3), (128, 120, 5), (256, 0, -1), (272, 300, -1), (512, 200, -1)]
+    assert lifetimes(stories.heap()) == expected
+
+
+def test_a_partial_free_leaves_the_rest_live():
+    expected = [(0, 4 * K64, 1), (0, K64, -1), (2 * K64, 2 * K64, 2)]
+    assert lifetimes(stories.partial_free()) == expected
+
+
+def test_a_call_cut_off_by_the_end_of_the_trace_keeps_its_brk():
+    (run,) = timeline.read_timelines([header(), Brk(1, START + K64, START, START + K64)])
+    assert (run.moments.rows, list(run.breaks.column("value"))) == (1, [START + K64])
+
+
+@pytest.mark.parametrize(
+    ("events", "message"),
+    [
+        ([call(1, "alloc", START, 8)], "does not start with a header"),
+        ([header(), call(1, "alloc", 1 << 70, 8)], "event 2"),
+        ([header(), call(1, "alloc", START, -8)], "negative size"),
+        ([header()] * 1001, "limited to 1,000 runs"),
+    ],
+)
+def test_bad_events_are_refused_and_leave_no_page(tmp_path, events, message):
+    with pytest.raises(BrklabError, match=message):
+        write_page(tmp_path / "page.html", events)
+    assert not list(tmp_path.iterdir())
+
+
+def test_too_many_events_are_refused(monkeypatch):
+    monkeypatch.setattr(timeline, "EVENT_LIMIT", 5)
+    with pytest.raises(BrklabError, match="limited to 5 events"):
+        timeline.read_timelines(stories.heap())
+
+
+@settings(max_examples=150)
+@given(st.randoms(use_true_random=True), st.booleans())
+def test_a_damaged_trace_gives_a_page_or_an_error(tmp_path_factory, rng, cut_bytes):
+    data = b"".join(lines(stories.absurd(rng, [*stories.ODD_NUMBERS, -1, 1 << 63, 10**400])))
+    if cut_bytes:
+        at = rng.randrange(len(data))
+        data = data[:at] + rng.randbytes(rng.randrange(3)) + data[at + rng.randrange(40) :]
+    output = tmp_path_factory.mktemp("damaged") / "page.html"
+    try:
+        write_page(output, parse_trace(data.splitlines(keepends=True), "trace"))
+    except BrklabError:
+        assert not output.exists()
+    else:
+        assert output.read_text().endswith("</html>")
+
+
+def test_the_command_writes_a_page_and_never_replaces_its_trace(cli, tmp_path):
+    (tmp_path / "t.jsonl").write_bytes(b"".join(lines(stories.heap())))
+    assert cli("report", "t.jsonl", "-o", "page.html").returncode == 0
+    assert "386, shared: overlap" in (tmp_path / "page.html").read_text()
+    refused = cli("report", "t.jsonl", "-o", "t.jsonl")
+    assert (refused.returncode, "is an input" in refused.stderr) == (2, True)
