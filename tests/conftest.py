@@ -2,11 +2,13 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from brklab._cli import main
 from support.builds import build_folder
 from support.go_toolchains import arena_toolchain, toolchain
 from support.paths import COMMAND
@@ -135,3 +137,18 @@ def run(cli, tmp_path):
         return done
 
     return call
+
+
+@pytest.fixture
+def refusal(tmp_path, monkeypatch, capsys):
+    """The command's own entry point, run in this process."""
+    monkeypatch.chdir(tmp_path)
+
+    def refusal(*words):
+        monkeypatch.setattr(sys, "argv", ["brklab", *map(str, words)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        assert ended.value.code == 2
+        return capsys.readouterr().err
+
+    return refusal

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from brklab._api.fuzz import fuzz
     from brklab._api.init import init
     from brklab._api.options import Options
+    from brklab._api.repair_profile import repair_profile
     from brklab._api.replay import replay
     from brklab._api.report import report
     from brklab._api.run import run
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from brklab._plugin.fuzzer import Fuzzer
     from brklab._plugin.heap import Heap
     from brklab._profile.check import check_profile
-    from brklab._profile.repair import repair_profile
 
 _HOMES = {
     "BrklabError": "_errors",
@@ -37,7 +37,7 @@ _HOMES = {
     "fuzz": "_api.fuzz",
     "check_profile": "_profile.check",
     "init": "_api.init",
-    "repair_profile": "_profile.repair",
+    "repair_profile": "_api.repair_profile",
     "report": "_api.report",
     "replay": "_api.replay",
     "run": "_api.run",

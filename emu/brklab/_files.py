@@ -4,10 +4,11 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 from brklab._errors import BrklabError
 from brklab._words import MIB
@@ -15,9 +16,35 @@ from brklab._words import MIB
 PathLike = str | os.PathLike[str]
 
 
+class FileWatcher(Protocol):
+    """Whoever must hear of each file that is used. Either method may refuse by raising."""
+
+    def reading(self, file: os.stat_result) -> None: ...
+
+    def writing(self, path: PathLike) -> None: ...
+
+
+watcher: ContextVar[FileWatcher | None] = ContextVar("watcher", default=None)
+
+
+def status_of(file: PathLike | int) -> os.stat_result | None:
+    """Of a path or a descriptor; None if there is no file there to be seen."""
+    try:
+        return os.stat(file)  # noqa: PTH116 (a Path cannot be a descriptor)
+    except (OSError, ValueError):
+        return None
+
+
+def note_read(path: PathLike) -> None:
+    """Call this for each input that is not read through `opened`. `-` is standard input."""
+    if (current := watcher.get()) and (status := status_of(0 if str(path) == "-" else path)):
+        current.reading(status)
+
+
 @contextmanager
 def opened(path: PathLike) -> Iterator[BinaryIO]:
     """Open an input file; `-` is standard input."""
+    note_read(path)
     if str(path) == "-":
         yield sys.stdin.buffer
         return
@@ -47,8 +74,13 @@ def read_text(path: PathLike, limit: int) -> str:
 
 
 @contextmanager
-def atomic_output(path: PathLike) -> Iterator[BinaryIO]:
-    """A stream that replaces `path` once the block ends well; `-` is standard output."""
+def atomic_output(path: PathLike, *, update: bool = False) -> Iterator[BinaryIO]:
+    """A stream that replaces `path` once the block ends well; `-` is standard output.
+
+    Only an `update`, as of a corpus, may replace a file that was read.
+    """
+    if not update and (current := watcher.get()):
+        current.writing(path)
     if str(path) == "-":
         sys.stdout.flush()
         yield sys.stdout.buffer
@@ -78,20 +110,24 @@ def make_folder(path: Path) -> None:
         raise BrklabError(f"cannot make the folder {path}: {error.strerror}") from None
 
 
-def write_bytes(path: PathLike, data: bytes) -> None:
-    with atomic_output(path) as stream:
+def write_bytes(path: PathLike, data: bytes, *, update: bool = False) -> None:
+    with atomic_output(path, update=update) as stream:
         stream.write(data)
+
+
+def would_lose(path: PathLike, data: bytes) -> bool:
+    """Whether something other than `data` is there. For outputs that the user did not name."""
+    if not os.path.lexists(path):
+        return False
+    with suppress(OSError):
+        there = Path(path)
+        return (
+            not (there.is_file() and there.stat().st_size == len(data))
+            or there.read_bytes() != data
+        )
+    return True
 
 
 def shown_path(file: str) -> str:
     path = Path(file)
     return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
-
-
-def refuse_to_overwrite(output: PathLike | None, *inputs: PathLike) -> None:
-    """Stop before an output replaces one of the command's own inputs."""
-    if output is None or not Path(output).is_file():
-        return
-    for source in inputs:
-        if Path(source).exists() and Path(output).samefile(source):
-            raise BrklabError(f"{output} is an input of this command; choose another output")

@@ -8,24 +8,8 @@ from pathlib import Path
 import pytest
 
 import brklab
-from brklab._cli import main
 from brklab._trace import calls, golog
 from support.paths import LOG, SCRIPT
-
-
-@pytest.fixture
-def refusal(tmp_path, monkeypatch, capsys):
-    """The command's own entry point, run in this process."""
-    monkeypatch.chdir(tmp_path)
-
-    def refusal(*words):
-        monkeypatch.setattr(sys, "argv", ["brklab", *map(str, words)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        assert ended.value.code == 2
-        return capsys.readouterr().err
-
-    return refusal
 
 
 def patched(offset, *values):

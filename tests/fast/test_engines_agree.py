@@ -10,9 +10,8 @@ from brklab._checks.catalog import CHECKS
 from brklab._exact.replay import Replayer
 from brklab._fast.batch import Kind, batch_of
 from brklab._fast.driver import Flag
-from brklab._fast.engine import FastEngine
+from brklab._fast.engine import FastEngine, Mode
 from brklab._fast.suspects import FAST_TESTS, STOPPED, calls_made, suspects
-from brklab._fast.engine import Mode
 from brklab._search.executor import Executor
 from brklab._search.generate.orders import random_orders
 from brklab._search.generate.sizes import SizeChooser, size_table

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from brklab._api.repair_profile import repair_profile
 from brklab._errors import BrklabError
 from brklab._profile.check import check_profile
 from brklab._profile.proto.writer import encode_proto
-from brklab._profile.repair import repair_profile
 
 GOOD = """\
 heap profile: 4: 4288 [5: 4352] @ heap/2

@@ -5,9 +5,9 @@ from collections import defaultdict
 
 import pytest
 
+from brklab._api.repair_profile import repair_profile
 from brklab._errors import BrklabError
 from brklab._profile.check import check_profile
-from brklab._profile.repair import repair_profile
 
 LEVELS = {"E": "error", "W": "warning", "N": "note"}
 OUR_NAMES = {"ratio": "size-ratio"}

@@ -7,6 +7,7 @@ from typing import TextIO, Unpack
 from msgspec.structs import replace
 
 from brklab._api.options import Options, Request, request_for
+from brklab._api.outputs import guarding
 from brklab._api.searching import plans_of, record_findings, run_of, show_totals, start_searches
 from brklab._checks.findings import Result, Run
 from brklab._errors import BrklabError
@@ -15,6 +16,7 @@ from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Search
 from brklab._search.exploration import ORDER_LIMIT, explore_orders, orders_up_to
 from brklab._search.generate.enumeration import count_orders
+from brklab._search.plan import SearchPlan
 from brklab._search.pools.open import open_pool
 from brklab._words import PAGE, WORD_MAX
 
@@ -34,8 +36,20 @@ def explore(
     **options: Unpack[Options],
 ) -> Result:
     """Try every order of up to `depth` allocations and frees, over `sizes` or three usual ones."""
-    request = request_for(guest, options)
-    plans = plans_of(request)
+    with guarding(trace):
+        request = request_for(guest, options)
+        plans = plans_of(request)
+        chosen = _checked_sizes(plans, sizes, depth)
+        with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
+            searches = start_searches(plans, request, Path(out) if out else None, progress)
+            explore_orders(searches, chosen, depth, pool, show_totals(progress))
+        record_findings(searches, trace)
+        return Result(tuple(_run(search, request, chosen, depth) for search in searches))
+
+
+def _checked_sizes(
+    plans: Sequence[SearchPlan], sizes: Sequence[int], depth: int
+) -> tuple[int, ...]:
     usual = (1, PAGE, 2 * PAGE) if plans[0].is_arena else (8, 24, 100)
     chosen = tuple(sorted(set(sizes))) or usual
     if not all(0 <= size <= WORD_MAX for size in chosen) or depth < 1:
@@ -47,13 +61,10 @@ def explore(
         )
     if not all(plan.has("alloc") and plan.has("free") for plan in plans):
         raise BrklabError(
-            f"explore needs an allocating and a freeing function, and {guest} lacks one"
+            "explore needs an allocating and a freeing function, "
+            f"and {plans[0].guest.image.name} lacks one"
         )
-    with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
-        searches = start_searches(plans, request, Path(out) if out else None, progress)
-        explore_orders(searches, chosen, depth, pool, show_totals(progress))
-    record_findings(searches, trace)
-    return Result(tuple(_run(search, request, chosen, depth) for search in searches))
+    return chosen
 
 
 def _run(search: Search, request: Request, sizes: tuple[int, ...], depth: int) -> Run:

@@ -7,6 +7,7 @@ from typing import TextIO, Unpack
 
 from brklab._allocator.source import StaticArray
 from brklab._api.options import Options, Request, request_for
+from brklab._api.outputs import guarding
 from brklab._api.searching import plans_of, record_findings, run_of, show_totals, start_searches
 from brklab._checks.findings import Result, Run
 from brklab._errors import BrklabError
@@ -41,15 +42,16 @@ def fuzz(
     With neither `cases` nor `seconds`, it takes a few seconds. Findings and the corpus are kept in
     the folder `out`, if one is given. Progress is printed on `log`.
     """
-    request = request_for(guest, options)
-    budget = budget_of(request, seed, cases, seconds)
-    folder = Path(out) if out else None
-    plans = plans_of(request, steals=foreign_sbrk)
-    with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
-        searches = start_searches(plans, request, folder, progress)
-        runs = fuzz_searches(searches, request, budget, pool, folder, progress)
-    record_findings(searches, trace)
-    return Result(tuple(runs))
+    with guarding(trace):
+        request = request_for(guest, options)
+        budget = budget_of(request, seed, cases, seconds)
+        folder = Path(out) if out else None
+        plans = plans_of(request, steals=foreign_sbrk)
+        with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
+            searches = start_searches(plans, request, folder, progress)
+            runs = fuzz_searches(searches, request, budget, pool, folder, progress)
+        record_findings(searches, trace)
+        return Result(tuple(runs))
 
 
 def budget_of(request: Request, seed: int, cases: int | None, seconds: float | None) -> Budget:

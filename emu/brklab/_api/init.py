@@ -14,6 +14,7 @@ from brklab._allocator.inspection import has_fallback_malloc
 from brklab._allocator.resolve import find_allocator
 from brklab._allocator.signature import is_built
 from brklab._api.options import Options, request_for
+from brklab._api.outputs import guarding
 from brklab._errors import BrklabError
 from brklab._files import PathLike, write_bytes
 from brklab._image.build import MissingSymbols, is_runtime
@@ -30,22 +31,23 @@ def init(guest: PathLike, output: PathLike | None = None, **options: Unpack[Opti
 
     Returns the TOML, and also writes it to `output`, which must not hold anything yet.
     """
-    given = request_for(guest, options).spec
-    if read_adapter(given):
-        raise BrklabError(f"{guest} is an adapter already; give C source or a binary")
-    if output and Path(output).is_file() and Path(output).stat().st_size:
-        raise BrklabError(f"{output} exists, and a draft never replaces a file; choose another")
-    try:
-        image = load_images(given)[0]
-    except MissingSymbols as missing:
-        stubs = tuple((name, 0) for name in missing.names)
-        given = replace(given, extra=replace(given.extra, stubs=stubs))
-        image = load_images(given)[0]
-    folder = Path(output or "").parent
-    text = "".join(f"{line}\n" for line in (*_where(given, image, folder), *_how(image)))
-    if output:
-        write_bytes(output, text.encode())
-    return text
+    with guarding(output):
+        given = request_for(guest, options).spec
+        if read_adapter(given):
+            raise BrklabError(f"{guest} is an adapter already; give C source or a binary")
+        if output and Path(output).is_file() and Path(output).stat().st_size:
+            raise BrklabError(f"{output} exists, and a draft never replaces a file; choose another")
+        try:
+            image = load_images(given)[0]
+        except MissingSymbols as missing:
+            stubs = tuple((name, 0) for name in missing.names)
+            given = replace(given, extra=replace(given.extra, stubs=stubs))
+            image = load_images(given)[0]
+        folder = Path(output or "").parent
+        text = "".join(f"{line}\n" for line in (*_where(given, image, folder), *_how(image)))
+        if output:
+            write_bytes(output, text.encode())
+        return text
 
 
 def _toml(value: str | list[str]) -> str:

@@ -71,6 +71,10 @@ class Request(Struct, frozen=True):
     def on(self, *targets: str) -> "Request":
         return replace(self, spec=replace(self.spec, targets=targets))
 
+    def traced(self) -> "Request":
+        """For a whole program, whose own main makes the calls."""
+        return replace(self, spec=replace(self.spec, traced=True))
+
     def finish(self, run: Run, guest: Guest) -> Run:
         """Set known findings aside, and write reproducers for the others if that was asked."""
         run = self.baseline.excuse(run)

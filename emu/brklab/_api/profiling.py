@@ -1,10 +1,9 @@
-"""The profiles that `run` was asked for: checking the request, and writing the files."""
+"""The profiles that `run` was asked for: recording them, and writing the files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from brklab._errors import BrklabError
-from brklab._files import PathLike, refuse_to_overwrite, write_bytes
+from brklab._files import PathLike, write_bytes
 from brklab._image.model import Image
 from brklab._profile.model import Mapping
 from brklab._profile.proto.writer import encode_proto
@@ -26,17 +25,6 @@ class Profiling:
         named_text = Path(heap or "").suffix.lower() in _TEXT_SUFFIXES
         self._as_text = form == "text" if form else named_text
         self._heap, self._cpu = HeapRecorder(), CpuRecorder()
-
-    def refuse_clashes(self, trace: PathLike | None, inputs: Iterable[Path]) -> None:
-        """Before the run, so that a mistyped path loses none of it."""
-        names = list(filter(None, (self._heap_path, self._cpu_path, trace)))
-        paths = [Path(name).resolve() for name in names]
-        if len(set(paths)) < len(paths):
-            raise BrklabError("two outputs have the same name")
-        for name, path in zip(names, paths, strict=True):
-            refuse_to_overwrite(name, *inputs)
-            if path.is_dir() or not path.parent.is_dir():
-                raise BrklabError(f"cannot write {name}: it is not a file in a folder that exists")
 
     def before(self, sink: Emit | None) -> Emit:
         def emit(event: Event) -> None:

@@ -7,12 +7,13 @@ from typing import TextIO, Unpack
 from msgspec.structs import replace
 
 from brklab._api.options import Options, Request, request_for
+from brklab._api.outputs import guarding
 from brklab._api.recording import recording
 from brklab._blame import explain
 from brklab._checks.catalog import check_named
 from brklab._checks.findings import Result, Run
 from brklab._exact.replay import Replayed, Replayer
-from brklab._files import PathLike, refuse_to_overwrite
+from brklab._files import PathLike
 from brklab._loader.guest import Guest, require_allocator
 from brklab._text import printable
 from brklab._trace.calls import read_calls
@@ -36,18 +37,14 @@ def replay(
 
     Events are saved to `trace`, and printed readably on `log`.
     """
-    request, cases = request_for(guest, options), read_calls(calls)
-    refuse_to_overwrite(trace, guest, calls, *request.spec.extra.files)
-    with recording(trace, log) as sink:
-        return Result(
-            tuple(
-                request.finish(_replay_on(guest, case, request, sink), guest)
-                for guest, case in _pairs(request, cases)
-            )
-        )
+    with guarding(trace):
+        request = request_for(guest, options)
+        pairs = list(guests_with_cases(request, read_calls(calls)))
+        with recording(trace, log) as sink:
+            return Result(tuple(replay_on(*pair, request, sink) for pair in pairs))
 
 
-def _pairs(request: Request, cases: dict[str, Case]) -> Iterator[tuple[Guest, Case]]:
+def guests_with_cases(request: Request, cases: dict[str, Case]) -> Iterator[tuple[Guest, Case]]:
     """Each guest with its case. A trace has one for each target, with a start of its own."""
     first = next(iter(cases.values()))
     for guest in request.load(first):
@@ -70,7 +67,7 @@ def guest_output() -> Callable[[int, bytes], None]:
     return write
 
 
-def _replay_on(guest: Guest, case: Case, request: Request, sink: Emit | None) -> Run:
+def replay_on(guest: Guest, case: Case, request: Request, sink: Emit | None) -> Run:
     if any(step.op in CALLS for step in case.steps):
         require_allocator(guest)
     also = case.check and check_named(case.check).name
@@ -86,7 +83,8 @@ def _replay_on(guest: Guest, case: Case, request: Request, sink: Emit | None) ->
         "" if replayed.alive or run.findings else "the guest died, by a check that was left out"
     )
     findings = tuple(explain(finding, guest, case) for finding in run.findings)
-    return replace(run, findings=findings, notes=tuple(notes), failure=failure)
+    run = replace(run, findings=findings, notes=tuple(notes), failure=failure)
+    return request.finish(run, guest)
 
 
 def _compared_with_log(replayed: Replayed, case: Case) -> Run:

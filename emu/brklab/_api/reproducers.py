@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from brklab._allocator.source import GivenPool
+from brklab._api.outputs import OutputIsInput
 from brklab._checks.findings import Finding, Run
 from brklab._exact.replay import Replayer
 from brklab._files import PathLike, make_folder, write_bytes
@@ -29,10 +30,9 @@ def write_reproducers(folder: PathLike, guest: Guest, run: Run) -> Run:
         try:
             shown = _widened(finding, guest, run)
             source = reproducer(shown, guest, _smallest_heap(shown, guest, run))
-        except NoReproducer as reason:
-            note = f"no C reproducer: {reason}"
-        else:
             note = f"C reproducer in {_save(Path(folder), finding, run.target, source)}"
+        except (NoReproducer, OutputIsInput) as reason:
+            note = f"no C reproducer: {reason}"
         evidence = finding._evidence
         return replace(finding, _evidence=replace(evidence, notes=(*evidence.notes, note)))
 

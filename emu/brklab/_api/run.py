@@ -6,16 +6,18 @@ from typing import Literal, TextIO, Unpack
 
 from msgspec.structs import replace
 
-from brklab._api.options import Options, request_for
+from brklab._api.options import Options, Request, request_for
+from brklab._api.outputs import guarding
 from brklab._api.recording import recording
 from brklab._blame import explain
-from brklab._checks.findings import Result
+from brklab._checks.findings import Result, Run
 from brklab._errors import BrklabError
-from brklab._files import PathLike
-from brklab._loader.spec import input_files
+from brklab._files import PathLike, note_read
+from brklab._loader.guest import Guest
 from brklab._program.launch import Launch
 from brklab._program.run import run_program
 from brklab._program.sampler import GO_PERIOD, PERIOD
+from brklab._trace.events import Emit
 
 
 def run(
@@ -47,15 +49,12 @@ def run(
     `heap_profile` and `cpu_profile` are files for pprof. A profile describes one binary, so with
     either of them, source runs only on the first of the default targets.
     """
-    request = request_for(program, options)
-    request = replace(request, spec=replace(request.spec, traced=True))
     if heap_at not in (None, "exit", "peak") or heap_format not in (None, "proto", "text"):
         raise BrklabError("heap_at is exit or peak, and heap_format is proto or text")
     if (heap_at or heap_format) and not heap_profile:
         raise BrklabError("--heap-at and --heap-format need a file from --heap-profile")
     if cpu_period and not (cpu_profile or trace):
         raise BrklabError("--cpu-period needs a file from --cpu-profile or --trace")
-    conditions = request.case().conditions
     launch = Launch(
         tuple(arguments),
         dict(environment or {}),
@@ -66,27 +65,33 @@ def run(
         writable=writable,
         cpu_period=cpu_period,
     )
-    profiling = None
-    if heap_profile or cpu_profile:
-        from brklab._api.profiling import Profiling
+    with guarding(trace, heap_profile, cpu_profile):
+        request = request_for(program, options).traced()
+        profiling = None
+        if heap_profile or cpu_profile:
+            from brklab._api.profiling import Profiling
 
-        at_peak = heap_at == "peak"
-        profiling = Profiling(heap_profile, cpu_profile, at_peak=at_peak, form=heap_format)
-        profiling.refuse_clashes(trace, input_files(request.spec))
-        if len(set(request.spec.targets)) > 1:
-            raise BrklabError("a profile describes one binary, so give only one --target")
-    guests, runs = request.load(), []
-    if cpu_profile and not cpu_period:
-        launch = replace(launch, cpu_period=GO_PERIOD if guests[0].image.is_go else PERIOD)
-    with recording(trace, log) as sink:
-        for guest in guests[: 1 if profiling else None]:
-            emit = profiling.before(sink) if profiling else sink
-            ran = run_program(guest, conditions, launch, request.selection, emit)
-            if profiling:
-                notes = profiling.write(guest.image, launch.cpu_period)
-                left = [each.image.target.name for each in guests[1:]]
-                advice = [f"{name} was not run: a profile is of one --target" for name in left]
-                ran = replace(ran, notes=(*ran.notes, *notes, *advice))
-            ran = replace(ran, findings=tuple(explain(each, guest) for each in ran.findings))
-            runs.append(request.finish(ran, guest))
+            at_peak = heap_at == "peak"
+            profiling = Profiling(heap_profile, cpu_profile, at_peak=at_peak, form=heap_format)
+            if len(set(request.spec.targets)) > 1:
+                raise BrklabError("a profile describes one binary, so give only one --target")
+        guests, runs = request.load(), []
+        if cpu_profile and not cpu_period:
+            launch = replace(launch, cpu_period=GO_PERIOD if guests[0].image.is_go else PERIOD)
+        with recording(trace, log) as sink:
+            for guest in guests[: 1 if profiling else None]:
+                ran = run_on(guest, launch, request, profiling.before(sink) if profiling else sink)
+                if profiling:
+                    notes = profiling.write(guest.image, launch.cpu_period)
+                    left = [each.image.target.name for each in guests[1:]]
+                    advice = [f"{name} was not run: a profile is of one --target" for name in left]
+                    ran = replace(ran, notes=(*ran.notes, *notes, *advice))
+                runs.append(ran)
     return Result(tuple(runs))
+
+
+def run_on(guest: Guest, launch: Launch, request: Request, sink: Emit | None) -> Run:
+    note_read("-")  # the guest has our standard input
+    ran = run_program(guest, request.case().conditions, launch, request.selection, sink)
+    findings = tuple(explain(finding, guest) for finding in ran.findings)
+    return request.finish(replace(ran, findings=findings), guest)

@@ -1,5 +1,6 @@
 """What `fuzz`, `explore` and `verify` share: plans, saved cases, progress and the result."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from brklab._checks.catalog import Selection
 from brklab._checks.findings import Finding, Run
 from brklab._errors import BrklabError
 from brklab._exact.replay import Replayer
-from brklab._files import PathLike, make_folder, write_bytes
+from brklab._files import PathLike, make_folder, would_lose, write_bytes
 from brklab._image.compiler import digest
 from brklab._loader.guest import require_allocator
 from brklab._report.progress import ProgressLine
@@ -45,9 +46,14 @@ def _save_case(folder: Path, request: Request, plan: SearchPlan, found: Found) -
     target = None if image.target.default else image.target.name
     case = replace(request.case(found.case), target=target, check=finding.check)
     text = format_case(case, f"{finding.check}, found in {Path(image.name).name}")
-    path = folder / f"{finding.check}-{digest(text)[:4]}.case"
     make_folder(folder)
-    write_bytes(path, text.encode())
+    data, stem = text.encode(), f"{finding.check}-{digest(text)[:4]}"
+    # The user may have edited a case of this name, or have given it to this very command.
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    paths = (folder / f"{name}.case" for name in names)
+    path = next(path for path in paths if not would_lose(path, data))
+    if not path.exists():
+        write_bytes(path, data)
     return str(path)
 
 

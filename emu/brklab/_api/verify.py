@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TextIO, Unpack
 
 from msgspec.structs import replace
 
 from brklab._api.fuzz import budget_of, fuzz_searches
 from brklab._api.options import Options, Request, request_for
+from brklab._api.outputs import guarding
 from brklab._api.recording import recording
-from brklab._api.run import run as run_program
+from brklab._api.run import run_on
 from brklab._api.searching import plans_of, record_cases, start_searches
 from brklab._checks.findings import Result, Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike
+from brklab._program.launch import Launch
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Budget, Search
 from brklab._search.pools.open import open_pool
@@ -22,7 +23,6 @@ from brklab._search.verify import CASES, Difference, placement_difference
 from brklab._trace.calls import read_calls
 from brklab._trace.case import Case
 from brklab._trace.events import Emit
-from brklab._trace.file import read_trace
 from brklab._trace.steps import format_step
 
 
@@ -48,39 +48,43 @@ def verify(
     The faults are those of `case_files`, or else those that a search finds. Each run's findings
     are `after`'s. With `arguments`, or for Go, the two are run as whole programs instead.
     """
-    old, new = _on_the_same_targets(request_for(before, options), request_for(after, options))
-    if arguments is not None or old.load()[0].image.is_go:
-        if case_files:
-            raise BrklabError("--case is for allocators; whole programs make their own calls")
-        return _verify_programs(old, new, arguments or (), trace, options)
-    scripts = [next(iter(read_calls(path).values())) for path in case_files]
-    for script in scripts:
-        old, new = (_for_case(request, script) for request in (old, new))
-    budget = budget_of(new, seed, cases, seconds)
-    share = budget.seconds and budget.seconds / (1 if scripts else 2)
-    folder = Path(out) if out else None
-    plans = [plans_of(request, steals=foreign_sbrk) for request in (old, new)]
-    with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
-        progress.stage(f"before: {before}")
-        olds = start_searches(plans[0], old, folder, progress)
-        passing = [_take_cases(search, scripts, old) for search in olds]
-        if not scripts:
-            fuzz_searches(olds, old, replace(budget, seconds=share), pool, None, progress)
-        progress.stage(f"after: {after}")
-        news = start_searches(plans[1], new, folder, progress)
-        for earlier, later in zip(olds, news, strict=True):
-            for found in earlier.triage.found.values():
-                later.triage.examine(found.case)
-        runs = fuzz_searches(news, new, replace(budget, seconds=share), pool, None, progress)
-        asked = [_checks(search) for search in olds]
-        if scripts and any(_checks(later) - had for later, had in zip(news, asked, strict=True)):
-            progress.stage(f"sweeping {before}, to tell old faults from new")
-            fuzz_searches(olds, old, Budget(cases=0), pool, None, progress)
-    with recording(trace) as sink:
-        for earlier, later in zip(olds, news, strict=True):
-            _record_pairs(earlier, later, sink)
-    compared = zip(olds, news, runs, asked, passing, strict=True)
-    return _judged([_compare(*each, seed) for each in compared], str(before))
+    with guarding(trace):
+        old, new = _on_the_same_targets(request_for(before, options), request_for(after, options))
+        if arguments is not None or old.load()[0].image.is_go:
+            if case_files:
+                raise BrklabError("--case is for allocators; whole programs make their own calls")
+            launch = Launch(tuple(arguments or ()))
+            return _verify_programs(old.traced(), new.traced(), launch, trace)
+        scripts = [next(iter(read_calls(path).values())) for path in case_files]
+        for script in scripts:
+            old, new = (_for_case(request, script) for request in (old, new))
+        budget = budget_of(new, seed, cases, seconds)
+        share = budget.seconds and budget.seconds / (1 if scripts else 2)
+        folder = Path(out) if out else None
+        plans = [plans_of(request, steals=foreign_sbrk) for request in (old, new)]
+        with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
+            progress.stage(f"before: {before}")
+            olds = start_searches(plans[0], old, folder, progress)
+            passing = [_take_cases(search, scripts, old) for search in olds]
+            if not scripts:
+                fuzz_searches(olds, old, replace(budget, seconds=share), pool, None, progress)
+            progress.stage(f"after: {after}")
+            news = start_searches(plans[1], new, folder, progress)
+            for earlier, later in zip(olds, news, strict=True):
+                for found in earlier.triage.found.values():
+                    later.triage.examine(found.case)
+            runs = fuzz_searches(news, new, replace(budget, seconds=share), pool, None, progress)
+            asked = [_checks(search) for search in olds]
+            if scripts and any(
+                _checks(later) - had for later, had in zip(news, asked, strict=True)
+            ):
+                progress.stage(f"sweeping {before}, to tell old faults from new")
+                fuzz_searches(olds, old, Budget(cases=0), pool, None, progress)
+        with recording(trace) as sink:
+            for earlier, later in zip(olds, news, strict=True):
+                _record_pairs(earlier, later, sink)
+        compared = zip(olds, news, runs, asked, passing, strict=True)
+        return _judged([_compare(*each, seed) for each in compared], str(before))
 
 
 def _on_the_same_targets(*requests: Request) -> list[Request]:
@@ -175,22 +179,13 @@ def _judged(runs: Sequence[Run], before: str) -> Result:
     return Result(tuple(replace(run, failure=run.failure or failure) for run in runs))
 
 
-def _verify_programs(
-    old: Request, new: Request, arguments: Sequence[str], trace: PathLike | None, options: Options
-) -> Result:
-    runs = []
-    with recording(trace) as sink, TemporaryDirectory() as scratch:
-        part = Path(scratch, "trace") if sink else None
-        for guest in old.load():
-            pair: list[Run] = []
-            for request in old, new:
-                alone = options | {"targets": [guest.image.target.name]}
-                pair += run_program(request.spec.name, arguments, trace=part, **alone).runs
-                if sink and part:
-                    for event in read_trace(part):
-                        sink(event)
-            had = {finding.check for finding in (*pair[0].findings, *pair[0].known)}
-            run = _tabled(pair[1], had)
+def _verify_programs(old: Request, new: Request, launch: Launch, trace: PathLike | None) -> Result:
+    runs, pairs = [], list(zip(old.load(), new.load(), strict=True))
+    with recording(trace) as sink:
+        for before, after in pairs:
+            earlier = run_on(before, launch, old, sink)
+            had = {finding.check for finding in (*earlier.findings, *earlier.known)}
+            run = _tabled(run_on(after, launch, new, sink), had)
             # A check that could not be made, as on a stripped binary, has mended nothing.
             runs.append(replace(run, fixed=tuple(c for c in run.fixed or () if c in run.checks)))
     return _judged(runs, old.spec.name)

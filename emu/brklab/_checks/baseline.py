@@ -32,7 +32,7 @@ def read_baseline(path: PathLike) -> Baseline:
         raise BrklabError(f"{path} is not a baseline from --write-baseline: {error}") from None
 
 
-def write_baseline(path: PathLike, result: Result) -> None:
+def write_baseline(path: PathLike, result: Result, *, update: bool) -> None:
     found = {_Known(*identity(f)) for run in result.runs for f in (*run.findings, *run.known)}
     text = msgspec.json.format(msgspec.json.encode(Baseline(known=tuple(sorted(found)))))
-    write_bytes(path, text + b"\n")
+    write_bytes(path, text + b"\n", update=update)

@@ -10,11 +10,11 @@ from typing import Any, TextIO
 
 import click
 
+from brklab._api.outputs import guarding
 from brklab._checks.baseline import write_baseline
 from brklab._checks.findings import Finding, Result
 from brklab._errors import BrklabError
-from brklab._files import refuse_to_overwrite, write_bytes
-from brklab._loader.spec import GuestSpec, input_files
+from brklab._files import write_bytes
 from brklab._report.finding import by_fault, finding_text
 from brklab._report.json_result import as_json
 from brklab._report.summary import summary_lines, verdict_lines
@@ -51,44 +51,41 @@ def case_advice(guest: str, options: Mapping[str, Any]) -> Advice:
     return advice
 
 
-class Outputs:
-    """It takes the output options out of `options`, which leaves the API's keyword arguments.
+def guard_command(*outputs: str | None) -> None:
+    """Guard the rest of this command, which writes `outputs` beside those of its API function."""
+    click.get_current_context().with_resource(guarding(*outputs))
 
+
+class Outputs:
+    """Where one command's result goes.
+
+    It takes the output options out of `options`, which leaves the API's keyword arguments.
     `trace` is where the command must save its events: the user's file, or one for `--html`.
     """
 
     def __init__(
-        self, options: dict[str, Any], guest: str, *inputs: str, guest_owns_stdout: bool = False
+        self, options: dict[str, Any], guest: str, *, guest_owns_stdout: bool = False
     ) -> None:
         self._guest = guest
         self._files: dict[str, str] = {key: path for key in _FILES if (path := options.pop(key))}
         self.quiet: bool = options.pop("quiet")
-        if self._files:
-            given = [guest, *inputs, *options["sources"], *options["preinclude"]]
-            adapters = [name for name in given if name.lower().endswith(".toml")]
-            named = [str(path) for name in adapters for path in input_files(GuestSpec(name))]
-            self._refuse_clashes([*given, *named])
+        self.trace = self._files.get("trace")
+        if self.trace == "-" and "html" in self._files:
+            raise BrklabError("--html reads the trace back, so --trace must name a file")
+        old, new = options["baseline"], self._files.get("write_baseline")
+        self._updates_baseline = bool(
+            old and new and os.path.realpath(old) == os.path.realpath(new)
+        )
+        # The function that saves the trace declares it.
+        others = {"trace", "write_baseline"} if self._updates_baseline else {"trace"}
+        guard_command(*(path for key, path in self._files.items() if key not in others))
         on_stderr = guest_owns_stdout or "-" in self._files.values()
         self.stream: TextIO = sys.stderr if on_stderr else sys.stdout
         self.log = None if self.quiet else self.stream
         self.progress = None if self.quiet else sys.stderr
-        self.trace = self._files.get("trace")
         if "html" in self._files and self.trace is None:
             folder = click.get_current_context().with_resource(tempfile.TemporaryDirectory())
             self.trace = str(Path(folder, "trace.jsonl"))
-
-    def _refuse_clashes(self, inputs: Sequence[str]) -> None:
-        """Before the work starts, so that a mistyped path loses none of it."""
-        paths = [Path(path).resolve() for path in self._files.values()]
-        if len(set(paths)) < len(paths):
-            raise BrklabError("two outputs have the same name")
-        if self._files.get("trace") == "-" and "html" in self._files:
-            raise BrklabError("--html reads the trace back, so --trace must name a file")
-        for name, path in zip(self._files.values(), paths, strict=True):
-            refuse_to_overwrite(path, *inputs)
-            if path.is_dir() or not path.parent.is_dir():
-                why = "it is a folder" if path.is_dir() else "its folder does not exist"
-                raise BrklabError(f"cannot write {name}: {why}")
 
     def say(self, lines: Iterable[str]) -> None:
         for line in lines:
@@ -120,7 +117,7 @@ class Outputs:
         if "json" in files:
             write_bytes(files["json"], as_json(result))
         if "write_baseline" in files:
-            write_baseline(files["write_baseline"], result)
+            write_baseline(files["write_baseline"], result, update=self._updates_baseline)
         if "junit" in files:
             from brklab._report.junit import as_junit
 

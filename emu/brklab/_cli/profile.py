@@ -1,14 +1,13 @@
 """`brklab profile check` and `brklab profile repair`."""
 
-from pathlib import Path
-
 import click
 
-from brklab._files import refuse_to_overwrite, write_bytes
+from brklab._api.repair_profile import repair_profile
+from brklab._cli.outputs import guard_command
+from brklab._files import write_bytes
 from brklab._profile.changes import ProfileRepair
 from brklab._profile.check import check_profile
 from brklab._profile.findings import ProfileCheck
-from brklab._profile.repair import repair_profile
 from brklab._report.profile import as_json, as_text
 
 _json_option = click.option(
@@ -35,7 +34,7 @@ def check(file: str, against: str | None, json_path: str | None, quiet: bool) ->
     FILE is heap text from Go, gperftools, tcmalloc or jemalloc, or a heap or CPU profile in
     profile.proto; - is standard input. Errors exit 1; warnings and notes exit 0.
     """
-    refuse_to_overwrite(json_path, file, against or file)
+    guard_command(json_path)
     result = check_profile(file, against=against)
     return _show(result, json_path, quiet, stdout_taken=json_path == "-")
 
@@ -52,9 +51,7 @@ def repair(file: str, output: str, estimate: bool, json_path: str | None, quiet:
     Joined profiles are split: the second goes to OUT with .2 before its suffix, and so on. A
     profile that cannot be repaired exits 1, and nothing is written.
     """
-    refuse_to_overwrite(json_path, file)
-    if json_path and Path(json_path).resolve() == Path(output).resolve():
-        raise click.UsageError("--json and --output name the same file")
+    guard_command(json_path)
     result = repair_profile(file, output, estimate=estimate)
     return _show(result, json_path, quiet, stdout_taken="-" in (json_path, output))
 

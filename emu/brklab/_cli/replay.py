@@ -17,7 +17,7 @@ def command(guest: str, file: str, **options: Any) -> int:
 
     FILE is a call script, a saved case, a trace or a Go debug log; - is standard input.
     """
-    outputs = Outputs(options, guest, file)
+    outputs = Outputs(options, guest)
     result = brklab.replay(guest, file, trace=outputs.trace, log=outputs.log, **options)
     return outputs.deliver(
         result,

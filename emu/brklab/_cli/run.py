@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 from typing import Any
 
 import click
@@ -7,11 +6,8 @@ import click
 import brklab
 from brklab._cli.options import FILE, guest_argument, guest_options, output_options
 from brklab._cli.outputs import Outputs
-from brklab._errors import BrklabError
 
 _MULTIPLES = {"K": 10**3, "M": 10**6, "G": 10**9}
-_PROFILES = "heap_profile", "cpu_profile"
-_REPORTS = "json", "junit", "html", "write_baseline"
 
 
 def _variables(
@@ -84,9 +80,6 @@ def command(program: str, arguments: tuple[str, ...], **options: Any) -> int:
     brklab's options come before PROGRAM. The guest owns standard output, and brklab writes to
     standard error.
     """
-    profiles = {Path(path).resolve() for key in _PROFILES if (path := options[key])}
-    if any(Path(path).resolve() in profiles for key in _REPORTS if (path := options[key])):
-        raise BrklabError("two outputs have the same name")
     outputs = Outputs(options, program, guest_owns_stdout=True)
     result = brklab.run(program, arguments, trace=outputs.trace, log=outputs.log, **options)
     return outputs.deliver(result, lambda finding: [("explain", f"brklab explain {finding.check}")])

@@ -44,7 +44,7 @@ def command(
 
     It exits 0 only if BEFORE has a finding and AFTER has none.
     """
-    outputs = Outputs(options, after, before, *options["case_files"])
+    outputs = Outputs(options, after)
     result = brklab.verify(
         before,
         after,

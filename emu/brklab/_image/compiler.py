@@ -13,7 +13,7 @@ import msgspec
 import platformdirs
 
 from brklab._errors import BrklabError
-from brklab._files import write_bytes
+from brklab._files import note_read, write_bytes
 
 _TIME_LIMIT = 300
 
@@ -78,6 +78,12 @@ def _file_digest(path: str) -> str:
         return ""
 
 
+def _used(entry: _Entry) -> bytes:
+    for name in entry.inputs:
+        note_read(name)
+    return entry.product
+
+
 def cached(key: Sequence[str], make: Callable[[Path], tuple[Path, Iterable[str]]]) -> bytes:
     """The product for `key`, made again only if one of its inputs has changed.
 
@@ -89,11 +95,11 @@ def cached(key: Sequence[str], make: Callable[[Path], tuple[Path, Iterable[str]]
     try:
         entry = msgspec.msgpack.decode(path.read_bytes(), type=_Entry)
         if all(_file_digest(name) == known for name, known in entry.inputs.items()):
-            return entry.product
+            return _used(entry)
     except (OSError, msgspec.DecodeError):
         pass
     with tempfile.TemporaryDirectory(prefix="brklab-") as scratch:
         product, inputs = make(Path(scratch))
         entry = _Entry({name: _file_digest(name) for name in inputs}, product.read_bytes())
     write_bytes(path, msgspec.msgpack.encode(entry))
-    return entry.product
+    return _used(entry)

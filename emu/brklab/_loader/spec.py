@@ -78,11 +78,3 @@ def sources_of(spec: GuestSpec, adapter: Adapter | None) -> Sources:
         adapter_paths(spec, adapter, "preinclude") + extra.preinclude,
         stubs,
     )
-
-
-def input_files(spec: GuestSpec) -> tuple[Path, ...]:
-    """The files that the guest is made from, but for headers: no output may replace one."""
-    adapter = read_adapter(spec)
-    keys = ("sources", "preinclude", "binary", "symbols")
-    named = [path for key in keys for path in adapter_paths(spec, adapter, key)] if adapter else []
-    return locate(spec.name), *spec.extra.files, *spec.extra.preinclude, *named

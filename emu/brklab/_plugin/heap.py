@@ -5,6 +5,7 @@ from operator import index
 from msgspec.structs import replace
 
 from brklab._api.options import Options, request_for
+from brklab._api.outputs import guarding
 from brklab._api.replay import guest_output
 from brklab._blame import explain
 from brklab._checks.findings import Result
@@ -34,8 +35,9 @@ class Heap:
     """
 
     def __init__(self, guest: str, options: Options) -> None:
-        self._request = request = request_for(guest, options)
-        [loaded] = request.load()
+        with guarding() as self._guard:
+            self._request = request = request_for(guest, options)
+            [loaded] = request.load()
         require_allocator(loaded)
         counted = request.selection.counted(loaded.allocator.contract, driven=True)
         self._fills = WritableFills()
@@ -134,8 +136,9 @@ class Heap:
         self._reported += len(new)
         lines, guest = tuple(map(format_step, steps)), session.guest
         case = self._request.case(Case(tuple(steps)))
-        findings = tuple(explain(replace(f, steps=lines), guest, case) for f in new)
-        run = self._request.finish(replace(self._judge.summary(), findings=findings), guest)
+        with self._guard.active():
+            findings = tuple(explain(replace(f, steps=lines), guest, case) for f in new)
+            run = self._request.finish(replace(self._judge.summary(), findings=findings), guest)
         if not session.alive and not run.findings:
             run = replace(run, failure="the guest died, by a check that was left out")
         require_pass(Result((run,)))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from brklab._errors import BrklabError
-from brklab._files import PathLike, read_bytes, refuse_to_overwrite, write_bytes
+from brklab._files import PathLike, would_lose, write_bytes
 from brklab._profile.changes import ProfileRepair, Repairs
 from brklab._profile.check import check_content
 from brklab._profile.content import PROFILE_LIMIT, SIZE_LIMIT, Content, gzipped, unwrap
@@ -22,13 +22,7 @@ from brklab._words import MIB
 _ALTERNATION_LIMIT = 16
 
 
-def repair_profile(path: PathLike, output: PathLike, *, estimate: bool = False) -> ProfileRepair:
-    """Write the repaired profile to `output`; a sound one is copied. The input never changes.
-
-    Only exact repairs are made, unless `estimate` is set. If the input holds several profiles,
-    the second goes to `output` with `.2` before its suffixes, and so on.
-    """
-    refuse_to_overwrite(output, path)
+def write_repaired(path: PathLike, output: PathLike, *, estimate: bool) -> ProfileRepair:
     content = load(path)
     parsed = parse(content)
     before = _faults(content, parsed)
@@ -125,9 +119,8 @@ def _write(pieces: list[Content], source: PathLike, output: PathLike) -> tuple[s
         files[str(first.with_name(name))] = piece
     encoded = {name: gzipped(p.data) if p.gzipped else p.data for name, p in files.items()}
     for name, data in list(encoded.items())[1:]:
-        refuse_to_overwrite(name, source)
         # The user named only the first output, so the others replace nothing.
-        if Path(name).exists() and read_bytes(name, SIZE_LIMIT) != data:
+        if would_lose(name, data):
             raise BrklabError(f"{name} exists, and is needed for a split; choose another output")
     for name, data in encoded.items():
         write_bytes(name, data)

@@ -75,7 +75,7 @@ class Corpus:
         }
         entries = [_Entry(*entry) for entry in texts][-CASE_LIMIT:]
         make_folder(self._path.parent)
-        write_bytes(self._path, msgspec.json.encode(_Stored(1, self.units, entries)))
+        write_bytes(self._path, msgspec.json.encode(_Stored(1, self.units, entries)), update=True)
 
 
 def _allowed(case: Case, plan: SearchPlan) -> bool:

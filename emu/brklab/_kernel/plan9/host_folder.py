@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from brklab._files import note_read
 from brklab._kernel.plan9 import errors
 from brklab._kernel.plan9.errors import Error
 from brklab._kernel.plan9.files import DIRECTORY, Change, File, Mode, Stat
@@ -109,6 +110,7 @@ class HostFile(File):
         with _plan9_errors():
             if (path := self._path()).is_dir():
                 return self
+            note_read(path)
             return _OpenFile(self._folder, self._entry, path, os.open(path, flags))
 
     def _own_entry(self) -> Path:
