@@ -12,7 +12,7 @@ from types import FrameType
 _running = threading.local()
 
 
-def _on_interrupt(_signal: int, _frame: FrameType | None) -> None:
+def on_interrupt(_signal: int, _frame: FrameType | None) -> None:
     current: Interrupts | None = getattr(_running, "current", None)
     if current is None:
         raise KeyboardInterrupt
@@ -21,19 +21,26 @@ def _on_interrupt(_signal: int, _frame: FrameType | None) -> None:
 
 
 class Interrupts:
-    """A context to run a guest in. A program's own SIGINT handler is left alone."""
+    """A context to run a guest in.
+
+    A program's own SIGINT handler is left alone, and Python's is put back after each run.
+    """
 
     def __init__(self, stop: Callable[[], None]) -> None:
         self.stop, self.arrived = stop, False
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        if in_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            signal.signal(signal.SIGINT, _on_interrupt)
 
     def __enter__(self) -> None:
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        self._installed = in_main_thread and usual
+        if self._installed:
+            signal.signal(signal.SIGINT, on_interrupt)
         _running.current = self
 
     def __exit__(self, *_error: object) -> None:
         _running.current = None
+        if self._installed:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         if self.arrived:
             self.arrived = False
             raise KeyboardInterrupt

@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.connection import Connection, wait
 from typing import NamedTuple
 
 from brklab._errors import BrklabError
@@ -30,16 +31,18 @@ class InlinePool:
         return _Deferred(task)
 
 
-def _serve_parent() -> None:
-    """Ctrl-C is the parent's to handle; and a worker must not outlive a parent that is killed."""
+def _serve_parent(closing: Connection) -> None:
+    """Ctrl-C is the parent's to handle. A worker ends when its pool closes or its parent dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
-    def leave_with_parent() -> None:
+    def leave() -> None:
         if parent := multiprocessing.parent_process():
-            parent.join()
+            wait([closing, parent.sentinel])
             os._exit(1)
 
-    threading.Thread(target=leave_with_parent, daemon=True).start()
+    threading.Thread(target=leave, daemon=True).start()
 
 
 class LocalPool:
@@ -47,14 +50,14 @@ class LocalPool:
 
     def __init__(self, jobs: int) -> None:
         self._jobs, self.width = jobs, 3 * jobs
-        self._others = set(multiprocessing.active_children())
         self._restarts = 0
         self._tickets: list[_Ticket] = []
         self._executor = self._start()
 
     def _start(self) -> ProcessPoolExecutor:
         context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        return ProcessPoolExecutor(self._jobs, context, _serve_parent)
+        self._closing, self._close = context.Pipe(duplex=False)
+        return ProcessPoolExecutor(self._jobs, context, _serve_parent, (self._closing,))
 
     def _send(self, task: Task) -> Future[UnitResult]:
         try:
@@ -82,8 +85,8 @@ class LocalPool:
         return ticket.future.result()
 
     def close(self) -> None:
-        for worker in set(multiprocessing.active_children()) - self._others:
-            worker.kill()
+        """No worker reads the message, so all see it, and leave their units unfinished."""
+        self._close.send_bytes(b"")
         self._executor.shutdown()
 
 
