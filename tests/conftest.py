@@ -143,6 +143,7 @@ def run(cli, tmp_path):
 def refusal(tmp_path, monkeypatch, capsys):
     """The command's own entry point, run in this process."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("brklab._cli._end_on_termination", list)
 
     def refusal(*words):
         monkeypatch.setattr(sys, "argv", ["brklab", *map(str, words)])

@@ -11,7 +11,7 @@ from support.paths import ROOT
 PACKAGE = ROOT / "emu/brklab"
 # Each imports only those before it.
 LAYERS = [
-    "_errors", "_words", "_text", "_files", "_trace", "_image", "_machine", "_kernel",
+    "_words", "_text", "_errors", "_files", "_trace", "_image", "_machine", "_kernel",
     "_allocator", "_checks", "_loader", "_process", "_exact", "_fast", "_program", "_blame",
     "_search", "_profile", "_report", "_api", "_cli", "_plugin",
 ]  # fmt: skip

@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
+import stat
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from io import BytesIO
 from pathlib import Path
@@ -45,15 +47,15 @@ def note_read(path: PathLike) -> None:
 def opened(path: PathLike) -> Iterator[BinaryIO]:
     """Open an input file; `-` is standard input."""
     note_read(path)
-    if str(path) == "-":
-        yield sys.stdin.buffer
-        return
-    try:
-        stream = Path(path).open("rb")  # noqa: SIM115 (only the open belongs in the try)
-    except OSError as error:
-        raise BrklabError(f"cannot read {path}: {error.strerror}") from None
-    with stream:
-        yield stream
+    if str(path) == "-" and sys.stdin is None:
+        raise BrklabError("cannot read standard input: it is closed")
+    with ExitStack() as stack:
+        try:
+            yield (
+                sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))
+            )
+        except OSError as error:
+            raise BrklabError(f"cannot read {path}: {error.strerror}") from None
 
 
 def read_bytes(path: PathLike, limit: int) -> bytes:
@@ -73,34 +75,71 @@ def read_text(path: PathLike, limit: int) -> str:
     return decode(read_bytes(path, limit))
 
 
+def _descriptor_of(path: PathLike) -> int | None:
+    """The open descriptor that the path stands for, as /dev/stdout and /dev/fd/3 do."""
+    given, status = Path(path), status_of(path)
+    numbered = given.name.isdecimal() and os.path.realpath(given.parent) == os.path.realpath(
+        "/dev/fd"
+    )
+    for descriptor in [int(given.name)] if numbered else [1, 2]:
+        if status and (its := status_of(descriptor)) and os.path.samestat(status, its):
+            return descriptor
+    return None
+
+
+def is_stream(path: PathLike) -> bool:
+    """Whether an output is added to, and so is neither replaced nor can be read back."""
+    special = (status := status_of(path)) is not None and not stat.S_ISREG(status.st_mode)
+    return str(path) == "-" or special or _descriptor_of(path) is not None
+
+
 @contextmanager
-def atomic_output(path: PathLike, *, update: bool = False) -> Iterator[BinaryIO]:
-    """A stream that replaces `path` once the block ends well; `-` is standard output.
+def _appending(path: PathLike) -> Iterator[BinaryIO]:
+    if sys.stdout:
+        sys.stdout.flush()
+    # A reader that leaves early, as `head` does, has had all that it wants.
+    with suppress(BrokenPipeError):
+        if str(path) == "-":
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        else:
+            descriptor = _descriptor_of(path)
+            with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:  # noqa: PTH123
+                yield stream
+
+
+@contextmanager
+def _replacing(path: PathLike) -> Iterator[BinaryIO]:
+    final = Path(os.path.realpath(path))
+    partial = final.with_name(f".brklab-{os.urandom(6).hex()}.partial")
+    try:
+        with partial.open("xb") as stream:
+            with suppress(FileNotFoundError):
+                shutil.copymode(final, partial)
+            yield stream
+        partial.replace(final)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_output(path: PathLike, *, update: bool = False) -> Iterator[Callable[[bytes], None]]:
+    """A writer whose bytes replace `path` once the block ends well; `-` is standard output.
 
     Only an `update`, as of a corpus, may replace a file that was read.
     """
     if not update and (current := watcher.get()):
         current.writing(path)
-    if str(path) == "-":
-        sys.stdout.flush()
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    given = Path(path)
-    # Renaming over a device or a pipe would replace it.
-    special = given.exists() and not given.is_file()
-    final = given if special else given.resolve()
-    partial = final if special else final.with_name(f".{final.name}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as stream:
-            yield stream
-        if not special:
-            partial.replace(final)
+        with (_appending if is_stream(path) else _replacing)(path) as stream:
+
+            def write(data: bytes) -> None:
+                with suppress(BrokenPipeError):
+                    stream.write(data)
+
+            yield write
     except OSError as error:
         raise BrklabError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if not special and partial.exists():
-            partial.unlink()
 
 
 def make_folder(path: Path) -> None:
@@ -111,8 +150,8 @@ def make_folder(path: Path) -> None:
 
 
 def write_bytes(path: PathLike, data: bytes, *, update: bool = False) -> None:
-    with atomic_output(path, update=update) as stream:
-        stream.write(data)
+    with atomic_output(path, update=update) as write:
+        write(data)
 
 
 def would_lose(path: PathLike, data: bytes) -> bool:

@@ -16,7 +16,7 @@ from brklab._allocator.signature import is_built
 from brklab._api.options import Options, request_for
 from brklab._api.outputs import guarding
 from brklab._errors import BrklabError
-from brklab._files import PathLike, write_bytes
+from brklab._files import PathLike, is_stream, write_bytes
 from brklab._image.build import MissingSymbols, is_runtime
 from brklab._image.model import Image
 from brklab._loader.guest import load_images
@@ -35,7 +35,12 @@ def init(guest: PathLike, output: PathLike | None = None, **options: Unpack[Opti
         given = request_for(guest, options).spec
         if read_adapter(given):
             raise BrklabError(f"{guest} is an adapter already; give C source or a binary")
-        if output and Path(output).is_file() and Path(output).stat().st_size:
+        if (
+            output
+            and not is_stream(output)
+            and Path(output).is_file()
+            and Path(output).stat().st_size
+        ):
             raise BrklabError(f"{output} exists, and a draft never replaces a file; choose another")
         try:
             image = load_images(given)[0]

@@ -11,7 +11,7 @@ from brklab._checks.baseline import Baseline, read_baseline
 from brklab._checks.catalog import Selection
 from brklab._checks.findings import Run
 from brklab._errors import BrklabError
-from brklab._files import PathLike
+from brklab._files import PathLike, status_of
 from brklab._image.build import Sources
 from brklab._loader.guest import Guest, load_guests
 from brklab._loader.spec import GuestSpec
@@ -99,7 +99,7 @@ def _names(values: Iterable[str]) -> list[str]:
 def _paths(values: Iterable[PathLike]) -> tuple[Path, ...]:
     paths = tuple(map(Path, as_list(values)))
     for path in paths:
-        if not path.exists():
+        if not status_of(path):
             raise BrklabError(f"{path} does not exist")
     return paths
 

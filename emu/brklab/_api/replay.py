@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TextIO, Unpack
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from brklab._checks.findings import Result, Run
 from brklab._exact.replay import Replayed, Replayer
 from brklab._files import PathLike
 from brklab._loader.guest import Guest, require_allocator
-from brklab._text import printable
+from brklab._text import printable_lines
 from brklab._trace.calls import read_calls
 from brklab._trace.case import Case
 from brklab._trace.events import Emit
@@ -60,8 +61,8 @@ def guest_output() -> Callable[[int, bytes], None]:
 
     def write(_fd: int, data: bytes) -> None:
         nonlocal left
-        lines = data[:left].decode(errors="replace").expandtabs().split("\n")
-        sys.stderr.write("\n".join(map(printable, lines)))
+        with suppress(OSError):
+            sys.stderr.write(printable_lines(data[:left].decode(errors="replace")))
         left = max(left - len(data), 0)
 
     return write

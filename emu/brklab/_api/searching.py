@@ -20,6 +20,7 @@ from brklab._search.campaign import Search
 from brklab._search.generate.sweep import watched_cases
 from brklab._search.plan import SearchPlan, plan_search
 from brklab._search.triage import Found
+from brklab._text import printable
 from brklab._trace.case import Case
 from brklab._trace.events import Emit
 from brklab._trace.script import format_case
@@ -45,7 +46,7 @@ def _save_case(folder: Path, request: Request, plan: SearchPlan, found: Found) -
     finding, image = found.finding, plan.guest.image
     target = None if image.target.default else image.target.name
     case = replace(request.case(found.case), target=target, check=finding.check)
-    text = format_case(case, f"{finding.check}, found in {Path(image.name).name}")
+    text = format_case(case, f"{finding.check}, found in {printable(Path(image.name).name)}")
     make_folder(folder)
     data, stem = text.encode(), f"{finding.check}-{digest(text)[:4]}"
     # The user may have edited a case of this name, or have given it to this very command.

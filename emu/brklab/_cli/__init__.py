@@ -1,19 +1,25 @@
 """The `brklab` command: one module for each subcommand, imported when it is used."""
 
 import importlib
+import io
 import os
+import signal
 import sys
+from types import FrameType
 
 import click
 
+from brklab._cli.streams import standard_streams
 from brklab._errors import BrklabError
+from brklab._machine.interrupts import on_interrupt
+from brklab._text import printable_lines
 
 _COMMANDS = (
     "run", "replay", "fuzz", "explore", "verify", "report", "profile",
     "build", "init", "list", "explain",
 )  # fmt: skip
 _BAD_INPUT = 2
-_INTERRUPTED = 130
+_SIGNALLED = 128
 
 
 class _Commands(click.Group):
@@ -36,21 +42,37 @@ def brklab() -> None:
     """
 
 
+def _end_on_termination() -> list[int]:
+    """A request to stop cleans up as Ctrl-C does. The list gains each signal that arrives."""
+    arrived: list[int] = []
+
+    def terminate(number: int, frame: FrameType | None) -> None:
+        arrived.append(number)
+        on_interrupt(number, frame)
+
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, terminate)
+    return arrived
+
+
 def main() -> None:
     # numpy does no linear algebra here, and its thread pool costs start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signals, status = _end_on_termination(), _BAD_INPUT
     try:
-        status = brklab.main(prog_name="brklab", standalone_mode=False)
+        with standard_streams():
+            verdict = brklab.main(prog_name="brklab", standalone_mode=False)
+        sys.exit(verdict)
     except click.ClickException as error:
-        error.show()
-        status = _BAD_INPUT
-    except BrklabError as error:
-        click.echo(f"brklab: {error}", err=True)
-        status = _BAD_INPUT
+        error.show(usage := io.StringIO())
+        text = usage.getvalue().rstrip()
+    except (BrklabError, OSError) as error:
+        text = f"brklab: {error}"
     except MemoryError:
-        click.echo("brklab: the host ran out of memory", err=True)
-        status = _BAD_INPUT
-    except click.Abort:
-        click.echo("brklab: interrupted", err=True)
-        status = _INTERRUPTED
+        text = "brklab: the host ran out of memory"
+    except (click.Abort, KeyboardInterrupt):
+        text, status = "brklab: interrupted", _SIGNALLED + (signals or [signal.SIGINT])[0]
+    with standard_streams():
+        click.echo(printable_lines(text), err=True)
     sys.exit(status)

@@ -14,7 +14,7 @@ from brklab._api.outputs import guarding
 from brklab._checks.baseline import write_baseline
 from brklab._checks.findings import Finding, Result
 from brklab._errors import BrklabError
-from brklab._files import write_bytes
+from brklab._files import is_stream, write_bytes
 from brklab._report.finding import by_fault, finding_text
 from brklab._report.json_result import as_json
 from brklab._report.summary import summary_lines, verdict_lines
@@ -70,7 +70,7 @@ class Outputs:
         self._files: dict[str, str] = {key: path for key in _FILES if (path := options.pop(key))}
         self.quiet: bool = options.pop("quiet")
         self.trace = self._files.get("trace")
-        if self.trace == "-" and "html" in self._files:
+        if self.trace and is_stream(self.trace) and "html" in self._files:
             raise BrklabError("--html reads the trace back, so --trace must name a file")
         old, new = options["baseline"], self._files.get("write_baseline")
         self._updates_baseline = bool(
@@ -103,9 +103,12 @@ class Outputs:
         page: Callable[[str, str], None] | None = None,
     ) -> int:
         """Save and print everything, and give the exit status. `page` draws a trace as HTML."""
-        self._save(result, page or _heap_page)
-        for sightings in by_fault(result):
-            self.say(["", finding_text(sightings, advice(sightings[0][1]))])
+        try:
+            self._save(result, page or _heap_page)
+        finally:
+            # A file that cannot be written must not cost the user the findings too.
+            for sightings in by_fault(result):
+                self.say(["", finding_text(sightings, advice(sightings[0][1]))])
         if not self.quiet:
             self.say(["", *summary_lines(result), *table])
         if not (self.quiet and result.passed):

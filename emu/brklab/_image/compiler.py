@@ -25,7 +25,7 @@ class CompilerError(BrklabError):
 class _Entry(msgspec.Struct):
     """A build's product, and the digest of every file that went into it."""
 
-    inputs: dict[str, str]
+    inputs: dict[bytes, str]
     product: bytes
 
 
@@ -71,16 +71,16 @@ def zig(*arguments: str | Path) -> None:
         raise CompilerError(done.stderr.strip())
 
 
-def _file_digest(path: str) -> str:
+def _file_digest(path: bytes) -> str:
     try:
-        return digest(Path(path).read_bytes())
+        return digest(Path(os.fsdecode(path)).read_bytes())
     except OSError:
         return ""
 
 
 def _used(entry: _Entry) -> bytes:
     for name in entry.inputs:
-        note_read(name)
+        note_read(os.fsdecode(name))
     return entry.product
 
 
@@ -91,7 +91,7 @@ def cached(key: Sequence[str], make: Callable[[Path], tuple[Path, Iterable[str]]
     Entries are replaced atomically, so builds that race need no lock.
     """
     compiler = str((zig_folder() / "zig").stat().st_size)
-    path = cache_folder("builds") / digest(compiler, *key)
+    path = cache_folder("builds") / digest(compiler, *map(os.fsencode, key))
     try:
         entry = msgspec.msgpack.decode(path.read_bytes(), type=_Entry)
         if all(_file_digest(name) == known for name, known in entry.inputs.items()):
@@ -100,6 +100,8 @@ def cached(key: Sequence[str], make: Callable[[Path], tuple[Path, Iterable[str]]
         pass
     with tempfile.TemporaryDirectory(prefix="brklab-") as scratch:
         product, inputs = make(Path(scratch))
-        entry = _Entry({name: _file_digest(name) for name in inputs}, product.read_bytes())
+        entry = _Entry(
+            {name: _file_digest(name) for name in map(os.fsencode, inputs)}, product.read_bytes()
+        )
     write_bytes(path, msgspec.msgpack.encode(entry))
     return _used(entry)

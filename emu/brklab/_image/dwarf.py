@@ -4,6 +4,7 @@ Debug information is a courtesy: where it is missing or damaged, answers are emp
 """
 
 import io
+import os
 import posixpath
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -94,9 +95,7 @@ class _Unit:
         here = _value(self.top, "DW_AT_comp_dir") or b""
         folders = [here] * before_5 + list(program["include_directory"])
         paths = [posixpath.join(here, folders[f.dir_index], f.name) for f in program["file_entry"]]
-        self.files = [""] * before_5 + [
-            posixpath.normpath(path.decode(errors="replace")) for path in paths
-        ]
+        self.files = [""] * before_5 + [posixpath.normpath(os.fsdecode(path)) for path in paths]
         self.rows: list[_Row] = []
         sequence: list[_Row] = []
         for state in filter(None, (entry.state for entry in program.get_entries())):

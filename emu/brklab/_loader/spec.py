@@ -34,11 +34,11 @@ class GuestSpec(Struct, frozen=True):
 
 def locate(name: str) -> Path:
     """A file in the user's folder hides a bundled guest of the same name."""
-    if Path(name).is_file():
+    if os.path.isfile(name):  # noqa: PTH113 (Path's test raises for a name that is too long)
         return Path(name)
     if name.lower() in bundled_guests():
         return bundled_guests()[name.lower()]
-    problem = "is a folder" if Path(name).is_dir() else "is neither a file nor a bundled guest"
+    problem = "is a folder" if os.path.isdir(name) else "is neither a file nor a bundled guest"  # noqa: PTH112
     raise BrklabError(f"{name} {problem}; `brklab list guests` shows the bundled ones")
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from brklab._errors import BrklabError
-from brklab._files import PathLike, would_lose, write_bytes
+from brklab._files import PathLike, is_stream, would_lose, write_bytes
 from brklab._profile.changes import ProfileRepair, Repairs
 from brklab._profile.check import check_content
 from brklab._profile.content import PROFILE_LIMIT, SIZE_LIMIT, Content, gzipped, unwrap
@@ -111,7 +111,7 @@ def _pieces(content: Content, parsed: Parsed, repairs: Repairs) -> Iterator[Cont
 def _write(pieces: list[Content], source: PathLike, output: PathLike) -> tuple[str, ...]:
     files = {str(output): pieces[0]}
     first = Path(output)
-    if len(pieces) > 1 and (str(output) == "-" or (first.exists() and not first.is_file())):
+    if len(pieces) > 1 and is_stream(output):
         raise BrklabError(f"{source} holds {len(pieces)} profiles; name a file as the output")
     for number, piece in enumerate(pieces[1:], 2):
         suffixes = "".join(first.suffixes[-2 if first.suffix == ".gz" else -1 :])

@@ -1,6 +1,6 @@
 """A result as JSON. The keys are public: add, but never rename."""
 
-import msgspec
+import json
 
 from brklab._checks.findings import Finding, Result, Run
 
@@ -27,4 +27,7 @@ def _run(run: Run) -> dict[str, object]:
 
 def as_json(result: Result) -> bytes:
     document = {"version": VERSION, "passed": result.passed, "runs": list(map(_run, result.runs))}
-    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+    # The bytes of a file's name that are not UTF-8 become escapes, as Python reads them.
+    return f"{json.dumps(document, indent=2, ensure_ascii=False)}\n".encode(
+        errors="backslashreplace"
+    )

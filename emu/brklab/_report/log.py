@@ -4,8 +4,8 @@ from typing import TextIO
 
 from msgspec.structs import replace
 
-from brklab._report.text import place
-from brklab._text import count, printable
+from brklab._report.text import place, print_line
+from brklab._text import count
 from brklab._trace.events import Brk, Call, Cursor, Event, Exit, Flagged, Header, Refusal, Steal
 from brklab._trace.ops import OPERATIONS, format_size
 
@@ -79,7 +79,7 @@ class TraceLog:
         self._print(f"{text:62}  {place(event.stack[0])}" if event.stack else text)
 
     def _print(self, text: str) -> None:
-        print(printable(text), file=self._stream, flush=True)
+        print_line(self._stream, text)
 
     def finish(self) -> None:
         if self._lines > LINE_LIMIT:

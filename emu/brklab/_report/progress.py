@@ -4,6 +4,7 @@ import time
 from typing import Self, TextIO
 
 from brklab._checks.findings import Finding
+from brklab._report.text import print_line
 from brklab._text import count, printable
 
 _PLAIN_INTERVAL = 3.0
@@ -35,7 +36,7 @@ class ProgressLine:
         if self._live:
             self._live.console.print(text, soft_wrap=True)
         elif self._stream:
-            print(text, file=self._stream, flush=True)
+            print_line(self._stream, text)
 
     def _stamped(self, text: str) -> str:
         return printable(f"{time.monotonic() - self._began:6.1f}s  {text}")

@@ -1,9 +1,12 @@
 """Small pieces of text that every report shares."""
 
+from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
 from brklab._files import shown_path
 from brklab._image.bundled import guest_folder
+from brklab._text import printable
 from brklab._trace.events import Site
 
 
@@ -23,3 +26,9 @@ def place(site: Site) -> str:
 
 def frame(site: Site) -> str:
     return f"{site.function} ({place(site)})" if site.line and site.function else place(site)
+
+
+def print_line(stream: TextIO, text: str) -> None:
+    """A log that can take no more must not end the work that it tells of."""
+    with suppress(OSError):
+        print(printable(text), file=stream, flush=True)

@@ -1,5 +1,6 @@
 """Trace files: JSON Lines, one event a line. Each run in a file starts with its own header."""
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import accumulate
@@ -26,10 +27,15 @@ def trace_writer(path: PathLike) -> Iterator[Emit]:
     """Events stream to a file beside `path`, which takes its name at the end or on Ctrl-C."""
     encode = msgspec.json.Encoder().encode
     interrupt = None
-    with atomic_output(path) as stream:
+    with atomic_output(path) as write_line:
 
         def write(event: Event) -> None:
-            stream.write(encode(event) + b"\n")
+            try:
+                line = encode(event)
+            except UnicodeEncodeError:  # a file's name is not UTF-8, and a trace must be
+                text = json.dumps(msgspec.to_builtins(event), ensure_ascii=False)
+                line = text.encode(errors="replace")
+            write_line(line + b"\n")
 
         try:
             yield write
