@@ -2,6 +2,7 @@ import pytest
 
 import brklab
 from brklab import BrklabError
+from brklab._image import build
 from support.paths import BUNDLED
 from support.replays import checks, replay
 
@@ -133,8 +134,8 @@ def test_the_users_own_support_functions_win(write):
     assert brklab.run(write("main.c", main), sources=[own], targets=["386"]).passed
 
 
-def test_odd_names_and_windows_text_build_and_the_cache_follows_headers(write):
-    folder = "my #1 $heap's"
+@pytest.mark.parametrize("folder", ["my #1 $heap's", 'back\\slash: "a\\ b"', "tab\there"])
+def test_odd_names_and_windows_text_build_and_the_cache_follows_headers(write, folder):
     source = write(f"{folder}/bump heap.c", BUMP.replace("\n", "\r\n").encode("utf-8-sig"))
     include = write(f"{folder}/in c/limit.h", "#define LIMIT 100\n").parent
 
@@ -147,3 +148,36 @@ def test_odd_names_and_windows_text_build_and_the_cache_follows_headers(write):
     assert not served()
     write(f"{folder}/limit.h", "#define LIMIT 100\n")
     assert served()
+
+
+@pytest.mark.parametrize("saved", ["heap.c", "limit.h"])
+@pytest.mark.parametrize("built_before", [False, True])
+def test_a_file_saved_during_its_build_is_built_again(write, monkeypatch, saved, built_before):
+    texts = {"heap.c": BUMP, "limit.h": "#define LIMIT 100\n"}
+    source, _ = (write(name, text) for name, text in texts.items())
+
+    def served():
+        return bool(replay(source, "a = alloc(64)").results[0])
+
+    if built_before:
+        assert served()
+        write("heap.c", f"{BUMP}\n")
+
+    def save_and_link(*arguments):
+        monkeypatch.undo()
+        write(saved, texts[saved].replace("100", "10").replace("> LIMIT", "> 10"))
+        return build.link(*arguments)
+
+    monkeypatch.setattr(build, "link", save_and_link)
+    served()
+    assert not served()
+
+
+def test_the_cache_follows_an_embedded_file(write):
+    source = write("heap.c", BUMP)
+    write(
+        "limit.h", 'static const char limit[] = {\n#embed "limit.bin"\n};\n#define LIMIT limit[0]\n'
+    )
+    for limit, blocks in (100, 1), (10, 0):
+        write("limit.bin", bytes([limit]))
+        assert replay(source, "a = alloc(64)").succeeded == blocks

@@ -8,9 +8,10 @@ from brklab._allocator.call import PER_CALL, Role
 from brklab._allocator.model import Allocator
 from brklab._allocator.source import Plan9Break
 from brklab._fast.batch import KINDS, ROW_LIMIT, Kind
-from brklab._image.build import STRICT, compile_all, link, target_flags
+from brklab._image.build import STRICT, link, target_flags
 from brklab._image.bundled import guest_folder
-from brklab._image.compiler import cached
+from brklab._image.cache import cached
+from brklab._image.compiler import compile_all
 from brklab._image.elf import read_elf
 from brklab._image.model import Image
 from brklab._loader.guest import Guest
@@ -164,8 +165,10 @@ def build_driver(guest: Guest, counted: frozenset[str], reach: int) -> Image:
         "/DISCARD/ : { *(.ARM.exidx*) } }"
     )
 
+    files = [guest_folder() / "driver/driver.c"]
+
     def make(scratch: Path) -> tuple[Path, list[str]]:
-        objects, inputs = compile_all([guest_folder() / "driver/driver.c"], flags, scratch)
+        objects, inputs = compile_all(files, flags, scratch)
         return link(target, objects, script, scratch), inputs
 
-    return read_elf("the batch driver", cached([*flags, script], make), target)
+    return read_elf("the batch driver", cached([*flags, script], files, make), target)

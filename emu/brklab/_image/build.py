@@ -5,16 +5,15 @@ from guest/runtime, and are weak, so that the user's own always win.
 """
 
 import re
-import shlex
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from msgspec import Struct
 
 from brklab._errors import BrklabError
 from brklab._image.bundled import guest_folder
-from brklab._image.compiler import CompilerError, cached, digest, zig, zig_folder
+from brklab._image.cache import cached
+from brklab._image.compiler import CompilerError, compile_all, digest, zig, zig_folder
 from brklab._image.model import Image, Symbol
 from brklab._image.target import Target, targets_folder
 
@@ -98,27 +97,6 @@ def target_flags(target: Target, own_folders: Sequence[Path] = ()) -> list[str]:
     return [*target.compiler, *_FLAGS, *(f"-idirafter{folder}" for folder in folders)]
 
 
-def compile_all(
-    files: Sequence[Path], flags: Sequence[str], scratch: Path
-) -> tuple[list[Path], list[str]]:
-    """The object files, and every source and header that was read."""
-
-    def compile_one(index: int) -> tuple[Path, list[str]]:
-        source = files[index]
-        output, rule = scratch / f"{index}.o", scratch / f"{index}.d"
-        language = ["-x", "c"] if source.suffix not in (".S", ".s") else []
-        zig("cc", *flags, "-MD", "-MF", rule, "-c", *language, source, "-o", output)
-        # A make rule: the object, a colon, and paths escaped as a shell would.
-        text = rule.read_text(errors="surrogateescape") if rule.exists() else ""
-        text = text.replace("\\\n", " ").replace("$$", "$")
-        words = shlex.split(re.sub("(['\"])", r"\\\1", text.partition(": ")[2]))
-        return output, [str(source), *(str(Path(word).absolute()) for word in words)]
-
-    with ThreadPoolExecutor() as pool:
-        results = list(pool.map(compile_one, range(len(files))))
-    return [output for output, _ in results], [name for _, names in results for name in names]
-
-
 def link(target: Target, inputs: Sequence[Path], script: str, scratch: Path) -> Path:
     output, script_file = scratch / "image.elf", scratch / "image.ld"
     script_file.write_text(script)
@@ -143,7 +121,7 @@ def _archive(target: Target, files: Sequence[Path]) -> bytes:
         zig("ar", "rcs", scratch / "runtime.a", *objects)
         return scratch / "runtime.a", inputs
 
-    return cached([*flags, *map(str, files)], make)
+    return cached([*flags, *map(str, files)], files, make)
 
 
 def _global_names(objects: Sequence[Path]) -> tuple[set[str], set[str]]:
@@ -221,7 +199,7 @@ def build(sources: Sources, target: Target, break_base: int = 0, ram_size: int =
 
     key = [*flags, *map(str, files), repr(sources.stubs), script, digest(runtime)]
     try:
-        return cached([*key, *_header_names(folders + include)], make)
+        return cached([*key, *_header_names(folders + include)], files, make)
     except CompilerError as error:
         raise _explained(sources, target, str(error)) from None
 

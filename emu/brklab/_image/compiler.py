@@ -1,10 +1,11 @@
-"""Running the cross compiler, and keeping what it made."""
+"""Running the cross compiler."""
 
 import hashlib
 import os
+import re
 import subprocess
-import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,20 +14,13 @@ import msgspec
 import platformdirs
 
 from brklab._errors import BrklabError
-from brklab._files import note_read, write_bytes
+from brklab._files import status_of
 
 _TIME_LIMIT = 300
 
 
 class CompilerError(BrklabError):
     """The message is what the compiler printed."""
-
-
-class _Entry(msgspec.Struct):
-    """A build's product, and the digest of every file that went into it."""
-
-    inputs: dict[bytes, str]
-    product: bytes
 
 
 def cache_folder(*parts: str) -> Path:
@@ -71,37 +65,39 @@ def zig(*arguments: str | Path) -> None:
         raise CompilerError(done.stderr.strip())
 
 
-def _file_digest(path: bytes) -> str:
-    try:
-        return digest(Path(os.fsdecode(path)).read_bytes())
-    except OSError:
-        return ""
+def _files_read(rule: Path, headers: Path) -> list[str]:
+    """What went into an object file, by both of the compiler's lists, since neither is whole.
 
-
-def _used(entry: _Entry) -> bytes:
-    for name in entry.inputs:
-        note_read(os.fsdecode(name))
-    return entry.product
-
-
-def cached(key: Sequence[str], make: Callable[[Path], tuple[Path, Iterable[str]]]) -> bytes:
-    """The product for `key`, made again only if one of its inputs has changed.
-
-    `make` works in the scratch folder that it is given, and names its product and its inputs.
-    Entries are replaced atomically, so builds that race need no lock.
+    The make rule turns a backslash in a name into a slash. The list of headers lacks `#embed`.
     """
-    compiler = str((zig_folder() / "zig").stat().st_size)
-    path = cache_folder("builds") / digest(compiler, *map(os.fsencode, key))
-    try:
-        entry = msgspec.msgpack.decode(path.read_bytes(), type=_Entry)
-        if all(_file_digest(name) == known for name, known in entry.inputs.items()):
-            return _used(entry)
-    except (OSError, msgspec.DecodeError):
-        pass
-    with tempfile.TemporaryDirectory(prefix="brklab-") as scratch:
-        product, inputs = make(Path(scratch))
-        entry = _Entry(
-            {name: _file_digest(name) for name in map(os.fsencode, inputs)}, product.read_bytes()
-        )
-    write_bytes(path, msgspec.msgpack.encode(entry))
-    return _used(entry)
+    text, listed = (
+        os.fsdecode(each.read_bytes()) if each.exists() else "" for each in (rule, headers)
+    )
+    included = [re.sub(r"\\(.)", r"\1", line) for line in listed.split("\n") if line]
+    text = text.partition(": ")[2].replace("\\\n", " ").replace("$$", "$")
+    words = (re.sub(r"\\(.)", r"\1", word) for word in re.findall(r"(?:\\.|[^ \n])+", text))
+    return [str(Path(name).absolute()) for name in (*included, *filter(status_of, words))]
+
+
+def compile_all(
+    files: Sequence[Path], flags: Sequence[str], scratch: Path
+) -> tuple[list[Path], list[str]]:
+    """The object files, and every source and header that was read."""
+
+    def compile_one(index: int) -> tuple[Path, list[str]]:
+        source = files[index]
+        output, rule, headers = (scratch / f"{index}.{suffix}" for suffix in ("o", "d", "headers"))
+        language = ["-x", "c"] if source.suffix not in (".S", ".s") else []
+        listing = "-header-include-file", str(headers), "-sys-header-deps"
+        lists: list[str | Path] = [
+            "-MD",
+            "-MF",
+            rule,
+            *(word for each in listing for word in ("-Xclang", each)),
+        ]
+        zig("cc", *flags, *lists, "-c", *language, source, "-o", output)
+        return output, [str(source), *_files_read(rule, headers)]
+
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(compile_one, range(len(files))))
+    return [output for output, _ in results], [name for _, names in results for name in names]
