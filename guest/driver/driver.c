@@ -136,13 +136,28 @@ INLINE void verify(u32 i, u32 block, u32 size, int thorough)
         column(FLAGS)[i] |= CHANGED;
 }
 
+/* The allocator's own account of a new block, where it gives one. */
+INLINE int too_small(u32 pointer, u32 size)
+{
+    (void)pointer;
+    return HAS_USABLE_SIZE && CALL_USABLE_SIZE < size;
+}
+
+/* To the host, a self-check that fails is like any other call that does not come back. */
+INLINE void self_check(void)
+{
+    if (!SELF_CHECK_PASSES)
+        __builtin_trap();
+}
+
 /* Take the block that row i returned. One that cannot be written to ends the case. */
 INLINE int accept(u32 i, u32 block, u32 size, int zeroed, int thorough)
 {
     column(BLOCK)[i] = block;
     if (!block || !size)
         return 1;
-    if (!granted(block, size))
+    if (!granted(block, size) ||
+        (HAS_USABLE_SIZE && column(ORDER)[i] % 16 != STEAL && too_small(block, size)))
         return column(FLAGS)[i] |= OUTSIDE, 0;
     if (zeroed && differs(block, size, size, 0, thorough))
         column(FLAGS)[i] |= DIRTY;
@@ -234,7 +249,8 @@ static __attribute__((noinline)) int accept_any(u32 i, u32 block, u32 size, int 
 INLINE int allocate(u32 i, int thorough)
 {
     u32 size = column(SIZE)[i], block = CALL_ALLOC;
-    if (thorough || !none_negative(odd_block(block, size) | beyond_break(block, size)))
+    if (thorough || !none_negative(odd_block(block, size) | beyond_break(block, size)) ||
+        too_small(block, size))
         return accept_any(i, block, size, thorough);
     column(BLOCK)[i] = block;
     if (ARENA && CHECK_ZERO && ends_differ(block, size, 0))
@@ -299,6 +315,8 @@ INLINE void drive(int thorough)
                 break;
             if (LOG_CURSOR)
                 column(CURSOR)[i] = *cursor;
+            if (thorough || i + 1 == stop)
+                self_check();
         }
         if (control[WIPE])
             wipe_marks(control[FIRST], i);

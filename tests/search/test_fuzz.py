@@ -12,7 +12,7 @@ from brklab._api.searching import plans_of
 from brklab._fast.batch import batch_of
 from brklab._search.executor import Executor
 from brklab._trace.steps import Step
-from support.paths import COMMAND, GUESTS
+from support.paths import BUMP_HEAP, COMMAND, GUESTS
 
 
 def steps_by_check(run):
@@ -173,3 +173,21 @@ def test_clearing_through_the_whole_heap_is_given_up_like_a_hang():
     executor, wrapping = Executor(plan), Step("calloc", 0xFFFFFFFF, "a", extra=1)
     executor.fast(batch_of([[wrapping]] * 50), plan.usual)
     assert (executor.result.cases, executor.result.skipped) == (2, 48)
+
+
+def sweep(guest, *macros, target="386", **options):
+    [run] = brklab.fuzz(guest, define=macros, targets=[target], cases=0, jobs=1, **options).runs
+    return run
+
+
+def test_a_search_asks_for_the_usable_size_of_large_blocks_too():
+    run = sweep(BUMP_HEAP, "USABLE_SIZE_CUT", only=["out-of-bounds"])
+    assert steps_by_check(run) == {"out-of-bounds": ["a = alloc(65536)"]}
+
+
+@pytest.mark.parametrize(
+    ("macros", "found"), [([], {}), (["UNSOUND_AT_ONE_SIZE"], {"abort": ["a = alloc(1021)"]})]
+)
+def test_a_search_runs_the_self_check_on_every_size(write, macros, found):
+    adapter = write("a.toml", f'sources = "{BUMP_HEAP}"\nfunctions.self_check = "heap_is_sound()"')
+    assert steps_by_check(sweep(adapter, *macros, target="armv5", skip=["no-progress"])) == found

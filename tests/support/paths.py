@@ -9,6 +9,7 @@ BUNDLED = ROOT / "guest"
 GUESTS = TESTS / "guests"
 FIRMWARE = GUESTS / "firmware"
 MISBEHAVING = GUESTS / "misbehaving.c"
+BUMP_HEAP = GUESTS / "bump.c"
 SCRIPT = BUNDLED / "examples/out-of-memory.calls"
 LOG = BUNDLED / "examples/out-of-memory.log"
 COMMAND = Path(sys.executable).with_name("brklab")

@@ -90,3 +90,9 @@ class Function(Struct, frozen=True):
 
     def is_sound(self, result: int) -> bool:
         return bool(result) if self.passes is None else result == self.passes
+
+    def sound_in_c(self, word: str) -> str:
+        """`is_sound` as a C expression, of the whole `word` that the call returned."""
+        assert isinstance(self.result, Returned)
+        test = "!= 0" if self.passes is None else f"== {self.passes}u"
+        return f"(({word} & {self.result.mask}u) {test})"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import IntEnum, IntFlag, auto
 from pathlib import Path
 
-from brklab._allocator.call import PER_CALL, Role
+from brklab._allocator.call import PER_CALL, Function, Role
 from brklab._allocator.model import Allocator
 from brklab._allocator.source import Plan9Break
 from brklab._fast.batch import KINDS, ROW_LIMIT, Kind
@@ -16,7 +16,7 @@ from brklab._image.elf import read_elf
 from brklab._image.model import Image
 from brklab._loader.guest import Guest
 from brklab._loader.layout import TOOL_AREA
-from brklab._trace.ops import CALLS, Op
+from brklab._trace.ops import CALLS
 from brklab._words import PAGE
 
 # Offsets from the target's tool address. The TLB is direct-mapped, and these keep the driver's
@@ -27,11 +27,20 @@ COLUMNS = CONTROL + PAGE
 COLUMN_SIZE = 4 * ROW_LIMIT
 _MIRRORED_BELOW = 128 << 20
 OPS = tuple(op for op in CALLS if op in KINDS)
+
 """The operations that the driver makes by calling the allocator."""
 
 
+def functions_of(allocator: Allocator) -> dict[str, Function | None]:
+    """All that the driver may call. Their addresses follow the `Control` words, in this order."""
+    # The judge holds only a heap to its usable size.
+    usable_size = allocator.usable_size if allocator.contract == "heap" else None
+    queries = {"usable_size": usable_size, "self_check": allocator.self_check}
+    return {op: allocator.functions.get(op) for op in OPS} | queries
+
+
 class Control(IntEnum):
-    """The first words of the control block. The address of each function in `OPS` follows."""
+    """The first words of the control block. The address of each function follows."""
 
     INDEX = 0
     FIRST = auto()
@@ -58,10 +67,6 @@ class Control(IntEnum):
     ROLE_POOL_SIZE = auto()
     ROLE_POOL_END = auto()
     ROLE_REGIONS = auto()
-
-
-def function_word(op: Op) -> int:
-    return len(Control) + OPS.index(op)
 
 
 class Column(IntEnum):
@@ -110,12 +115,16 @@ def _spell(role: Role | int, _word: str) -> str:
 
 
 def _call_macros(allocator: Allocator) -> Iterator[str]:
-    for op in OPS:
+    functions = functions_of(allocator)
+    for word, (name, function) in enumerate(functions.items(), len(Control)):
         call = "0"
-        if function := allocator.functions.get(op):
+        if function:
             types = ",".join(["u32"] * len(function.arguments)) or "void"
-            call = function.as_c(f"((u32(*)({types}))control[{function_word(op)}])", _spell)
-        yield f"CALL_{op.upper()}={call}"
+            call = function.as_c(f"((u32(*)({types}))control[{word}])", _spell)
+        yield f"CALL_{name.upper()}={call}"
+    yield f"HAS_USABLE_SIZE={int(bool(functions['usable_size']))}"
+    check = allocator.self_check
+    yield f"SELF_CHECK_PASSES={check.sound_in_c('CALL_SELF_CHECK') if check else 1}"
 
 
 def mirror_shift(guest: Guest, reach: int) -> int:

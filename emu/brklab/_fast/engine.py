@@ -165,7 +165,8 @@ class FastEngine:
         self._first_top = segment.highest if self._unwatched else snapshot.top
         if snapshot not in self._controls:
             self._controls[snapshot] = self._control_words(snapshot)
-        self._control[: len(Control) + len(driver.OPS)] = self._controls[snapshot]
+        words = self._controls[snapshot]
+        self._control[: len(words)] = words
         self._control[_WIPE] = self._wipes
 
     def _control_words(self, snapshot: Snapshot) -> "array[int]":
@@ -184,7 +185,7 @@ class FastEngine:
             Control.MAPPED_END: process.layout.mappings[1],
             Control.CURSOR_ADDRESS: allocator.cursor or tool + driver.CONTROL + 4 * _TOP,
         } | {Control[f"ROLE_{role.upper()}"]: value for role, value in snapshot.fixed.items()}
-        functions = map(allocator.functions.get, driver.OPS)
+        functions = driver.functions_of(allocator).values()
         addresses = [function.address if function else 0 for function in functions]
         return array("I", [*(values.get(word, 0) for word in Control), *addresses])
 
