@@ -13,6 +13,7 @@ from brklab._fast.batch import batch_of
 from brklab._search.executor import Executor
 from brklab._trace.steps import Step
 from support.paths import BUMP_HEAP, COMMAND, GUESTS
+from support.replays import blamed_line
 
 
 def steps_by_check(run):
@@ -191,3 +192,13 @@ def test_a_search_asks_for_the_usable_size_of_large_blocks_too():
 def test_a_search_runs_the_self_check_on_every_size(write, macros, found):
     adapter = write("a.toml", f'sources = "{BUMP_HEAP}"\nfunctions.self_check = "heap_is_sound()"')
     assert steps_by_check(sweep(adapter, *macros, target="armv5", skip=["no-progress"])) == found
+
+
+def test_one_wrap_does_not_hide_another(write, target):
+    known = {"known": [{"check": "size-wrap", "function": "with_header"}]}
+    options = {"only": ["size-wrap"], "baseline": write("b.json", json.dumps(known))}
+    run = sweep(BUMP_HEAP, "ROUNDING_WRAPS", "PRODUCT_WRAPS", target=target, **options)
+    [rounding], [product] = run.known, run.findings
+    assert rounding.steps == ("a = alloc(0xfffffff1)",)
+    assert (product.function, len(product.steps)) == ("calloc", 1)
+    assert blamed_line(run, "size-wrap") == "size_t product = count * size;"

@@ -147,3 +147,12 @@ def pinpointed(finding: Finding, guest: Guest, case: Case) -> Finding:
     return replace(
         finding, function=site.function, file=site.file, line=site.line, _evidence=evidence
     )
+
+
+def function_at_fault(finding: Finding, guest: Guest, case: Case) -> str:
+    """Where the fault lies, if that is certain; else empty. One call may reach several faults."""
+    clue = CHECKS[finding.check].clue
+    if clue is None or not _PATTERNS[clue].certain:
+        return ""
+    exact = pinpointed(finding, guest, case)
+    return "" if exact is finding else exact.function

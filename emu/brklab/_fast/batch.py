@@ -125,8 +125,13 @@ class Batch(NamedTuple):
         if not len(rows):
             return self.size
         wanted = self.size.copy()
-        wanted[rows] = np.minimum(self.size[rows].astype(np.uint64) * self.extra[rows], WORD_MAX)
+        wanted[rows] = np.minimum(self.products(rows), WORD_MAX)
         return wanted
+
+    def products(self, rows: Indices) -> NDArray[np.uint64]:
+        """The bytes that these rows ask for, however many."""
+        counts = np.where(self.shape.kind[rows] == Kind.CALLOC.value, self.extra[rows], 1)
+        return self.size[rows].astype(np.uint64) * counts.astype(np.uint64)
 
     def steps(self, last: int) -> tuple[Step, ...]:
         """The case that holds row `last`, as far as that row."""

@@ -29,7 +29,7 @@ _BOTH_TRUE = 0x0101
 class SuspectKey(NamedTuple):
     """What tells suspects apart: those with one key are likely the same fault.
 
-    `detail` is where a guest stopped, or else whether the size was near 2^32.
+    `detail` is where a guest stopped, or else 1 for a size near 2^32 and 2 for a product past it.
     """
 
     check: str
@@ -228,6 +228,7 @@ def suspects(batch: Batch, log: Log, counted: frozenset[str]) -> dict[SuspectKey
             details = np.array([log.stops[row] for row in rows.tolist()], np.int64)
         else:
             details = (tests.wanted[rows] > NEAR_WRAP).astype(np.int64)
+            details += batch.products(rows) > WORD_MAX
         for index in np.unique(details << 4 | shape.kind[rows], return_index=True)[1]:
             row = int(rows[index])
             key = SuspectKey(check, int(shape.kind[row]), int(details[index]))

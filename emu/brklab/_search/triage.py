@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from brklab._blame import explain
+from brklab._blame.pinpoint import function_at_fault
 from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Finding, identity
 from brklab._errors import BrklabError
@@ -72,26 +73,46 @@ class Triage:
         """The faults in a case that were not known before."""
         replayed, new = self._replayer.replay(case, watch=watch), []
         for finding, length in zip(replayed.run.findings, replayed.lengths, strict=True):
-            if identity(finding) in self._handled or len(self.found) >= FINDING_LIMIT:
-                continue
-            self._handled.add(identity(finding))
             failing = replace(case, steps=case.steps[:length])
-            shortest = self._shrink(failing, finding.check, watch=watch) if shrink else failing
+            fault, culprit = self._fault(finding, failing)
+            if fault in self._handled or len(self.found) >= FINDING_LIMIT:
+                continue
+            self._handled.add(fault)
+            shortest = (
+                self._shrink(failing, finding.check, culprit, watch=watch) if shrink else failing
+            )
             if found := self._confirm(shortest, finding.check, max(length, 1)):
                 new.append(found)
         return new
 
-    def _shrink(self, case: Case, check: str, *, watch: bool) -> Case:
-        def attempt(candidate: Case, *, watch: bool) -> tuple[int | None, int]:
+    def _fault(self, finding: Finding, case: Case) -> tuple[tuple[str, str], str]:
+        """What tells a finding's fault from others, and the function at fault if that is certain."""
+        culprit = function_at_fault(finding, self.plan.guest, case)
+        return (finding.check, culprit) if culprit else identity(finding), culprit
+
+    def _shrink(self, case: Case, check: str, culprit: str, *, watch: bool) -> Case:
+        """With a `culprit`, the case may not slip to another function's fault of that check."""
+
+        def attempt(candidate: Case, *, watch: bool, held: bool = False) -> tuple[int | None, int]:
             replayed = self._replayer.replay(candidate, watch=watch, stacks=False)
             checks = [finding.check for finding in replayed.run.findings]
             effort = _EFFORT_TO_START + replayed.run.calls + _EFFORT_OF_HANG * ("hang" in checks)
             effort += replayed.accesses // _ACCESSES_PER_CALL + replayed.run.peak_live // 32768
-            return replayed.lengths[checks.index(check)] if check in checks else None, effort
+            if check not in checks:
+                return None, effort
+            finding = replayed.run.findings[index := checks.index(check)]
+            same = not held or function_at_fault(finding, self.plan.guest, candidate) == culprit
+            return replayed.lengths[index] if same else None, effort
 
         # Hooks are slow, so they stay on only for a fault that does not show without them.
         watch = watch and attempt(case, watch=False)[0] is None
-        return Shrinker(case, partial(attempt, watch=watch), self.plan.usual).shrink()
+        shortest = Shrinker(case, partial(attempt, watch=watch), self.plan.usual).shrink()
+        # To look for the culprit in each candidate is slow, and seldom needed.
+        if culprit and attempt(shortest, watch=watch, held=True)[0] is None:
+            return Shrinker(
+                case, partial(attempt, watch=watch, held=True), self.plan.usual
+            ).shrink()
+        return shortest
 
     def _confirm(self, case: Case, check: str, shrunk_from: int) -> Found | None:
         """Replay on a fresh machine, and keep the finding unless it is a known fault after all."""
@@ -100,7 +121,7 @@ class Triage:
         finding = next((each for each in run.findings if each.check == check), None)
         if finding is None:
             return None
-        self._handled.add(identity(finding))
+        self._handled.add(self._fault(finding, case)[0])
         damaging = {name for name, each in CHECKS.items() if each.damaging}
         if conditions.offset:
             damaging.add("alignment")  # an odd start that goes unaligned spoils every later sum
