@@ -3,7 +3,7 @@ import json
 import pytest
 
 import brklab
-from support.paths import GUESTS
+from support.paths import BUMP_HEAP, GUESTS
 
 OLDER_FAULTS = {"refused-shrink", "size-wrap", "not-zeroed"}
 
@@ -86,3 +86,81 @@ def test_whole_programs_are_run_and_compared():
     result = brklab.verify("arena-doubling", "arena-freelist", arguments=[], targets=["386"])
     assert result.passed
     assert "live-above-break" in result.runs[0].fixed
+
+
+@pytest.fixture
+def bump(write):
+    """Writes the bump heap with some of its faults."""
+
+    def bump(name, *macros):
+        return write(name, "".join(f"#define {m}\n" for m in macros) + BUMP_HEAP.read_text())
+
+    return bump
+
+
+def test_a_case_is_read_as_replay_reads_it(bump, write):
+    before = bump("before.c", "SIGNED_ADDRESS", "USABLE_SIZE_CUT")
+    cases = [write("high.case", "base 0x80000000\nalloc(8)"), write("big.case", "alloc(64K)")]
+    options = {"case_files": cases, "only": ["out-of-bounds"]}
+    [half] = verify(before, bump("half.c", "SIGNED_ADDRESS"), **options).runs
+    assert (half.remaining, steps_of(half)) == (("out-of-bounds",), [("a = alloc(1)",)])
+    assert not any("does not fail" in note for note in half.notes)
+    assert verify(before, BUMP_HEAP, **options).passed
+
+
+def steps_of(run):
+    return [finding.steps for finding in run.findings]
+
+
+def test_each_case_keeps_its_own_base(bump, write):
+    faulty = bump("faulty.c", "SIGNED_ADDRESS")
+    cases = [write(f"{n}.case", f"base {n}0000000\nalloc(8)") for n in ("0x2", "0x8")]
+    [run] = verify(faulty, faulty, case_files=cases, only=["out-of-bounds"]).runs
+    assert (run.remaining, steps_of(run)) == (("out-of-bounds",), [("alloc(8)",)])
+    assert f"{cases[0]} does not fail before the change" in run.notes
+
+
+def test_a_case_opts_in_to_its_check(write):
+    case = write("pages.case", "check page-rounding\nalloc(8)")
+    [run] = verify("heap-base", "heap-base", case_files=[case]).runs
+    assert run.remaining == ("page-rounding",)
+    assert "page-rounding" in run.checks
+
+
+def test_one_wrap_is_fixed_while_another_remains(bump, cli, tmp_path):
+    files = bump("two.c", "ROUNDING_WRAPS", "PRODUCT_WRAPS"), bump("one.c", "PRODUCT_WRAPS")
+    options = "--target", "386", "--cases", 0, "--only", "size-wrap", "--json", "r.json"
+    done = cli("verify", *files, *options)
+    [run] = json.loads((tmp_path / "r.json").read_text())["runs"]
+    assert (done.returncode, run["fixed"], run["remaining"]) == (1, ["size-wrap"], ["size-wrap"])
+    rows = [" ".join(line.split()) for line in done.stdout.splitlines()]
+    assert {"size-wrap in with_header fixed", "size-wrap in calloc remaining"} <= set(rows)
+
+
+def test_a_fault_that_moved_to_another_function_is_not_fixed(bump, write):
+    before = bump("before.c", "ROUNDING_WRAPS")
+    after = write("after.c", before.read_text().replace("with_header", "padded"))
+    [run] = verify(before, after, only=["size-wrap"]).runs
+    assert (run.fixed, run.remaining) == ((), ("size-wrap",))
+
+
+def test_the_programs_run_with_the_seed(write, capfd):
+    program = write(
+        "turns.c",
+        """#include <plan9.h>
+        #include <stdio.h>
+        int main(void) {
+            int child = plan9_rfork(1 << 4 | 1 << 5) == 0;
+            for (int turn = 0; turn < 20; turn++)
+                plan9_pwrite(1, child ? "c" : "p", 1, -1, -1);
+            if (child)
+                plan9_exits(NULL);
+            plan9_sleep(1000);
+            puts("");
+        }""",
+    )
+    for seed in 0, 7:
+        brklab.run(program, targets=["386"], seed=seed)
+    usual, seeded = capfd.readouterr().out.split()
+    brklab.verify(program, program, arguments=[], targets=["386"], seed=7)
+    assert capfd.readouterr().out.split() == [seeded, seeded] != [usual, usual]

@@ -39,17 +39,21 @@ class Options(TypedDict, total=False):
 
 
 class Request(Struct, frozen=True):
-    """One guest with the user's options, checked and ready to use."""
+    """One guest with the user's options, checked and ready to use.
+
+    `model` is the case whose way of loading the guest holds where no other case is given.
+    """
 
     spec: GuestSpec
     selection: Selection
     overrides: Overrides
     baseline: Baseline
     reproducer: PathLike | None
+    model: Case = Case()
 
     def case(self, stored: Case | None = None) -> Case:
-        """A stored case, or else an empty one, under the user's options."""
-        return (stored or Case()).under(self.overrides)
+        """A stored case, or else the model, under the user's options."""
+        return (stored or self.model).under(self.overrides)
 
     def load(self, case: Case | None = None) -> list[Guest]:
         """The guest on each target, as a case needs it.
@@ -58,7 +62,8 @@ class Request(Struct, frozen=True):
         """
         case, required = self.case(case), self.overrides.base
         targets = self.spec.targets or ((case.target,) if case.target else ())
-        spec = replace(self.spec, targets=targets, own_sbrk=case.own_sbrk)
+        limit = case.conditions.limit or 0
+        spec = replace(self.spec, targets=targets, own_sbrk=case.own_sbrk, ram_size=limit)
         guests = load_guests(spec, case.start if case.base is None else case.base)
         for guest in guests:
             if required not in (None, guest.layout.start):
@@ -121,12 +126,7 @@ def request_for(guest: PathLike, options: Options) -> Request:
     )
     baseline = options.get("baseline")
     return Request(
-        GuestSpec(
-            str(guest),
-            tuple(_names(options.get("targets", ()))),
-            extra,
-            ram_size=limit or 0,
-        ),
+        GuestSpec(str(guest), tuple(_names(options.get("targets", ()))), extra),
         Selection.of(_names(options.get("only", ())), _names(options.get("skip", ()))),
         Overrides(segment, limit, base, None if sbrk is None else sbrk == "own"),
         read_baseline(baseline) if baseline else Baseline(),

@@ -11,7 +11,6 @@ from brklab._api.options import Options, Request, request_for
 from brklab._api.outputs import guarding
 from brklab._api.recording import recording
 from brklab._blame import explain
-from brklab._checks.catalog import check_named
 from brklab._checks.findings import Result, Run
 from brklab._exact.replay import Replayed, Replayer
 from brklab._files import PathLike
@@ -71,8 +70,7 @@ def guest_output() -> Callable[[int, bytes], None]:
 def replay_on(guest: Guest, case: Case, request: Request, sink: Emit | None) -> Run:
     if any(step.op in CALLS for step in case.steps):
         require_allocator(guest)
-    also = case.check and check_named(case.check).name
-    counted = request.selection.counted(guest.allocator.contract, driven=True, also=also)
+    counted = request.selection.with_checks_of(case).counted(guest.allocator.contract, driven=True)
     replayed = Replayer(guest, counted, output=guest_output()).replay(case, sink=sink)
     run = _compared_with_log(replayed, case)
     notes = [*case.notes, *run.notes]

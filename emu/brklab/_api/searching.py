@@ -45,7 +45,8 @@ def plans_of(request: Request, *, steals: bool = False) -> list[SearchPlan]:
 def _save_case(folder: Path, request: Request, plan: SearchPlan, found: Found) -> str:
     finding, image = found.finding, plan.guest.image
     target = None if image.target.default else image.target.name
-    case = replace(request.case(found.case), target=target, check=finding.check)
+    case = replace(request.model, steps=found.case.steps, conditions=found.case.conditions)
+    case = replace(request.case(case), target=target, check=finding.check)
     text = format_case(case, f"{finding.check}, found in {printable(Path(image.name).name)}")
     make_folder(folder)
     data, stem = text.encode(), f"{finding.check}-{digest(text)[:4]}"

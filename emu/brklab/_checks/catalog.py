@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from brklab._errors import BrklabError
+from brklab._trace.case import Case
 from brklab._trace.events import Contract
 
 Clue = Literal["wrapped", "chosen", "uncleared", "copied", "gave-up"]
@@ -231,10 +233,11 @@ def check_named(name: str) -> Check:
 
 
 class Selection(Struct, frozen=True):
-    """The user's `--only` and `--skip`."""
+    """The user's `--only` and `--skip`. `also` are the opt-in checks that cases are about."""
 
     only: frozenset[str] = frozenset()
     skip: frozenset[str] = frozenset()
+    also: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, only: Iterable[str], skip: Iterable[str]) -> "Selection":
@@ -245,10 +248,11 @@ class Selection(Struct, frozen=True):
             raise BrklabError("--only and --skip leave no check to count")
         return cls(chosen, skipped)
 
-    def counted(
-        self, contract: Contract, *, driven: bool, also: str | None = None
-    ) -> frozenset[str]:
-        """`also` opts in to one more check, as a case does for the check that it is about."""
+    def with_checks_of(self, *cases: Case) -> "Selection":
+        named = {check_named(case.check).name for case in cases if case.check}
+        return replace(self, also=self.also | named)
+
+    def counted(self, contract: Contract, *, driven: bool) -> frozenset[str]:
         return frozenset(
             check.name
             for check in _CHECKS
@@ -257,6 +261,6 @@ class Selection(Struct, frozen=True):
             and (
                 check.name in self.only and contract in check.contracts + check.opt_in
                 if self.only
-                else contract in check.contracts + (check.opt_in if check.name == also else ())
+                else contract in check.contracts + (check.opt_in if check.name in self.also else ())
             )
         )

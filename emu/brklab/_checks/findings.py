@@ -66,7 +66,12 @@ class Finding(Struct, frozen=True):
     _evidence: Evidence = field(default_factory=Evidence)
 
 
-def identity(finding: Finding) -> tuple[str, str]:
+Identity = tuple[str, str]
+"""A check, and the function that broke it."""
+State = Literal["fixed", "remaining", "introduced"]
+
+
+def identity(finding: Finding) -> Identity:
     """Two findings with one identity are the same fault. Addresses differ between CPUs."""
     return finding.check, finding._evidence.function_called or finding.function
 
@@ -99,6 +104,7 @@ class Run(Struct, frozen=True, kw_only=True):
     remaining: tuple[str, ...] | None = None
     introduced: tuple[str, ...] | None = None
     placement_changed: bool | None = None
+    _states: tuple[tuple[Identity, State], ...] = ()
 
     @property
     def fragmentation(self) -> float:

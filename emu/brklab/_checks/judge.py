@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from brklab._checks.findings import Evidence, Finding, Run, identity
+from brklab._checks.findings import Evidence, Finding, Identity, Run, identity
 from brklab._checks.heap import CallRecord, HeapState, Violation
 from brklab._checks.history import new_history, picture, row
 from brklab._checks.rules import breaks, placement, progress
@@ -41,7 +41,7 @@ class Judge:
     def __init__(self, header: Header, counted: frozenset[str], sink: Emit | None = None) -> None:
         self.heap = HeapState(header)
         self.counted, self._sink = counted, sink
-        self.findings: dict[tuple[str, str], Finding] = {}
+        self.findings: dict[Identity, Finding] = {}
         self.tainted = False
         self.calls = self.succeeded = self.peak_live = 0
         self.last: CallRecord | None = None

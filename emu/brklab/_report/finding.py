@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from brklab._checks.catalog import CHECKS
-from brklab._checks.findings import Evidence, Finding, Result, identity
+from brklab._checks.findings import Evidence, Finding, Identity, Result, identity
 from brklab._report.picture import draw
 from brklab._report.text import frame, place
 from brklab._text import byte_size, count, printable
@@ -18,7 +18,7 @@ Sightings = Sequence[tuple[str, Finding]]
 
 
 def by_fault(result: Result) -> list[Sightings]:
-    groups: dict[tuple[str, str], list[tuple[str, Finding]]] = {}
+    groups: dict[Identity, list[tuple[str, Finding]]] = {}
     for run in result.runs:
         for finding in run.findings:
             groups.setdefault(identity(finding), []).append((run.target, finding))

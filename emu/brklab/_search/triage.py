@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from brklab._blame import explain
 from brklab._blame.pinpoint import function_at_fault
 from brklab._checks.catalog import CHECKS
-from brklab._checks.findings import Finding, identity
+from brklab._checks.findings import Finding, Identity, identity
 from brklab._errors import BrklabError
 from brklab._exact.replay import Replayer
 from brklab._fast.suspects import SuspectKey
@@ -36,8 +36,8 @@ class Triage:
 
     def __init__(self, plan: SearchPlan, report: Callable[[Found], Finding]) -> None:
         self.plan, self._report = plan, report
-        self.found: dict[tuple[str, str], Found] = {}
-        self._handled: set[tuple[str, str]] = set()
+        self.found: dict[Identity, Found] = {}
+        self._handled: set[Identity] = set()
         self._sightings = Counter[SuspectKey]()
         self._replayer = Replayer(plan.guest, plan.counted, plan.reach)
 
@@ -85,8 +85,8 @@ class Triage:
                 new.append(found)
         return new
 
-    def _fault(self, finding: Finding, case: Case) -> tuple[tuple[str, str], str]:
-        """What tells a finding's fault from others, and the function at fault if that is certain."""
+    def _fault(self, finding: Finding, case: Case) -> tuple[Identity, str]:
+        """What tells a fault from others, and the function at fault if that is certain."""
         culprit = function_at_fault(finding, self.plan.guest, case)
         return (finding.check, culprit) if culprit else identity(finding), culprit
 
