@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -202,3 +203,27 @@ def test_one_wrap_does_not_hide_another(write, target):
     assert rounding.steps == ("a = alloc(0xfffffff1)",)
     assert (product.function, len(product.steps)) == ("calloc", 1)
     assert blamed_line(run, "size-wrap") == "size_t product = count * size;"
+
+
+def test_a_slow_first_target_leaves_time_for_the_second():
+    result = brklab.fuzz(BUMP_HEAP, define=["SLOW_START"], skip=["no-progress"], seconds=2, jobs=1)
+    assert result.passed
+    for run in result.runs:
+        assert run.succeeded
+        assert any("time ran out" in note and "--time" in note for note in run.notes)
+
+
+def test_a_batch_stops_at_the_deadline_and_accuses_nobody():
+    [plan] = plans_of(request_for(BUMP_HEAP, {"targets": ["386"], "define": ["SLOW_START"]}))
+    executor = Executor(plan)
+    executor.fast(batch_of([[Step("alloc", 8, "a")]]), plan.usual)
+    executor.begin(time.time() + 0.1)
+    executor.fast(batch_of([[Step("alloc", 8, "a")]] * 10_000), plan.usual)
+    result = executor.result
+    assert (result.timed_out, result.suspects, result.cases + result.skipped) == (True, {}, 10_000)
+    assert result.skipped
+
+
+def test_too_little_time_is_named_as_the_cause():
+    [run] = brklab.fuzz("heap-base", targets=["386"], seconds=1e-6, jobs=1).runs
+    assert run.failure == "time ran out before anything was allocated; give more with --time"

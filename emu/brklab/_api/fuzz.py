@@ -83,7 +83,7 @@ def fuzz_searches(
         resumed = f", resumed from a corpus of {len(corpus.resumed)}" if corpus.resumed else ""
         notes = [f"{search.total.cases:,} cases with seed {budget.seed}{resumed}"]
         if search.sweep_cut:
-            notes.append("time ran out before the boundary sweep had finished")
+            notes.append("time ran out before the boundary sweep had finished; give more --time")
         if not isinstance(plan.guest.source, StaticArray):
             sizes = ", ".join(byte_size(limit) for limit in sorted(plan.limits))
             notes.append(f"heaps of {sizes}; {' and '.join(plan.segments)} segments")

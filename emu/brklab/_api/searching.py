@@ -100,6 +100,8 @@ def run_of(search: Search, request: Request, *notes: str) -> Run:
         failure = "the allocator died while it was being set up"
     elif not findings and not (total.succeeded if plan.driver else total.peak[1]):
         failure = "nothing was ever allocated, so nothing was checked"
+        if search.sweep_cut:
+            failure = "time ran out before anything was allocated; give more with --time"
     run = Run(
         target=plan.guest.image.target.name,
         calls=total.calls,

@@ -1,7 +1,9 @@
 """Running batches: the driver makes the calls, and the host resets the heap between cases."""
 
+import math
+import time
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -45,8 +47,9 @@ class Log(NamedTuple):
     """What the driver wrote for each row. It is valid until the engine's next batch.
 
     `noted` are the rows with a flag, and `any_flags` is their union. `cases` were started, which is
-    fewer than all if the batch kept hanging. `stops` gives the pc for each row that never came
-    back, or the largest word for a hang. If the guest wrote over the columns, it is not `intact`.
+    fewer than all if the batch kept hanging or met its deadline. `stops` gives the pc for each row
+    that never came back, or the largest word for a hang. If the guest wrote over the columns, it is
+    not `intact`.
     """
 
     header: Header
@@ -189,7 +192,7 @@ class FastEngine:
         addresses = [function.address if function else 0 for function in functions]
         return array("I", [*(values.get(word, 0) for word in Control), *addresses])
 
-    def run(self, batch: Batch, snapshot: Snapshot, mode: Mode) -> Log:
+    def run(self, batch: Batch, snapshot: Snapshot, mode: Mode, deadline: float = math.inf) -> Log:
         shape, rows, quick = batch.shape, len(batch.size), mode is Mode.QUICK
         columns = self._columns[:, :rows]
         wanted = batch.wanted()
@@ -202,7 +205,7 @@ class FastEngine:
         self._wipes = bool(self._machine.shift) and quick
         self._load(snapshot)
         entry = self._process.driver.symbols["drive_quickly" if quick else "drive_thoroughly"]
-        stops = self._drive(entry.address, wanted)
+        stops = self._drive(entry.address, wanted, deadline)
         for row in stops:
             columns[Column.FLAGS][row] |= Flag.STOPPED.value
         intact = np.array_equal(columns[Column.ORDER], shape.packed)
@@ -214,13 +217,15 @@ class FastEngine:
         held[log.having(Flag.OUTSIDE)] = 0
         return log
 
-    def _drive(self, entry: int, wanted: Words) -> dict[int, int]:
+    def _drive(self, entry: int, wanted: Words, deadline: float) -> dict[int, int]:
         machine, control, starts = self._machine, self._control, self._starts
         cases, capacity = len(starts) - 2, self._snapshot.header.capacity
         stops: dict[int, int] = {}
         hangs, retried, heap_end = 0, -1, self._process.heap.span[1]
 
-        def progress() -> tuple[tuple[int, int], float]:
+        def progress() -> tuple[Hashable, float]:
+            if time.time() > deadline:
+                return "late", 0.0
             case = min(max(self._case, 0), cases)
             sizes = wanted[starts[case] : starts[case + 1]]
             largest = int(sizes[sizes <= capacity].max(initial=0))
@@ -236,12 +241,15 @@ class FastEngine:
                 self._soiled = case != cases or machine.heap_written or not self._wipes
                 if case == cases:
                     break
-                if stalled.is_set() and retried != case:
+                late = time.time() > deadline
+                if stalled.is_set() and (late or retried != case):
                     # The host may have been busy. Only a case that stalls twice is a suspect.
-                    retried, self._case = case, case - 1
+                    retried, self._case = case, max(case - 1, -1)
                     again = slice(starts[case], starts[case + 1])
                     self._columns[Column.BLOCK : Column.CURSOR + 1, again] = 0
                     self._columns[Column.SIZE, again] = wanted[again]
+                    if late:
+                        break
                 else:
                     row = min(max(control[_INDEX], starts[case]), starts[case + 1] - 1)
                     # Clearing a wrapped size runs through the whole heap, and costs like a hang.

@@ -19,7 +19,7 @@ from brklab._fast.suspects import SuspectKey
 from brklab._search.corpus import Corpus
 from brklab._search.executor import UnitResult
 from brklab._search.plan import SearchPlan
-from brklab._search.pools.task import Pending, Pool, Task
+from brklab._search.pools.task import Deadline, Pending, Pool, Task
 from brklab._search.triage import Found, Triage
 from brklab._search.units import UNIT_CASES, Fuzz, Replays, Unit, sweep_units
 from brklab._trace.case import Case
@@ -67,7 +67,7 @@ Progress = Callable[[Sequence[Search]], None]
 class Work(NamedTuple):
     search: Search
     unit: Unit
-    deadline: float | None = None
+    deadline: Deadline | None = None
 
 
 def results_in_order(pool: Pool, work: Iterable[Work | None]) -> Iterator[tuple[Work, UnitResult]]:
@@ -114,9 +114,10 @@ class Campaign:
         enough = self._budget.enough
         return search.dead or (search.swept and bool(enough) and enough <= shown)
 
-    def _deadline(self, grace: float = 0.0) -> float | None:
-        seconds = self._budget.seconds
-        return None if seconds is None else self._began + seconds + grace
+    def _deadline(self, grace: float = 0.0) -> Deadline | None:
+        if (seconds := self._budget.seconds) is None:
+            return None
+        return Deadline(self._began + seconds + grace, len(self._searches))
 
     def _work_of(self, search: Search) -> Iterator[Work | None]:
         budget, corpus, sizes = self._budget, self.corpora[search], self._sizes[search]
@@ -126,7 +127,7 @@ class Campaign:
             cases = UNIT_CASES
             if budget.cases is not None:
                 cases = min(cases, budget.cases - index * UNIT_CASES)
-            if cases <= 0 or (deadline and time.time() > deadline):
+            if cases <= 0 or (deadline and time.time() > deadline.end):
                 return
             # The lag grows with the search, and with it the number of workers that can be busy.
             seen = max(len(fixed) + index - min(6 + index // 2, 512), 1)

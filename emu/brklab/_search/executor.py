@@ -99,7 +99,9 @@ class Executor:
         if self._fresh and not guarded:
             engine.forget_coverage()
             self._fresh = False
-        log = engine.run(batch, self.snapshot(conditions), mode)
+        log = engine.run(batch, self.snapshot(conditions), mode, self._deadline)
+        if log.cases < batch.shape.cases:
+            result.timed_out = time.time() > self._deadline
         calls, succeeded = calls_made(batch, log)
         result.cases += log.cases
         result.skipped += batch.shape.cases - log.cases

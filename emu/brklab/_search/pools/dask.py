@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 
 from brklab._errors import BrklabError
 from brklab._search.executor import UnitResult
-from brklab._search.pools.task import Pending, Pool, Task, perform
+from brklab._search.pools.task import Deadline, Pending, Pool, Task, perform
 
 CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 10
@@ -46,7 +46,7 @@ def _mismatch(who: str, found: object, wanted: str) -> BrklabError:
     return BrklabError(f"{who} has {has}; install brklab {wanted} on the whole cluster")
 
 
-def _unit(version: str, plan: bytes, unit: bytes, deadline: float | None) -> UnitResult:
+def _unit(version: str, plan: bytes, unit: bytes, deadline: Deadline | None) -> UnitResult:
     """Runs on a worker, which may have joined since the cluster's versions were checked."""
     if version != _own_version():
         raise _mismatch("a new worker", _own_version(), version)

@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+import time
 from typing import NamedTuple, Protocol
 
 from brklab._search.executor import Executor, UnitResult
@@ -11,12 +12,24 @@ _EXECUTORS_KEPT = 4
 _local = threading.local()
 
 
+class Deadline(NamedTuple):
+    """When a search ends, by the calendar clock, and how many targets share the time."""
+
+    end: float
+    targets: int
+
+    def for_unit(self) -> float:
+        """A unit that starts now leaves the other targets their share, however slow it is."""
+        now = time.time()
+        return now + (self.end - now) / self.targets
+
+
 class Task(NamedTuple):
-    """One unit to run. `plan` is pickled once for a search; `deadline` is by the calendar clock."""
+    """One unit to run. `plan` is pickled once for a search."""
 
     plan: bytes
     unit: Unit
-    deadline: float | None
+    deadline: Deadline | None
 
 
 def perform(task: Task) -> UnitResult:
@@ -26,7 +39,7 @@ def perform(task: Task) -> UnitResult:
     executors[task.plan] = executor
     if len(executors) > _EXECUTORS_KEPT:
         del executors[next(iter(executors))]
-    executor.begin(task.deadline)
+    executor.begin(task.deadline.for_unit() if task.deadline else None)
     task.unit.run(executor)
     return executor.result
 
