@@ -14,6 +14,7 @@ from brklab._blame import explain
 from brklab._checks.findings import Result, Run
 from brklab._exact.replay import Replayed, Replayer
 from brklab._files import PathLike
+from brklab._loader.features import with_possible_checks
 from brklab._loader.guest import Guest, require_allocator
 from brklab._text import printable_lines
 from brklab._trace.calls import read_calls
@@ -83,7 +84,7 @@ def replay_on(guest: Guest, case: Case, request: Request, sink: Emit | None) -> 
     )
     findings = tuple(explain(finding, guest, case) for finding in run.findings)
     run = replace(run, findings=findings, notes=tuple(notes), failure=failure)
-    return request.finish(run, guest)
+    return request.finish(with_possible_checks(run, guest, driven=True), guest)
 
 
 def _compared_with_log(replayed: Replayed, case: Case) -> Run:

@@ -14,6 +14,7 @@ from brklab._errors import BrklabError
 from brklab._exact.replay import Replayer
 from brklab._files import PathLike, make_folder, would_lose, write_bytes
 from brklab._image.compiler import digest
+from brklab._loader.features import with_possible_checks
 from brklab._loader.guest import require_allocator
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Search
@@ -113,7 +114,7 @@ def run_of(search: Search, request: Request, *notes: str) -> Run:
         failure=failure,
         notes=(*notes, *search.triage.notes, *_bounds(plan)),
     )
-    return request.finish(run, plan.guest)
+    return request.finish(with_possible_checks(run, plan.guest, driven=True), plan.guest)
 
 
 def record_cases(plan: SearchPlan, cases: Sequence[Case], sink: Emit | None) -> None:

@@ -14,6 +14,11 @@ from brklab._trace.events import Contract
 Clue = Literal["wrapped", "chosen", "uncleared", "copied", "gave-up"]
 """What to look for among a call's instructions, to find the line to blame."""
 
+Feature = Literal[
+    "break", "cursor", "plan9-break", "watched-sbrk", "zeroed-blocks", "checked-alignment"
+]
+"""What a guest may have or lack, and some check is about."""
+
 
 class Check(Struct, frozen=True):
     """One rule by name: its texts, where it applies, and how the rest of brklab treats it."""
@@ -26,6 +31,8 @@ class Check(Struct, frozen=True):
     """It counts by default under these."""
     opt_in: tuple[Contract, ...] = ()
     """Under these, it counts only when `--only` or a case names it."""
+    about: tuple[Feature, ...] = ()
+    """If not empty, it can fire only on a guest that has one of these."""
     driven_only: bool = False
     """It can fire only when brklab makes the calls."""
     traced_only: bool = False
@@ -78,6 +85,7 @@ _CHECKS = (
         "An inner block passes for the last one, or too much is given back.",
         "Lower the cursor only to the start of free memory that reaches up to it.",
         _ALLOCATORS,
+        about=("break", "cursor"),
         also_shows=("overlap",),
         needs_break=True,
     ),
@@ -119,6 +127,7 @@ _CHECKS = (
         "The start of the break is assumed to be aligned, or a size is not rounded.",
         "Align what sbrk returns, and round every size before splitting.",
         _ALLOCATORS,
+        about=("checked-alignment",),
         needs_hooks=True,
         clue="chosen",
     ),
@@ -128,6 +137,7 @@ _CHECKS = (
         "Reused memory is taken to be as fresh as new pages from the kernel.",
         "Clear memory when it is freed or when it is reused.",
         _ALLOCATORS,
+        about=("zeroed-blocks",),
         clue="uncleared",
     ),
     Check(
@@ -136,6 +146,7 @@ _CHECKS = (
         "A header or link is written at the wrong place, or realloc copies too little.",
         "Check the address of the blamed store against the neighbouring block.",
         _ALLOCATORS,
+        driven_only=True,
         needs_hooks=True,
         damaging=True,
         clue="copied",
@@ -157,6 +168,7 @@ _CHECKS = (
         "break. Plan 9 refuses to shrink a segment that procs share, with memory to spare.",
         "Keep a high-water mark, and call brk_ only to raise it.",
         _ALLOCATORS,
+        about=("plan9-break",),
         needs_break=True,
     ),
     Check(
@@ -173,6 +185,7 @@ _CHECKS = (
         "No limit is checked, failure is reported as NULL, or the increment is unsigned.",
         "Check both bounds before moving the break, and return (void *)-1 on failure.",
         ("heap", "sbrk"),
+        about=("watched-sbrk",),
         exact_only=True,
         also_shows=("bounds",),
     ),

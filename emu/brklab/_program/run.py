@@ -9,6 +9,7 @@ from brklab._checks.findings import Finding, Run
 from brklab._checks.judge import Judge
 from brklab._errors import BrklabError
 from brklab._image.model import Image
+from brklab._loader.features import with_possible_checks
 from brklab._loader.guest import Guest
 from brklab._process.process import Process
 from brklab._process.traps import replace_functions
@@ -56,7 +57,7 @@ def run_program(
     process.grant_areas()
     end = _execute(process, launch if image.is_go else output.around(launch), runtime)
     process.emit(Exit(end.status))
-    run, notes = judge.summary(), list(end.notes)
+    run, notes = with_possible_checks(judge.summary(), guest, driven=False), list(end.notes)
     if allocator.contract == "none":
         notes.append(_checks_off(image, judge.counted))
     elif run.succeeded and not break_moved and not isinstance(guest.source, GivenPool):

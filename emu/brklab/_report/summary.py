@@ -36,4 +36,5 @@ def verdict_lines(result: Result) -> Iterator[str]:
             yield printable(f"FAILED on {run.target}: {run.failure}")
     if result.passed:
         targets = ", ".join(run.target for run in result.runs)
-        yield f"PASSED on {targets}; checked {', '.join(result.runs[0].checks)}"
+        checks = ", ".join(sorted({check for run in result.runs for check in run.checks}))
+        yield f"PASSED on {targets}; checked {checks or 'nothing: no chosen check can fire here'}"

@@ -1,0 +1,32 @@
+"""Which checks can fire on a guest, so that a pass lists no other."""
+
+from msgspec.structs import replace
+
+from brklab._allocator.source import Plan9Break
+from brklab._checks.catalog import CHECKS, Feature
+from brklab._checks.findings import Run
+from brklab._loader.guest import Guest
+from brklab._trace.ops import OPERATIONS
+
+
+def _features(guest: Guest, *, driven: bool) -> set[Feature]:
+    allocator, source = guest.allocator, guest.source
+    is_heap = allocator.contract == "heap"
+    has: dict[Feature, object] = {
+        "break": source.uses_break,
+        "cursor": allocator.cursor,
+        "plan9-break": isinstance(source, Plan9Break),
+        "watched-sbrk": source.watched_sbrk,
+        "zeroed-blocks": not is_heap or any(OPERATIONS[op].zeroes for op in allocator.functions),
+        # An arena's blocks are held to pages, and only driven calls have their accesses watched.
+        "checked-alignment": is_heap or (driven and guest.image.target.strict_alignment),
+    }
+    return {feature for feature, present in has.items() if present}
+
+
+def with_possible_checks(run: Run, guest: Guest, *, driven: bool) -> Run:
+    features, fired = _features(guest, driven=driven), {each.check for each in run.findings}
+    possible = fired | {
+        name for name, check in CHECKS.items() if not check.about or features & set(check.about)
+    }
+    return replace(run, checks=tuple(name for name in run.checks if name in possible))
