@@ -122,6 +122,40 @@ def test_a_mistyped_first_step_is_not_taken_for_a_title(line):
         parse(f"{line}\nb = alloc(1)")
 
 
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [
+        ("segmnt shared", "segment"),
+        ("Segmnt: sharde", "segment"),
+        ("shared segment", "segment"),
+        ("seg shared", "segment"),
+        ("--segment shared", "segment"),
+        ("shared", "segment"),
+        ("limt 64K", "limit"),
+        ("heap limit is 64K", "limit"),
+        ("brk-limit 0x4000", "limit"),
+        ("limit", "limit"),
+        ("ofset 1", "offset"),
+        ("bsae 0x80000000", "base"),
+        ("brk own", "sbrk"),
+        ("targt armv7", "target"),
+        ("chekc overlap", "check"),
+        ("checks page-rounding", "check"),
+        ("verison 1", "version"),
+    ],
+)
+def test_a_mistyped_setting_is_not_taken_for_a_title(line, key):
+    with pytest.raises(BrklabError, match=f":2: cannot read .*`{key} VALUE`"):
+        parse(f"A title\n{line}\nb = alloc(1)")
+
+
+@pytest.mark.parametrize(
+    "line", ["Case 1", "Test 12", "Check the last block", "Basic calls", "Out of memory", "Notes"]
+)
+def test_a_short_title_is_still_a_title(line):
+    assert "taken for a title" in parse(f"{line}\nb = alloc(1)").notes[0]
+
+
 @pytest.mark.parametrize("text", ["", "# nothing\n", "segment shared", "Dear all"])
 def test_a_script_needs_a_call(text):
     with pytest.raises(BrklabError, match="has no calls"):

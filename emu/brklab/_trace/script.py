@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from brklab._errors import BrklabError
 from brklab._trace.case import Case, Conditions
+from brklab._trace.misspelling import intended_setting
 from brklab._trace.ops import ALLOCATING, OPERATIONS
 from brklab._trace.steps import CASE_VERSION, Step, format_step
 from brklab._words import WORD_MAX
@@ -71,6 +72,11 @@ class _Parser:
                 self._set(*setting.groups())
             elif self.steps or "=" in part or re.split(r"\W", part)[0] in _OPS or "alloc(" in part:
                 raise BrklabError(f"cannot read {part[:60]!r}; a step looks like a = alloc(4096)")
+            elif key := intended_setting(part):
+                raise BrklabError(
+                    f"cannot read {part[:60]!r}; write the setting as `{key} VALUE`, "
+                    "or put # before a title"
+                )
             elif not self.case.notes:
                 note = f"{self.case.origin}:{number} is not a step, and was taken for a title"
                 self.case = replace(self.case, notes=(note,))
