@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from brklab._cli import brklab
 from brklab._loader.spec import locate
 from support.paths import BUNDLED
 from support.replays import collection, replay
@@ -83,6 +84,34 @@ def test_an_injected_refusal_carries_over(write, tmp_path):
     program = write_program(tmp_path / "out", faulty, "refuse_brk(); a = alloc(8)", "out-of-bounds")
     assert status(program, faulty) == 1
     assert status(program, locate("heap-firstfit")) == 0
+
+
+ADDRESS_WRAP = """
+#include <stddef.h>
+#include <stdint.h>
+static uintptr_t next, end;
+void pool_init(void *start, void *stop) { next = (uintptr_t)start, end = (uintptr_t)stop; }
+void *pool_take(size_t size)
+{
+    if (size > SIZE_MAX - 1024)
+        return NULL;
+    size = (size + 7) / 8 * 8;
+    if (next + size > end)
+        return NULL;
+    return (void *)((next += size) - size);
+}
+"""
+
+
+def test_a_sum_that_wraps_at_one_address_shows_at_another(write, tmp_path):
+    faulty = write("pool.c", ADDRESS_WRAP)
+    sound = write("sound.c", ADDRESS_WRAP.replace("next + size > end", "size > end - next"))
+    calls = 'init = "pool_init(pool, pool_end)"\nfunctions.alloc = "pool_take(size)"'
+    adapter = write("a.toml", f'sources = "pool.c"\n{calls}')
+    options = {"targets": ["armv5"], "only": ["size-wrap"], "reproducer": tmp_path / "out"}
+    brklab.fuzz(adapter, cases=0, jobs=1, **options)
+    [program] = (tmp_path / "out").iterdir()
+    assert (status(program, faulty), status(program, sound)) == (1, 0)
 
 
 def test_a_misaligned_access_shows_under_the_sanitizer(tmp_path):

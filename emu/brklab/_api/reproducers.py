@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from brklab._allocator.source import GivenPool
 from brklab._api.outputs import OutputIsInput
+from brklab._blame import explain
 from brklab._checks.findings import Finding, Run
 from brklab._exact.replay import Replayer
 from brklab._files import PathLike, make_folder, write_bytes
@@ -16,11 +17,14 @@ from brklab._loader.guest import Guest
 from brklab._process.caller import InitRefused
 from brklab._report.reproducer import NoReproducer, reproducer, steps_of
 from brklab._trace.case import Case, Conditions
-from brklab._trace.steps import format_step
+from brklab._trace.steps import Step, format_step
 from brklab._words import MIB
 
 _HEAP_SIZES = (16 << 10, 256 << 10, 4 * MIB, 64 * MIB, 1024 * MIB)
 _RECOGNISABLE = 16
+_BELOW_AN_EDGE = (16, 256, 4096, 65536)
+# A size this close to 2^31 or 2^32 wraps by rounding or a header, wherever the heap is.
+_NEAR_AN_EDGE = 16 << 10
 
 
 def write_reproducers(folder: PathLike, guest: Guest, run: Run) -> Run:
@@ -39,25 +43,38 @@ def write_reproducers(folder: PathLike, guest: Guest, run: Run) -> Run:
     return replace(run, findings=tuple(map(noted, run.findings)))
 
 
-def _still_shows(finding: Finding, guest: Guest, run: Run, conditions: Conditions) -> bool:
+def _again(finding: Finding, guest: Guest, run: Run, conditions: Conditions) -> Finding | None:
+    """What the finding's steps give under these conditions, if it is the same check and call."""
     with suppress(InitRefused):
         case = Case(steps_of(finding), conditions)
-        again = Replayer(guest, frozenset(run.checks)).replay(case).run
-        return any(
-            (each.check, len(each.steps)) == (finding.check, len(finding.steps))
-            for each in again.findings
-        )
-    return False
+        for each in Replayer(guest, frozenset(run.checks)).replay(case).run.findings:
+            if (each.check, len(each.steps)) == (finding.check, len(finding.steps)):
+                return each
+    return None
+
+
+def _larger_sizes(check: str, last: Step) -> list[int]:
+    """A shrunk size only just shows its fault, and may not show it in a program."""
+    if (check, last.op) == ("over-read", "realloc") and last.size <= SIZE_CAP:
+        # It copies one byte of its neighbour: too few to recognise.
+        return [last.size + _RECOGNISABLE]
+    edge = 1 << 31 if last.size < 1 << 31 else 1 << 32
+    if check == "size-wrap" and last.count == 1 and last.size < edge - _NEAR_AN_EDGE:
+        # Its sum with an address wraps only where the heap lies as high as it does here.
+        return [edge - gap for gap in _BELOW_AN_EDGE if edge - gap > last.size]
+    return []
 
 
 def _widened(finding: Finding, guest: Guest, run: Run) -> Finding:
-    """A shrunk over-read copies one byte of its neighbour: too few for a program to recognise."""
-    last = steps_of(finding)[-1]
-    if (finding.check, last.op) != ("over-read", "realloc") or last.size > SIZE_CAP:
-        return finding
-    step = format_step(replace(last, size=last.size + _RECOGNISABLE))
-    wider = replace(finding, steps=(*finding.steps[:-1], step))
-    return wider if _still_shows(wider, guest, run, finding._evidence.conditions) else finding
+    """The finding with a larger last size, if the same line is then still to blame."""
+    last, conditions = steps_of(finding)[-1], finding._evidence.conditions
+    for size in _larger_sizes(finding.check, last):
+        wider = replace(finding, steps=(*finding.steps[:-1], format_step(replace(last, size=size))))
+        if again := _again(wider, guest, run, conditions):
+            blamed = explain(again, guest, Case(steps_of(wider), conditions))
+            if (blamed.function, blamed.line) == (finding.function, finding.line):
+                return wider
+    return finding
 
 
 def _smallest_heap(finding: Finding, guest: Guest, run: Run) -> Conditions:
@@ -67,7 +84,7 @@ def _smallest_heap(finding: Finding, guest: Guest, run: Run) -> Conditions:
     if isinstance(source, GivenPool):
         limit = min(limit, source.limit)
     for size in () if source.watched_sbrk else _HEAP_SIZES:
-        if size < limit and _still_shows(finding, guest, run, replace(conditions, limit=size)):
+        if size < limit and _again(finding, guest, run, replace(conditions, limit=size)):
             return replace(conditions, limit=size)
     return replace(conditions, limit=limit)
 
