@@ -39,6 +39,7 @@ def long_log():
 FILES = {
     "tall": lambda: b"\n" * 10_000_001,
     "busy": lambda: b"trim()\n" * 2_000_001,
+    "doubled": lambda: b"alloc(1)\n" * 1_999_999 + b"repeat(1)",
     "repeats": lambda: b"trim(); repeat(2000000)",
     "wide": lambda: b"alloc(" + b"0" * 1000 + b")",
     "long.log": long_log,
@@ -66,6 +67,7 @@ FILES = {
         ("replay arena-freelist SCRIPT --baseline huge", "larger than the limit of 1 MiB"),
         ("replay arena-freelist tall", "tall is longer than the limit of 10,000,000 lines"),
         ("replay arena-freelist repeats", "limited to 2,000,000 steps"),
+        ("replay arena-freelist doubled", "doubled: a script is limited to 2,000,000 steps"),
         ("replay arena-freelist wide", "1,000 characters"),
         ("replay arena-freelist busy", "limited to 2,000,000 steps"),
         ("replay arena-freelist long.log", "limited to 2,000,000 calls"),

@@ -3,6 +3,7 @@ import re
 import pytest
 
 import brklab
+from brklab._errors import BrklabError
 from brklab._trace.events import Call
 from support.paths import GUESTS, MISBEHAVING
 from support.replays import blamed_line, checks, only, replay, traced
@@ -105,3 +106,12 @@ def test_the_summary_figures():
     run = replay("arena-freelist", "base 1M; a = alloc(4K); b = alloc(4K); free(a); alloc(8K)")
     assert (run.calls, run.peak_break, run.peak_live) == (4, 16384, 12288)
     assert run.fragmentation == 0.25
+
+
+@pytest.mark.parametrize("limit", ["", "limit 4K"])
+def test_a_large_offset_is_a_late_start_or_an_error(limit):
+    [usual] = replay("heap-base", f"{limit}; alloc(8)").results
+    late = replay("heap-base", f"{limit}; offset 64M; alloc(8)")
+    assert (late.findings, late.results) == ((), (usual + (64 << 20),))
+    with pytest.raises(BrklabError, match="offset 4,000,000,000 starts the break past the end"):
+        replay("heap-base", f"{limit}; offset 4000000000; alloc(8)")

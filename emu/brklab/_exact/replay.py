@@ -11,11 +11,12 @@ from brklab._exact.fills import Fills
 from brklab._exact.observer import Observer
 from brklab._exact.session import Session
 from brklab._loader.guest import Guest
-from brklab._trace.case import Case
+from brklab._trace.case import Case, Conditions
 from brklab._trace.events import Emit
 from brklab._trace.ops import OPERATIONS
 from brklab._trace.script import unrolled
 from brklab._trace.steps import Step, format_step
+from brklab._words import page_down
 
 
 class Replayed(Struct, frozen=True):
@@ -50,7 +51,10 @@ class Replayer:
         self._guest, self._counted, self._reach, self._output = guest, counted, reach, output
         self._sessions: dict[bool, Session] = {}
 
-    def _session(self, limit: int | None, *, watch: bool) -> Session:
+    def _session(self, conditions: Conditions, *, watch: bool) -> Session:
+        limit = conditions.limit
+        if limit is not None:
+            limit += page_down(conditions.offset)  # every heap has room to start within a page
         if self._reach is None or limit is None or limit > self._reach:
             return Session(self._guest, limit, watch=watch)
         if watch not in self._sessions:
@@ -67,7 +71,7 @@ class Replayer:
         sink: Emit | None = None,
     ) -> Session:
         """A session under the case's conditions, for whoever makes the steps one by one."""
-        session = self._session(case.conditions.limit, watch=watch)
+        session = self._session(case.conditions, watch=watch)
         session.process.stacks.on = stacks
         if self._output:
             session.caller.traps.write = self._output

@@ -1,6 +1,7 @@
 """The heap's side of a process: the break, the mappings, and the pages behind them."""
 
 from brklab._allocator.source import GivenPool, OwnSbrk
+from brklab._errors import BrklabError
 from brklab._kernel.mappings import Mappings, Region
 from brklab._kernel.segment import SIZE_CAP, Segment
 from brklab._loader.guest import Guest
@@ -41,6 +42,11 @@ class HeapMemory:
         """Start the break afresh."""
         layout, source = self._layout, self._source
         start = source.first_address(layout.start, conditions.offset)
+        if conditions.offset and start > (last := min(layout.ceiling, layout.base + SIZE_CAP)):
+            raise BrklabError(
+                f"offset {conditions.offset:,} starts the break past the end of its segment; "
+                f"at most {last - layout.start:,} fits"
+            )
         self.conditions = conditions
         self.segment = Segment(
             data_base=layout.data_base,

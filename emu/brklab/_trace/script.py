@@ -15,6 +15,7 @@ from brklab._words import WORD_MAX
 
 STEP_LIMIT = 2_000_000
 LINE_LIMIT = 1000
+_QUICK_TO_PARSE = 20_000
 _TOO_LONG = f"a script is limited to {STEP_LIMIT:,} steps"
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -22,6 +23,7 @@ _COMMENT = re.compile(r"(?:#|//)[^\r\n]*")
 _SIZE = re.compile(r"(-?)(0x[0-9a-f_]+|[0-9][0-9_]*) ?(?:([kmg])(?:i?b)?|b|bytes?|u?l*)")
 _UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 _CALL = re.compile(r"(?:([^\W\d]\w*) ?= ?)?(\w+) ?\(([^()]*)\)")
+_REPEAT = re.compile(r"\brepeat[ \t]*\(([^()]{1,40})\)", re.IGNORECASE)
 _SETTING = re.compile(
     r"(version|segment|limit|offset|base|sbrk|target|check)(?: ?[=:] ?| )(\S+|\d+ [a-z]+)"
 )
@@ -137,9 +139,23 @@ class _Parser:
                 self.case = replace(case, **change)
 
 
+def _estimated_steps(text: str) -> int:
+    """Each bracket is taken for a step, which is far quicker than to parse them."""
+    total = start = 0
+    for repeat in _REPEAT.finditer(text):
+        times = 0
+        with suppress(BrklabError):
+            times = parse_size(repeat[1])
+        total += text.count("(", start, repeat.start()) * (1 + times)
+        start = repeat.end()
+        if total > STEP_LIMIT:
+            break
+    return total + text.count("(", start)
+
+
 def parse_script(text: str, origin: str) -> Case:
     parser, text = _Parser(origin), _COMMENT.sub(" ", text)
-    if text.count("(") > STEP_LIMIT:
+    if text.count("(") > _QUICK_TO_PARSE and _estimated_steps(text) > STEP_LIMIT:
         raise BrklabError(f"{origin}: {_TOO_LONG}")
     for number, line in enumerate(lines_of(text), 1):
         try:
