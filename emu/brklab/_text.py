@@ -27,3 +27,8 @@ def printable(text: str) -> str:
 
 def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.expandtabs().split("\n")))
+
+
+def as_argument(path: str) -> str:
+    """A file's name, written so that a command does not take it for an option."""
+    return f"./{path}" if path.startswith("-") and path != "-" else path

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import stat
 import subprocess
@@ -9,7 +10,7 @@ import subprocess
 import pytest
 
 import brklab
-from support.paths import BUNDLED, COMMAND, MISBEHAVING, SCRIPT
+from support.paths import BUMP_HEAP, BUNDLED, COMMAND, MISBEHAVING, SCRIPT
 
 REPLAY = "replay", "arena-rounded", SCRIPT, "--target", "386"
 LATIN_1 = os.fsdecode(b"gr\xf6\xdfe")
@@ -120,3 +121,13 @@ def test_termination_keeps_the_trace_and_leaves_no_partial_file(tmp_path):
             child.kill()
     assert child.returncode == 128 + signal.SIGTERM
     assert [path.name for path in tmp_path.iterdir()] == ["t"]
+
+
+def test_suggested_commands_run_for_names_like_options(cli, write):
+    write("-h.c", f"#define ROUNDING_WRAPS\n{BUMP_HEAP.read_text()}")
+    options = "--target", "386", "--cases", 0, "--only", "size-wrap", "--out=-found"
+    printed = cli("fuzz", *options, "--", "-h.c").stdout
+    [words] = (shlex.split(line)[2:] for line in printed.splitlines() if "brklab replay" in line)
+    replayed = cli(*words, "--target", "386")
+    assert (replayed.returncode, "brklab fuzz ./-h.c" in replayed.stdout) == (1, True)
+    assert "`brklab fuzz ./-h.c`" in cli("run", "--target", "386", "--", "-h.c").stderr

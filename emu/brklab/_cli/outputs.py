@@ -18,6 +18,7 @@ from brklab._files import is_stream, write_bytes
 from brklab._report.finding import by_fault, finding_text
 from brklab._report.json_result import as_json
 from brklab._report.summary import summary_lines, verdict_lines
+from brklab._text import as_argument
 
 _FILES = ("write_baseline", "trace", "json", "junit", "html")
 _BUILD_FLAGS = {
@@ -41,11 +42,12 @@ def case_advice(guest: str, options: Mapping[str, Any]) -> Advice:
     def advice(finding: Finding) -> list[tuple[str, str]]:
         if finding.case is None:
             return []
+        faulty, case = as_argument(guest), as_argument(finding.case)
         fixed = f"FIXED{Path(guest).suffix or '.c'}"
         return [
             ("saved", finding.case),
-            ("replay", command_line(["replay", guest, finding.case], options)),
-            ("verify", command_line(["verify", guest, fixed, "--case", finding.case], options)),
+            ("replay", command_line(["replay", faulty, case], options)),
+            ("verify", command_line(["verify", faulty, fixed, "--case", case], options)),
         ]
 
     return advice

@@ -5,6 +5,7 @@ import click
 import brklab
 from brklab._cli.options import FILE, guest_argument, guest_options, output_options
 from brklab._cli.outputs import Outputs, command_line
+from brklab._text import as_argument
 
 
 @click.command("replay")
@@ -23,6 +24,9 @@ def command(guest: str, file: str, **options: Any) -> int:
         result,
         lambda finding: [
             ("explain", f"brklab explain {finding.check}"),
-            ("shrink", command_line(["fuzz", guest, "--only", finding.check], options)),
+            (
+                "shrink",
+                command_line(["fuzz", as_argument(guest), "--only", finding.check], options),
+            ),
         ],
     )

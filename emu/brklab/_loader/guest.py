@@ -26,6 +26,7 @@ from brklab._loader.spec import (
     read_adapter,
     sources_of,
 )
+from brklab._text import as_argument
 from brklab._words import MIB, PAGE
 
 _USUAL_BOARD, _LARGEST_BOARD = 16 * MIB, 1024 * MIB
@@ -118,7 +119,7 @@ def load_guests(spec: GuestSpec, break_base: int | None = None) -> list[Guest]:
 def require_allocator(guest: Guest) -> None:
     """Refuse a guest that has no allocator of its own to call."""
     image, allocator = guest.image, guest.allocator
-    draft = f"`brklab init {shlex.quote(image.name)}` drafts an adapter"
+    draft = f"`brklab init {shlex.quote(as_argument(image.name))}` drafts an adapter"
     if allocator.preset == "standard" and has_fallback_malloc(image):
         raise BrklabError(
             f"{image.name} calls malloc but does not define it. Add the allocator's file with "

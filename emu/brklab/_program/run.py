@@ -1,5 +1,7 @@
 """Running a whole program under trace."""
 
+import shlex
+
 from msgspec.structs import replace
 
 from brklab._allocator.go import GoRuntime, find_runtime
@@ -18,6 +20,7 @@ from brklab._program.go_tracer import GoTracer
 from brklab._program.launch import Launch
 from brklab._program.plan9 import KILLED, Plan9Process, Plan9System, ProgramEnd
 from brklab._program.sampler import OutputWatch, Sampler
+from brklab._text import as_argument
 from brklab._trace.calls import StepRecorder
 from brklab._trace.case import Conditions
 from brklab._trace.events import Brk, Call, Emit, Event, Exit
@@ -32,7 +35,8 @@ def run_program(
 ) -> Run:
     image = guest.image
     if image.function("brklab_start") and not image.function("main"):
-        raise BrklabError(f"{image.name} has no main; `brklab fuzz {image.name}` needs none")
+        search = f"brklab fuzz {shlex.quote(as_argument(image.name))}"
+        raise BrklabError(f"{image.name} has no main; `{search}` needs none")
     runtime = find_runtime(image)
     if runtime:
         guest = replace(guest, allocator=runtime.allocator)
