@@ -5,8 +5,11 @@ import subprocess
 
 import pytest
 
+from brklab._api.options import request_for
 from brklab._cli import brklab
 from brklab._loader.spec import locate
+from brklab._report.reproducer.calls import Calls
+from brklab._trace.steps import Step
 from support.paths import BUNDLED
 from support.replays import collection, replay
 from support.toolchains import arm_elf, library_version, require_version, tool
@@ -137,3 +140,20 @@ def test_a_fault_that_no_program_can_see_says_so(write, tmp_path):
     run = replay(write("heap.c", text), "a = alloc(40)", reproducer=tmp_path / "out")
     assert any(note.startswith("no C reproducer: ") for note in run.findings[0]._evidence.notes)
     assert not (tmp_path / "out").exists()
+
+
+def test_naming_a_block_does_not_look_through_the_others():
+    compared = []
+
+    class Name(str):
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            compared.append(other)
+            return str.__eq__(self, other)
+
+    [guest] = request_for("heap-base", {"targets": ["386"]}).load()
+    steps = [Step("alloc", 8, Name(f"a{number}")) for number in range(500)] * 2
+    calls = Calls(guest.allocator, "overlap", must_fail=False)
+    assert (len(calls.body(steps)), len(calls.variables)) == (1000, 500)
+    assert len(compared) < 10 * len(steps)

@@ -130,7 +130,7 @@ def reproducer(finding: Finding, guest: Guest, conditions: Conditions) -> str:
         cycles=CYCLES,
         stubs=_stubs(guest),
         body=body,
-        blocks=calls.variables,
+        blocks=list(calls.variables),
         uses=calls.helpers,
         declarations=calls.declarations(),
     )

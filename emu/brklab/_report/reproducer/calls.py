@@ -1,6 +1,7 @@
 """Steps as C statements, over the helpers that the program's template defines."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from brklab._allocator.call import Function, Returned, Role
@@ -43,8 +44,8 @@ def prototype(function: Function, kind: str) -> str:
 
 
 class Calls:
-    """The writer of one program's calls. It records what they need: `helpers`, block `variables`
-    and declarations.
+    """The writer of one program's calls. It records what they need: `helpers`, declarations, and
+    block `variables`, each with the number of names that stand for it.
 
     With `must_fail`, the program cannot see the heap, so any block for a wrapped size is the fault.
     """
@@ -52,7 +53,7 @@ class Calls:
     def __init__(self, allocator: Allocator, check: str, *, must_fail: bool) -> None:
         self._allocator, self._check, self._must_fail = allocator, check, must_fail
         self.helpers: set[str] = set()
-        self.variables: list[str] = []
+        self.variables = Counter[str]()
         self._variable_of: dict[str, str] = {}
         self._declared: dict[str, str] = {}
 
@@ -115,13 +116,20 @@ class Calls:
 
     def _new(self, name: str) -> str:
         """A name gets its variable back, unless realloc has given that block another name too."""
-        variable = self._variable_of.pop(name, None)
-        if variable is None or variable in self._variable_of.values():
+        variable = self._variable_of.get(name)
+        if variable is None or self.variables[variable] > 1:
             plain = re.fullmatch(r"[a-z][0-9]*", name) and name not in self.variables
-            self.variables.append(variable := name if plain else f"block{len(self.variables) + 1}")
+            variable = name if plain else f"block{len(self.variables) + 1}"
+            self.variables[variable] = 0
         if name:
-            self._variable_of[name] = variable
+            self._name(name, variable)
         return variable
+
+    def _name(self, name: str, variable: str) -> None:
+        if former := self._variable_of.get(name):
+            self.variables[former] -= 1
+        self._variable_of[name] = variable
+        self.variables[variable] += 1
 
     def _use(self, helper: str, *arguments: str, end: str = ";") -> str:
         self.helpers.add(helper)
@@ -169,7 +177,7 @@ class Calls:
         if not old:
             return self._use("got", self._new(step.name), call, wanted)
         if step.name:
-            self._variable_of[step.name] = old
+            self._name(step.name, old)
         self.helpers.add("got")
         return self._use("resized", old, call, wanted)
 
