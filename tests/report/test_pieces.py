@@ -1,6 +1,8 @@
 import io
+from xml.etree import ElementTree
 
-from brklab._checks.findings import Evidence, Span
+from brklab._checks.findings import Evidence, Result, Run, Span
+from brklab._report.junit import as_junit
 from brklab._report.picture import draw
 from brklab._report.text import place
 from brklab._text import count, printable
@@ -77,3 +79,11 @@ def test_names_cannot_steer_the_terminal():
 
 def test_counts():
     assert [count(n, "call") for n in (0, 1, 1000)] == ["0 calls", "1 call", "1,000 calls"]
+
+
+def test_a_junit_class_name_has_no_dot():
+    [suite] = ElementTree.fromstring(
+        as_junit(Result((Run(target="386", checks=("hang",)),)), "h.c")
+    )
+    assert suite.get("name") == "h.c on 386"
+    assert [case.get("classname") for case in suite] == ["h_c on 386"] * 2

@@ -10,8 +10,9 @@ from brklab._text import printable
 def _suite(run: Run, guest: str) -> ElementTree.Element:
     name = printable(f"{guest} on {run.target}")
     suite = ElementTree.Element("testsuite", name=name, errors="0")
+    classname = name.replace(".", "_")  # Jenkins takes what is before a dot for a package
     for check in run.checks:
-        case = ElementTree.SubElement(suite, "testcase", classname=name, name=check)
+        case = ElementTree.SubElement(suite, "testcase", classname=classname, name=check)
         if found := [finding for finding in run.findings if finding.check == check]:
             failure = ElementTree.SubElement(
                 case, "failure", type=check, message=printable(found[0].message)
@@ -19,7 +20,7 @@ def _suite(run: Run, guest: str) -> ElementTree.Element:
             failure.text = "\n\n".join(finding_text([(run.target, finding)]) for finding in found)
         elif any(finding.check == check for finding in run.known):
             ElementTree.SubElement(case, "skipped", message="known from the baseline")
-    case = ElementTree.SubElement(suite, "testcase", classname=name, name="outcome")
+    case = ElementTree.SubElement(suite, "testcase", classname=classname, name="outcome")
     if run.failure:
         ElementTree.SubElement(case, "failure", message=printable(run.failure))
     for key, path in ("tests", "testcase"), ("failures", "*/failure"), ("skipped", "*/skipped"):
