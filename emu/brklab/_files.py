@@ -43,6 +43,12 @@ def note_read(path: PathLike) -> None:
         current.reading(status)
 
 
+def note_write(path: PathLike) -> None:
+    """Raises if the file is one that this command has read."""
+    if current := watcher.get():
+        current.writing(path)
+
+
 @contextmanager
 def opened(path: PathLike) -> Iterator[BinaryIO]:
     """Open an input file; `-` is standard input."""
@@ -128,16 +134,19 @@ def atomic_output(path: PathLike, *, update: bool = False) -> Iterator[Callable[
 
     Only an `update`, as of a corpus, may replace a file that was read.
     """
-    if not update and (current := watcher.get()):
-        current.writing(path)
+    if (appends := is_stream(path)) and not update:
+        note_write(path)
     try:
-        with (_appending if is_stream(path) else _replacing)(path) as stream:
+        with (_appending if appends else _replacing)(path) as stream:
 
             def write(data: bytes) -> None:
                 with suppress(BrokenPipeError):
                     stream.write(data)
 
             yield write
+            # At the last moment, since the block may itself have read the file.
+            if not appends and not update:
+                note_write(path)
     except OSError as error:
         raise BrklabError(f"cannot write {path}: {error.strerror}") from None
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from brklab._errors import BrklabError
-from brklab._files import PathLike, is_stream, would_lose, write_bytes
+from brklab._files import PathLike, is_stream, note_write, would_lose, write_bytes
 from brklab._profile.changes import ProfileRepair, Repairs
 from brklab._profile.check import check_content
 from brklab._profile.content import PROFILE_LIMIT, SIZE_LIMIT, Content, gzipped, unwrap
@@ -120,6 +120,7 @@ def _write(pieces: list[Content], source: PathLike, output: PathLike) -> tuple[s
     encoded = {name: gzipped(p.data) if p.gzipped else p.data for name, p in files.items()}
     for name, data in list(encoded.items())[1:]:
         # The user named only the first output, so the others replace nothing.
+        note_write(name)
         if would_lose(name, data):
             raise BrklabError(f"{name} exists, and is needed for a split; choose another output")
     for name, data in encoded.items():
