@@ -32,5 +32,5 @@ def test_a_whole_program_does_not_claim_the_checks_on_contents():
 
 
 def test_a_pass_of_no_check_says_so(cli):
-    done = cli("run", "arena-freelist", "--target", "386", "--only", "corruption")
+    done = cli("run", "--target", "386", "--only", "corruption", "arena-freelist")
     assert "checked nothing: no chosen check can fire here" in done.stderr

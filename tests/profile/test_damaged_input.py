@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from brklab._api.repair_profile import repair_profile
 from brklab._errors import BrklabError
-from brklab._kernel.plan9.synthetic import text_reader
 from brklab._profile import content
 from brklab._profile.check import check_profile
 from brklab._profile.proto import reader as proto_reader
 from brklab._profile.proto.writer import encode_proto
+from brklab._profile.text import reader as text_reader
 from brklab._profile.text.writer import encode_text
 
 GO = b"heap profile: 4: 3328 [5: 4352] @ heap/64\n1: 4096 [1: 4096] @ 0x1\n3: -768 [4: 256] @ 0x2\n"

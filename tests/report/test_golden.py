@@ -8,16 +8,16 @@ import pytest
 import brklab
 from brklab._checks.findings import Result
 from brklab._report.finding import by_fault, finding_text
-from support.paths import TESTS
+from support.paths import GUESTS, TESTS
 from support.replays import collection, replay
 
-GUESTS = [
+SAMPLE = [
     "arena-odd-start", "arena-round-down", "arena-highest-hole", "arena-late-shrink",
     "arena-unchecked-brk", "arena-cursor-wrap", "heap-odd-guard", "arena-word-count",
     "arena-empty-rest", "heap-long-copy", "arena-assumed-shrink", "heap-last-only",
     "sbrk-null-failure", "arena-extra-page", "arena-brk-assert", "arena-stuck-search",
 ]  # fmt: skip
-PLANTED = [row for row in collection() if row.guest in GUESTS and row.target == "armv5"]
+PLANTED = [row for row in collection() if row.guest in SAMPLE and row.target == "armv5"]
 
 
 def normalised(text):

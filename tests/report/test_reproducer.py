@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+import brklab
 from brklab._api.options import request_for
-from brklab._cli import brklab
 from brklab._loader.spec import locate
 from brklab._report.reproducer.calls import Calls
 from brklab._trace.steps import Step

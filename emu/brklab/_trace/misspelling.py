@@ -24,7 +24,7 @@ def _resembles(word: str, key: str) -> bool:
 
 def intended_setting(line: str) -> str | None:
     """The setting that a line in lower case seems to be meant as."""
-    words = [word.strip("\"'.") for word in re.split(r"[ :,()]+", line) if word]
+    words = [word.strip("\"'.") for word in re.split(r"[ :,=]+", line) if word]
     if words in (["shared"], ["private"]):
         return "segment"
     for key, values in _VALUES.items() if len(words) <= _LONGEST_SETTING else ():

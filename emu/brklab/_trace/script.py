@@ -72,13 +72,13 @@ class _Parser:
                 self._add(self._step(number, call[1] or "", call[2], call[3]))
             elif setting := _SETTING.fullmatch(part):
                 self._set(*setting.groups())
-            elif self.steps or "=" in part or re.split(r"\W", part)[0] in _OPS or "alloc(" in part:
-                raise BrklabError(f"cannot read {part[:60]!r}; a step looks like a = alloc(4096)")
-            elif key := intended_setting(part):
+            elif not self.steps and "(" not in part and (key := intended_setting(part)):
                 raise BrklabError(
                     f"cannot read {part[:60]!r}; write the setting as `{key} VALUE`, "
                     "or put # before a title"
                 )
+            elif self.steps or "=" in part or re.split(r"\W", part)[0] in _OPS or "alloc(" in part:
+                raise BrklabError(f"cannot read {part[:60]!r}; a step looks like a = alloc(4096)")
             elif not self.case.notes:
                 note = f"{self.case.origin}:{number} is not a step, and was taken for a title"
                 self.case = replace(self.case, notes=(note,))
@@ -155,7 +155,8 @@ def _estimated_steps(text: str) -> int:
 
 def parse_script(text: str, origin: str) -> Case:
     parser, text = _Parser(origin), _COMMENT.sub(" ", text)
-    if text.count("(") > _QUICK_TO_PARSE and _estimated_steps(text) > STEP_LIMIT:
+    written = text.count("(")
+    if written > STEP_LIMIT or (written > _QUICK_TO_PARSE and _estimated_steps(text) > STEP_LIMIT):
         raise BrklabError(f"{origin}: {_TOO_LONG}")
     for number, line in enumerate(lines_of(text), 1):
         try:
