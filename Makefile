@@ -4,6 +4,9 @@ BIN := .venv/bin
 # The sweep of Go's packages takes hours, so it is only ever run by hand. peers.py is a library.
 BENCHMARKS := $(filter-out bench/go_packages.py bench/peers.py, $(wildcard bench/*.py))
 
+# Tests start the command hundreds of times, and each start would compile it afresh.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slow lint bench
 
 # The replay exits 1 for its findings, and they are what the demo is there to show.

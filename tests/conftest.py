@@ -1,8 +1,10 @@
 import json
+import math
 import os
 import signal
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -39,6 +41,19 @@ def _forbid_skip(report):
 
 def pytest_configure():
     build_folder()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A sampled test keeps evenly spaced parameter sets, the last among them."""
+    variants = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("sampled") and not item.get_closest_marker("slow"):
+            variants[item.nodeid.partition("[")[0]].append(item)
+    for group in variants.values():
+        [count] = group[0].get_closest_marker("sampled").args or [1]
+        for item in set(group) - set(group[:: -math.ceil(len(group) / count)]):
+            item.add_marker("slow")
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -33,6 +33,7 @@ def test_every_call_in_the_presets_is_well_written():
     assert all(parse_signature(call).names for call in calls)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("guest", SHAPES)
 def test_a_shape_needs_no_options_and_gives_no_alarm(guest, allocator_of):
     preset, alignment, functions = SHAPES[guest]
@@ -44,6 +45,7 @@ def test_a_shape_needs_no_options_and_gives_no_alarm(guest, allocator_of):
     assert run.succeeded > 1000
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("guest", [name for name in SHAPES if name.startswith("shape")])
 def test_a_fault_planted_in_a_shape_shows(guest, tmp_path):
     shutil.copytree(BUNDLED / "shapes", tmp_path, dirs_exist_ok=True)
@@ -134,6 +136,7 @@ def test_a_static_sbrk_is_never_replaced(write, allocator_of):
     assert (allocator.preset, allocator.sbrk) == ("standard", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("define", [[], ["USE_DL_PREFIX"]], ids=["386", "armv5-prefixed"])
 def test_dlmalloc_gives_no_false_alarm(dlmalloc, define):
     target = "armv5" if define else "386"

@@ -66,6 +66,7 @@ def test_no_function_replaces_any_of_its_inputs(project, writer):
         assert contents() == FILES
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "words",
     [
@@ -83,6 +84,7 @@ def test_no_command_replaces_an_input(project, refusal, words):
     assert contents() == FILES
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "words", ["replay heap-base - --trace s.calls", "run --json s.calls arena-rounded"]
 )

@@ -24,6 +24,7 @@ ODDITIES = {
 }
 
 
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("guest", [QUIRKY, "heap-base"], ids=["quirky", "heap-base"])
 @pytest.mark.parametrize("oddity", ODDITIES)
 def test_a_heaps_oddities(guest, oddity, target):
@@ -46,6 +47,7 @@ def test_an_arenas_empty_blocks_own_no_bytes():
     assert not replay("arena-rounded", "a = alloc(0); b = alloc(0); alloc(1); free(a)").findings
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "guest", ["arena-base", "heap-base", "heap-array", "heap-best-fit", "heap-worse-fit"]
 )

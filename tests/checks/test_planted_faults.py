@@ -16,6 +16,7 @@ def test_the_table_has_every_guest_and_every_check_on_driven_calls():
     assert {row.check for row in FAULTY} == CHECKS.keys() - {"bad-free", "free-list"}
 
 
+@pytest.mark.sampled(15)
 @pytest.mark.parametrize("planted", FAULTY, ids=str)
 def test_a_fault_trips_its_check_and_its_base_does_not(planted):
     run = replay(planted.guest, planted.script, planted.target)
@@ -24,6 +25,7 @@ def test_a_fault_trips_its_check_and_its_base_does_not(planted):
     assert not replay(base, planted.script, planted.target).findings
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     ("guest", "script", "check"),
     [

@@ -35,6 +35,7 @@ def test_replay_explains_a_log_on_both_targets(cli):
     assert [(words[1], *words[-2:]) for words in verdicts] == [(c, "386,", "armv5") for c in FOUND]
 
 
+@pytest.mark.slow
 def test_a_pass_states_its_bounds_unless_quiet(cli):
     done = cli("replay", "arena-freelist", "-", "--skip", "hang", input=SCRIPT.read_text())
     verdict = done.stdout.splitlines()[-1]
@@ -43,6 +44,7 @@ def test_a_pass_states_its_bounds_unless_quiet(cli):
     assert cli("replay", "-q", "arena-freelist", SCRIPT).stdout == ""
 
 
+@pytest.mark.slow
 def test_a_built_binary_runs_with_and_without_symbols(cli, tmp_path, target):
     assert cli("build", "arena-doubling", "--target", target, "-o", "a.elf").returncode == 0
     elf = (tmp_path / "a.elf").read_bytes()
@@ -97,6 +99,7 @@ def test_junit_and_a_baseline_tell_new_findings_from_known(cli, tmp_path):
     assert "known from the baseline: live-above-break in sysFree" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [["replay", "heap-base", SCRIPT], ["run", "arena-doubling"]])
 def test_the_same_command_gives_the_same_trace(cli, tmp_path, words):
     for seed in "12":
@@ -111,6 +114,7 @@ def test_list_and_explain(cli):
     assert "high-water mark" in cli("explain", "Refused_Shrink").stdout
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
 def test_colour_on_a_terminal(no_color, coloured):
     screen, terminal = pty.openpty()
@@ -122,6 +126,7 @@ def test_colour_on_a_terminal(no_color, coloured):
     assert (b"\x1b[" in shown) == coloured
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
@@ -137,6 +142,7 @@ def test_shell_completion(cli, typed, offered):
     assert {line.removeprefix("plain,") for line in done.stdout.split()} == offered
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("words", "sign"),
     [

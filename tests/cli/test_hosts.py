@@ -29,6 +29,7 @@ def shell(tmp_path):
     return run
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("output", ["/dev/stdout >> log", "/dev/fd/3 3>> log", "log >> log"])
 def test_an_output_that_the_shell_opened_is_added_to(shell, write, output):
     log = write("log", "earlier\n")
@@ -36,6 +37,7 @@ def test_an_output_that_the_shell_opened_is_added_to(shell, write, output):
     assert log.read_text().startswith('earlier\n{\n  "version": 1')
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("stream", ["--trace t", "--trace - 2>&1"])
 def test_a_reader_that_leaves_loses_no_file(tmp_path, stream):
     reader, writer = os.pipe()
@@ -48,6 +50,7 @@ def test_a_reader_that_leaves_loses_no_file(tmp_path, stream):
     assert (tmp_path / "t").exists() == (stream == "--trace t")
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("line", "why"),
     [
@@ -80,6 +83,7 @@ def test_a_name_that_leads_nowhere_is_bad_input(tmp_path, name, why, use):
         brklab.replay(**given, targets=["386"])
 
 
+@pytest.mark.slow
 def test_a_folder_whose_name_is_not_utf_8(cli, write, tmp_path):
     guest = write(f"{LATIN_1}/{LATIN_1}.c", (BUNDLED / "arenas/arena-rounded.c").read_text())
     outputs = "--json r.json --trace t --junit j.xml --html p.html --reproducer c"
@@ -123,6 +127,7 @@ def test_termination_keeps_the_trace_and_leaves_no_partial_file(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["t"]
 
 
+@pytest.mark.slow
 def test_suggested_commands_run_for_names_like_options(cli, write):
     write("-h.c", f"#define ROUNDING_WRAPS\n{BUMP_HEAP.read_text()}")
     options = "--target", "386", "--cases", 0, "--only", "size-wrap", "--out=-found"

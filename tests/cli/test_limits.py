@@ -57,6 +57,7 @@ FILES = {
 }
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     ("words", "why"),
     [
@@ -65,12 +66,12 @@ FILES = {
         ("replay huge.c SCRIPT", "larger than the limit of 256 MiB"),
         ("replay huge.toml SCRIPT", "larger than the limit of 1 MiB"),
         ("replay arena-freelist SCRIPT --baseline huge", "larger than the limit of 1 MiB"),
-        ("replay arena-freelist tall", "tall is longer than the limit of 10,000,000 lines"),
+        slow("replay arena-freelist tall", "tall is longer than the limit of 10,000,000 lines"),
         ("replay arena-freelist repeats", "limited to 2,000,000 steps"),
-        ("replay arena-freelist doubled", "doubled: a script is limited to 2,000,000 steps"),
+        slow("replay arena-freelist doubled", "doubled: a script is limited to 2,000,000 steps"),
         ("replay arena-freelist wide", "1,000 characters"),
-        ("replay arena-freelist busy", "limited to 2,000,000 steps"),
-        ("replay arena-freelist long.log", "limited to 2,000,000 calls"),
+        slow("replay arena-freelist busy", "limited to 2,000,000 steps"),
+        slow("replay arena-freelist long.log", "limited to 2,000,000 calls"),
         ("replay segments SCRIPT", "limit of 64 segments"),
         ("replay entries.toml SCRIPT", "1000"),
         ("explore arena-freelist --depth 999999999", "1,000,000,000"),
@@ -79,14 +80,14 @@ FILES = {
         ("run --cpus 65 arena-freelist", "64"),
         ("report wide.jsonl -o page.html", "1 MiB"),
         ("report runs.jsonl -o page.html", "limited to 1,000 runs"),
-        ("report events.jsonl -o page.html", "limited to 5,000,000 events"),
+        slow("report events.jsonl -o page.html", "limited to 5,000,000 events"),
         ("profile check huge", "limit of 256 MiB"),
-        ("profile check bomb.heap", "expands past the limit of 256 MiB"),
-        ("profile check members.heap", "limit of 10,000"),
-        ("profile check lines.heap", "limit of 20,000,000"),
-        ("profile check profiles.heap", "limit of 1,000"),
-        ("profile check entries.pb", "limit of 10,000,000"),
-        ("profile check entry.pb", "limit of 16 MiB"),
+        slow("profile check bomb.heap", "expands past the limit of 256 MiB"),
+        slow("profile check members.heap", "limit of 10,000"),
+        slow("profile check lines.heap", "limit of 20,000,000"),
+        slow("profile check profiles.heap", "limit of 1,000"),
+        slow("profile check entries.pb", "limit of 10,000,000"),
+        slow("profile check entry.pb", "limit of 16 MiB"),
     ],
 )
 def test_input_past_a_limit_is_refused_cheaply(cli, tmp_path, words, why):
@@ -104,9 +105,10 @@ def test_input_past_a_limit_is_refused_cheaply(cli, tmp_path, words, why):
     assert not (tmp_path / "page.html").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("use", "why"),
-    [("stack", "512 MiB of stack"), slow("writes", "1,000,000 writes")],
+    [("stack", "512 MiB of stack"), ("writes", "1,000,000 writes")],
 )
 def test_a_greedy_guest_is_stopped(cli, use, why):
     cli("build", GUESTS / "greedy.c", "--target", "386", "-o", "greedy")

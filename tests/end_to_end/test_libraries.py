@@ -35,6 +35,7 @@ def found(library, core):
     return {(each.check, each.function): each.steps for each in result.findings}
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("core", BOARDS)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_replay_shows_each_known_fault(fault, core):
@@ -43,6 +44,7 @@ def test_replay_shows_each_known_fault(fault, core):
     assert (finding.check, finding.function) == (check, function)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("core", BOARDS)
 @pytest.mark.parametrize("library", ["newlib", "newlib-nano"])
 def test_the_stub_sbrk_shows_its_fault_only_when_it_runs(library, core):

@@ -132,6 +132,7 @@ def begin(guest, target, shared, limit):
     return session, Kernel(session.guest.layout, shared, limit)
 
 
+@pytest.mark.sampled(2)
 @settings(max_examples=40)
 @given(order=orders(SIZES) | orders(SIZES | HUGE), **CONDITIONS)
 @pytest.mark.parametrize("guest", MODELS)

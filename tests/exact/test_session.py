@@ -20,6 +20,7 @@ DEATHS = {
 }
 
 
+@pytest.mark.sampled(10)
 @pytest.mark.parametrize("how", ["replay", "run"])
 @pytest.mark.parametrize("death", DEATHS)
 def test_a_death_is_a_finding_on_its_line(death, how, target):

@@ -48,6 +48,7 @@ def random_batch(plan, cases):
     return SizeChooser(rng, shape, arena=plan.is_arena).choose(table)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("mode", [Mode.QUICK, Mode.GUARDED], ids=lambda mode: mode.name)
 @pytest.mark.parametrize(
     ("guest", "segment"),
@@ -79,6 +80,7 @@ def test_each_driven_check_has_a_fast_test_or_says_why_not():
         assert reasons.count(True) == 1, check.name
 
 
+@pytest.mark.sampled(25)
 @pytest.mark.parametrize("row", FAULTS, ids=str)
 def test_the_fast_engine_flags_every_fault_that_needs_no_memory_hook(row):
     plan, case = plan_of(row.guest, row.target), parse_script(row.script, "the table")

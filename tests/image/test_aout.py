@@ -42,6 +42,7 @@ def test_segments_and_symbols():
     assert not run_bytes(aout()).failure
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -86,6 +87,7 @@ def test_any_system_calls_give_a_result(calls):
     assert {finding.check for finding in run.findings} <= {"crash", "hang"}
 
 
+@pytest.mark.slow
 def test_a_damaged_function_table_gives_a_result(system):
     content, chance = system.read_bytes(), random.Random(1)
     table = content.index(b"\xf1\xff\xff\xff\0\0\x04\x04")

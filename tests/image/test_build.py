@@ -59,6 +59,7 @@ int main(void)
 """
 
 
+@pytest.mark.sampled
 def test_the_c_library_and_the_fallback_malloc_work(write, cli, target):
     done = cli("run", "--target", target, write("user.c", LIBC_USER))
     assert (done.returncode, done.stdout) == (0, "? 1099511627776\n"), done.stderr
@@ -134,6 +135,7 @@ def test_the_users_own_support_functions_win(write):
     assert brklab.run(write("main.c", main), sources=[own], targets=["386"]).passed
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("folder", ["my #1 $heap's", 'back\\slash: "a\\ b"', "tab\there"])
 def test_odd_names_and_windows_text_build_and_the_cache_follows_headers(write, folder):
     source = write(f"{folder}/bump heap.c", BUMP.replace("\n", "\r\n").encode("utf-8-sig"))
@@ -150,6 +152,7 @@ def test_odd_names_and_windows_text_build_and_the_cache_follows_headers(write, f
     assert served()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("saved", ["heap.c", "limit.h"])
 @pytest.mark.parametrize("built_before", [False, True])
 def test_a_file_saved_during_its_build_is_built_again(write, monkeypatch, saved, built_before):

@@ -59,6 +59,7 @@ def test_files_live_in_memory(files, tmp_path):
     assert not (tmp_path / "kept").exists()
 
 
+@pytest.mark.slow
 def test_the_kernel_has_its_own_files(files):
     script = [
         ("list:/proc/100", "note text"),
@@ -77,6 +78,7 @@ def test_a_granted_folder_is_read_only(files, folder):
     assert not (folder / "new").exists()
 
 
+@pytest.mark.slow
 def test_a_writable_folder_keeps_changes(files, folder):
     files([*CHANGES, ("remove:inner", "ok")], "--dir", folder, "--writable")
     assert (folder / "kept").read_text() == "result"

@@ -27,6 +27,7 @@ def edited(path, tmp_path, *options):
     return copy
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("core", "target", "model"),
     [
@@ -88,6 +89,7 @@ def test_without_an_end_symbol_the_heap_follows_the_data(tmp_path):
     assert 0 < block - image_of(path).address_of("__bss_end__") <= 16
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("ram", [0x5FF00000, 0x80000000, 0xC0000000])
 @pytest.mark.parametrize("sbrk", ["model", "own"])
 def test_ram_may_lie_over_or_above_the_usual_stack(ram, sbrk):
@@ -120,6 +122,7 @@ def test_linux_files_must_be_static(flags):
         image_of(glibc_elf(flags=flags))
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(data=st.data())
 def test_a_damaged_file_is_laid_out_or_refused(data):

@@ -12,6 +12,7 @@ def test_the_trial_knows_the_switch_from_its_neighbours(monkeypatch, error):
     assert unicorn_private.switch_is_known.__wrapped__() == (error == 0)
 
 
+@pytest.mark.slow
 def test_a_search_is_the_same_without_the_switch(monkeypatch, target):
     def search():
         [run] = brklab.fuzz("arena-unchecked-brk", targets=[target], cases=500, jobs=1).runs

@@ -24,6 +24,7 @@ def write(pytester, files):
         (pytester.path / name).write_text(text)
 
 
+@pytest.mark.slow
 def test_the_sample_fails_with_the_finding_and_passes_once_fixed(pytester, run, monkeypatch):
     copy_sample(pytester.path)
     faulty = run("-o", "brklab_targets=386", "--strict-markers", "--strict-config")
@@ -88,6 +89,7 @@ def test_bad_input_gets_a_message_and_leaves_other_tests_alone(pytester, run):
     result.assert_outcomes(passed=1, failed=2, errors=6)
 
 
+@pytest.mark.slow
 def test_each_folder_of_cases_has_its_guest(pytester, run):
     write(pytester, {f"{folder}/x.case": DOUBLING for folder in ("cases", "cases/old", "other")})
     pytester.makepyprojecttoml("""

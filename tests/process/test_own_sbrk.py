@@ -25,6 +25,7 @@ def increments():
     return "\n".join(f"sbrk({size})" for size in [0, 100, -100, *sizes, -4096, 0])
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("style", SOUND)
 def test_a_sound_sbrk_passes(style, target):
     run = replay(SOURCE, increments(), target, define=[style])

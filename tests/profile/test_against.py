@@ -137,6 +137,7 @@ def test_customs_of_other_profilers_are_not_errors(story, against):
     assert summary(against(preset)) == ["warning[extra-calls]"]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("seed", range(6))
 def test_sampling_noise_is_allowed_for_and_a_bias_is_not(story, against, seed):
     random, rate, records = Random(seed), 4096, []

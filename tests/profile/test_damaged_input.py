@@ -34,6 +34,7 @@ def trace(tmp_path_factory, new_story):
     return story.save(tmp_path_factory.mktemp("trace") / "t.jsonl")
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(seed=st.integers(0, 4), edits=st.lists(EDITS, min_size=1, max_size=3), zipped=st.booleans())
 def test_damage_gives_a_result_or_a_refusal(tmp_path_factory, heap, trace, seed, edits, zipped):

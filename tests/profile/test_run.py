@@ -46,6 +46,7 @@ def without_samples(trace):
     return [event for event in read_trace(trace) if not isinstance(event, Samples)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", BUILDS)
 def test_stacks_are_right_and_profiling_changes_nothing(traced, tmp_path, build):
     (guest, targets), heap, cpu = BUILDS[build](), tmp_path / "heap", tmp_path / "cpu"
@@ -117,6 +118,7 @@ def by_thread(path):
     return counts
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("cpus", [1, 2])
 def test_samples_follow_the_work_and_a_sleeper_gets_none(traced, tmp_path, target, cpus):
     traced("profiler-tick-first", targets=[target], cpus=cpus, cpu_profile=tmp_path / "cpu")
@@ -125,6 +127,7 @@ def test_samples_follow_the_work_and_a_sleeper_gets_none(traced, tmp_path, targe
     assert not any("wait_all" in stack for stack in by_stack(tmp_path / "cpu"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["386", "arm"])
 def test_a_go_program(traced, tmp_path, pprof, arch):
     program, heap, cpu = tmp_path / "work", tmp_path / "go.heap", tmp_path / "cpu"

@@ -32,6 +32,7 @@ def errors(result):
     return [finding for finding in result.findings if finding.level == "error"]
 
 
+@pytest.mark.sampled(7)
 @pytest.mark.parametrize(("guest", "argument", "header", "record", "checks"), HEAPS)
 def test_heap_profilers(traced, target, guest, argument, header, record, checks):
     own, trace = traced(f"profiler-{guest}", *argument.split(), targets=[target])
@@ -43,6 +44,7 @@ def test_heap_profilers(traced, target, guest, argument, header, record, checks)
     assert alone.ok == (guest not in (STALE, WRAP) or argument == "96")
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("guest", "call", "statement"),
     [("missed-free", 6, "free(block);"), ("part-stale", 898, "void *block = malloc(size);")],
@@ -55,6 +57,7 @@ def test_the_first_missed_call_is_named_with_its_line(traced, target, guest, cal
     assert (finding.call, finding.line) == (call, 3)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("cpu", ["386", "armv5", "cortex-m"])
 @pytest.mark.parametrize(
     ("guest", "samples", "wronged"),
@@ -75,6 +78,7 @@ def test_cpu_profilers(traced, cpu, guest, samples, wronged):
     ]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("seed", [1, 2, 3])
 @pytest.mark.parametrize("guest", ["fixed", "first"])
 def test_the_verdict_on_ticks_holds_in_other_interleavings(traced, guest, seed):
@@ -82,6 +86,7 @@ def test_the_verdict_on_ticks_holds_in_other_interleavings(traced, guest, seed):
     assert check_profile(own, against=trace).ok == (guest == "fixed")
 
 
+@pytest.mark.slow
 def test_sampling_changes_no_tick_and_both_profiles_pass(traced, tmp_path):
     plain = traced("profiler-tick-fixed", targets=["386"])[0].read_bytes()
     own, trace = traced("profiler-tick-fixed", cpu_profile=tmp_path / "cpu", cpu_period=73)
@@ -95,6 +100,7 @@ def test_pprof_opens_a_guests_own_cpu_profile(traced, pprof):
     assert "300000 75.00%  spin_a" in pprof(own, "-top")
 
 
+@pytest.mark.slow
 def test_the_command_line_needs_only_a_trace(cli, saved):
     saved(cli("run", "--target", "386", "--trace", "t", "profiler-missed-free").stdout)
     assert cli("profile", "check", "in.heap").returncode == 0

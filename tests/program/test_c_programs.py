@@ -15,12 +15,14 @@ def procs(run, target):
     return lambda use, *options: run("--target", target, *options, PROGRAM, use)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("cpu", ["386", "armv5", "cortex-m"])
 def test_procs_share_the_bss_and_not_the_stack(run, cpu):
     done = run("--target", cpu, PROGRAM, "stacks")
     assert (done.returncode, done.stdout) == (0, "private 1 shared 2\n")
 
 
+@pytest.mark.sampled
 def test_the_break_cannot_shrink_while_another_proc_lives(procs):
     assert procs("breaks").stdout.splitlines() == [
         "alone: shrunk",
@@ -29,20 +31,24 @@ def test_the_break_cannot_shrink_while_another_proc_lives(procs):
     ]
 
 
+@pytest.mark.sampled
 def test_a_shared_segment_stands_for_an_unseen_proc(procs):
     assert "shrunk" not in procs("breaks", "--segment", "shared").stdout
 
 
+@pytest.mark.sampled
 def test_a_spinning_proc_is_preempted(procs):
     assert procs("wait").stdout == "released\n"
 
 
+@pytest.mark.sampled
 def test_a_fault_without_a_handler_is_a_crash(procs):
     (finding,) = procs("crash").run["findings"]
     assert (finding["check"], finding["function"]) == ("crash", "main")
     assert "null pointer" in finding["message"]
 
 
+@pytest.mark.sampled
 def test_a_handler_can_resume_or_give_up(procs):
     done = procs("handle")
     assert done.stdout.count("sys: trap: fault read") == 3
@@ -55,10 +61,12 @@ def test_every_divide_error_reaches_the_handler(run):
     assert done.run["findings"][0]["message"] == "divide error"
 
 
+@pytest.mark.sampled
 def test_a_bad_address_in_a_call_is_a_crash(procs):
     assert procs("address").checks == ["crash"]
 
 
+@pytest.mark.sampled
 def test_a_deadlock_shows_each_proc(procs):
     done = procs("deadlock")
     assert done.checks == ["hang"]
@@ -67,17 +75,20 @@ def test_a_deadlock_shows_each_proc(procs):
         assert f"proc {pid}, at plan9_semacquire" in done.stderr
 
 
+@pytest.mark.sampled
 def test_an_endless_loop_spends_the_budget(procs):
     (finding,) = procs("loop", "--budget", "2M").run["findings"]
     assert finding["message"] == "still running after 2,000,000 instructions"
 
 
+@pytest.mark.sampled
 def test_endless_forking_meets_a_limit(procs):
     done = procs("fork")
     assert done.returncode == 1
     assert "limit of 1,000 procs" in done.stderr
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("state", ["waiting for input", "spinning"])
 def test_ctrl_c_ends_a_run(state, system):
     arguments = [system, "spin"] if state == "spinning" else ["--target", "386", PROGRAM, "input"]
@@ -107,6 +118,7 @@ def test_changing_procs_runs_no_finaliser_that_could_swallow_ctrl_c(monkeypatch,
     assert len(made) == 1
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

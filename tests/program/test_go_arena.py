@@ -59,6 +59,7 @@ def blamed_line(finding, overlay):
     return (overlay / Path(finding["file"]).name).read_text().splitlines()[finding["line"] - 1]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("use", ["trace", "logged", "neighbours", "odd", "reuse"])
 def test_the_stock_runtime_is_clean(arena_go, run, use):
     done = run(arena_go.build("arena", LINK), use)
@@ -66,6 +67,7 @@ def test_the_stock_runtime_is_clean(arena_go, run, use):
     assert "free-list" in done.stderr.rpartition("PASSED")[2]
 
 
+@pytest.mark.sampled
 def test_the_2015_fault_is_found_before_the_program_dies(arena_go, run):
     program, overlay = patched(arena_go, AS_IN_2015)
     done = run(program, "trace")
@@ -76,6 +78,7 @@ def test_the_2015_fault_is_found_before_the_program_dies(arena_go, run):
     assert done.stderr.index("live-above-break") < death.start()
 
 
+@pytest.mark.slow
 def test_doubling_alone_is_found_though_the_program_sees_no_error(arena_go, run):
     program, overlay = patched(arena_go, DOUBLING)
     done = run(program, "logged")
@@ -85,6 +88,7 @@ def test_doubling_alone_is_found_though_the_program_sees_no_error(arena_go, run)
     assert "built from another version of this file" in done.stderr
 
 
+@pytest.mark.slow
 def test_an_unmerged_free_list_and_dirty_memory_are_found(run):
     program, _ = patched(arena_toolchain("386"), CARELESS)
     (finding,) = run(program, "neighbours").run["findings"]
@@ -95,6 +99,7 @@ def test_an_unmerged_free_list_and_dirty_memory_are_found(run):
     assert "another version" not in done.stderr, "these edits move no line"
 
 
+@pytest.mark.slow
 def test_memory_taken_outside_any_known_function_is_accounted_for(arena_go, run):
     done = run(arena_go.build("arena", LINK), "unseen")
     assert done.returncode == 0, done.stderr

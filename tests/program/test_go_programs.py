@@ -20,6 +20,7 @@ def events(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+@pytest.mark.sampled
 def test_faults_are_recovered(any_go, run):
     done = run(any_go.build("system"), "recover")
     assert done.returncode == 0
@@ -27,6 +28,7 @@ def test_faults_are_recovered(any_go, run):
     assert done.run["calls"] > 5
 
 
+@pytest.mark.slow
 def test_a_seed_fixes_the_interleaving_and_the_trace(any_go, run, tmp_path):
     def race(seed, trace):
         done = run("--cpus", 4, "--seed", seed, "--trace", trace, any_go.build("system"), "race")
@@ -39,6 +41,7 @@ def test_a_seed_fixes_the_interleaving_and_the_trace(any_go, run, tmp_path):
     assert first[0][1] != other[0][1]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("use", "output"),
     [
@@ -53,16 +56,19 @@ def test_the_system_serves(system, run, use, output):
     assert (done.returncode, done.stdout) == (0, output)
 
 
+@pytest.mark.slow
 def test_arguments_and_only_the_given_environment(system, run):
     done = run("--env", "COLOUR=a=b", system, "echo", "--flag", "", "é")
     assert done.stdout == '["--flag" "" "é"] "a=b"\n'
     assert run(system, "echo", env={"COLOUR": "host"}).stdout == '[] ""\n'
 
 
+@pytest.mark.slow
 def test_standard_input_passes_through(system, run):
     assert run(system, "cat", input="one\ntwo").stdout == "one\ntwo"
 
 
+@pytest.mark.slow
 def test_a_failed_guest_fails_the_run_without_a_finding(system, run):
     done = run(system, "exit", 3)
     assert (done.returncode, done.checks) == (1, [])
@@ -76,6 +82,7 @@ def test_an_unsupported_call_is_an_error_named_once(system, run):
     assert "starting another program is not supported" in done.stderr
 
 
+@pytest.mark.sampled
 def test_a_deadlock_is_seen_though_sysmon_still_wakes(any_go, run):
     done = run(any_go.build("system"), "deadlock")
     assert done.checks == ["hang"]
@@ -83,6 +90,7 @@ def test_a_deadlock_is_seen_though_sysmon_still_wakes(any_go, run):
         assert text in done.stderr
 
 
+@pytest.mark.slow
 def test_a_spent_budget_shows_each_proc(system, run):
     done = run("--budget", "20M", system, "spin")
     assert done.checks == ["hang"]
@@ -90,6 +98,7 @@ def test_a_spent_budget_shows_each_proc(system, run):
     assert "from runtime.sysmon" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("use", "limit"),
     [
@@ -107,6 +116,7 @@ def test_endless_use_meets_a_limit(system, use, limit):
     assert f"the guest passed the limit of {limit}" in done.stderr.decode()
 
 
+@pytest.mark.slow
 def test_a_stripped_program_has_its_breaks_traced(any_go, run, tmp_path):
     done = run("--trace", "trace", any_go.build("system", "-ldflags=-s"), "echo")
     assert (done.returncode, done.run["calls"]) == (0, 0)
@@ -119,6 +129,7 @@ def test_a_stripped_program_has_its_breaks_traced(any_go, run, tmp_path):
     assert "runtime.mallocinit" in functions
 
 
+@pytest.mark.slow
 def test_stacks_have_inlined_frames_and_cross_the_system_stack(arena_go, run, tmp_path):
     run("--trace", "trace", arena_go.build("arena", "-ldflags=-checklinkname=0"), "logged")
     moves = [event for event in events(tmp_path / "trace") if event["event"] == "cursor"]
@@ -137,12 +148,14 @@ def test_stacks_have_inlined_frames_and_cross_the_system_stack(arena_go, run, tm
     assert inlined["pc"] == caller["pc"]
 
 
+@pytest.mark.slow
 def test_go_test_passes(new_go):
     done = go_test(new_go, "container/list")
     assert done.returncode == 0, done.stdout
     assert done.stdout.startswith("ok  \tcontainer/list")
 
 
+@pytest.mark.slow
 def test_go_test_fails_a_failing_test():
     done = go_test(toolchain("newest", "386"), "./failing")
     assert done.returncode == 1

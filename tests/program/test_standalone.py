@@ -31,21 +31,25 @@ def run(program, *arguments, **options):
     return run
 
 
+@pytest.mark.sampled
 def test_a_program_has_constructors_errno_and_a_console(program, cli):
     done = cli("run", "--quiet", program, "echo", input="typed\n")
     assert (done.returncode, done.stdout) == (0, f"{GREETING}typed\n")
 
 
+@pytest.mark.sampled
 def test_a_programs_status_is_reported(program):
     assert "'3'" in run(program, "fail").failure
 
 
+@pytest.mark.sampled
 def test_a_failed_assertion_is_blamed_on_its_caller(program):
     [finding] = run(program, "assert").findings
     assert (finding.check, finding.function) == ("abort", "main")
     assert 'strcmp(wish, "assert")' in finding.message
 
 
+@pytest.mark.sampled
 def test_a_double_free_shows_both_lines(program):
     [finding] = run(program, "twice").findings
     assert finding.check == "bad-free"
@@ -56,16 +60,19 @@ def test_a_double_free_shows_both_lines(program):
     assert "second free" in lines
 
 
+@pytest.mark.sampled
 def test_a_program_that_spins_or_strays_is_stopped(program):
     assert checks(run(program, "spin", budget=1_000_000)) == ["hang"]
     assert checks(run(program, "device")) == ["crash"]
 
 
+@pytest.mark.sampled
 def test_output_is_bounded(program, monkeypatch):
     monkeypatch.setattr(standalone, "OUTPUT_BYTES", 4)
     assert "passed the limit" in run(program).failure
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "core", ["arm926-thumb", "cortex-m4f", "cortex-m7f", "cortex-m33f", "cortex-a9"]
 )

@@ -65,6 +65,7 @@ def press(page, *keys):
     page.evaluate("new Promise(requestAnimationFrame)")
 
 
+@pytest.mark.slow
 def test_opens_on_a_finding_then_selects_another_and_zooms(show):
     page = show(stories.arena(doubling=True))
     told, view = page.locator(".call"), page.locator(".range")
@@ -81,6 +82,7 @@ def test_opens_on_a_finding_then_selects_another_and_zooms(show):
     expect(view).not_to_contain_text("step 1 to")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_the_cursor_is_drawn_through_the_harmed_block(show, scheme):
     first = header("arena", cursor=START + 8192, top=START + 8192)
@@ -98,6 +100,7 @@ def test_the_cursor_is_drawn_through_the_harmed_block(show, scheme):
     expect(page.locator(".block")).to_contain_text("Never freed")
 
 
+@pytest.mark.slow
 def test_keys_step_through_calls_and_follow_a_block(show):
     page = show(stories.heap())
     told = page.locator(".call")
@@ -114,6 +117,7 @@ def test_keys_step_through_calls_and_follow_a_block(show):
     expect(told).to_contain_text("d = realloc(a, 300)")
 
 
+@pytest.mark.slow
 def test_runs_can_be_switched(show):
     page = show([*stories.breaks_only(), *stories.arena(True, "armv5"), *stories.partial_free()])
     expect(page.locator(".setting")).to_contain_text("armv5")
@@ -123,6 +127,7 @@ def test_runs_can_be_switched(show):
     expect(page.locator(".call")).to_contain_text("matches no live block")
 
 
+@pytest.mark.slow
 def test_before_and_after_stand_side_by_side_and_step_together(show):
     page = show(stories.arena(doubling=True), stories.arena(doubling=False))
     before, after = page.locator(".pane").all()
@@ -132,6 +137,7 @@ def test_before_and_after_stand_side_by_side_and_step_together(show):
     expect(after.locator(".call")).to_contain_text("h = alloc(65536) → 0x304a3000")
 
 
+@pytest.mark.slow
 def test_names_stay_text(show):
     name = "</script><b>"
     site = Site(1, name, 0, name + "\udcff", 7)
@@ -145,6 +151,7 @@ def test_names_stay_text(show):
     assert page.locator("h2 b, .stack b, b b").count() == 0
 
 
+@pytest.mark.slow
 def test_a_crowd_of_blocks_is_drawn_and_each_can_be_found(show):
     page = show([header(), *(call(n, "alloc", START + 32 * n, 32) for n in range(1, 6000))])
     page.locator(".plot canvas").click(position={"x": 800, "y": 480})
@@ -154,6 +161,7 @@ def test_a_crowd_of_blocks_is_drawn_and_each_can_be_found(show):
     expect(page.locator(".block")).to_contain_text("Made at step 27: a1 = alloc(32)")
 
 
+@pytest.mark.slow
 def test_absurd_runs_are_drawn_without_errors(show):
     rng = random.Random(7)
     runs = [[header()], *(stories.absurd(rng, stories.ODD_NUMBERS) for _ in range(10))]

@@ -44,6 +44,7 @@ def status(program, *more):
     return subprocess.run(command, capture_output=True, timeout=60, cwd=program.parent).returncode
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("library", "script", "check"),
     [
@@ -62,6 +63,7 @@ def test_newlibs_faults_show_under_qemu(library, script, check, tmp_path):
     assert status(program, locate("heap-firstfit")) == 0
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "row", [row for row in collection() if row.guest in SAMPLE and row.target == "armv5"], ids=str
 )
@@ -106,6 +108,7 @@ void *pool_take(size_t size)
 """
 
 
+@pytest.mark.slow
 def test_a_sum_that_wraps_at_one_address_shows_at_another(write, tmp_path):
     faulty = write("pool.c", ADDRESS_WRAP)
     sound = write("sound.c", ADDRESS_WRAP.replace("next + size > end", "size > end - next"))
@@ -124,6 +127,7 @@ def test_a_misaligned_access_shows_under_the_sanitizer(tmp_path):
     assert status(program, *TRAP_MISALIGNED, locate("heap-base")) == 0
 
 
+@pytest.mark.slow
 def test_dlmallocs_misaligned_store_is_real(dlmalloc, tmp_path):
     """It needs an odd break, and the refusal of the request that would end it on a page."""
     script = "offset 1; limit 4096; a = alloc(1)"

@@ -11,17 +11,17 @@ import pytest
 import brklab
 from support.replays import checks, collection, replay
 
-QUICK = {"heap-base", "arena-early-mark", "heap-past-table", "sbrk-no-shrink"}
+pytestmark = pytest.mark.slow
 # The shortest orders known use other calls than those found, so shrinking does not reach them.
 MOST_STEPS = {"heap-eighth-hole": 32, "heap-across-gap": 4}
 
 
 def each_guest(*, faulty):
-    for turn, (guest, rows) in enumerate(groupby(collection(), lambda row: row.guest)):
+    for turn, (_, rows) in enumerate(groupby(collection(), lambda row: row.guest)):
         rows = list(rows)
         row = rows[turn % len(rows)]
         if bool(row.check) == faulty:
-            yield pytest.param(row, id=str(row), marks=[] if guest in QUICK else pytest.mark.slow)
+            yield pytest.param(row, id=str(row))
 
 
 def search(row, cases, **options):

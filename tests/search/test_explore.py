@@ -32,10 +32,12 @@ def test_the_orders_that_run_are_exactly_all_of_them(sizes, depth):
     assert len(made) == count_orders(len(sizes), depth)
 
 
+@pytest.mark.slow
 def test_three_sizes_give_331452_orders_of_eight_calls():
     assert count_orders(3, 8) == sum(1 for _ in every_order((1, 2, 3), 8)) == 331_452
 
 
+@pytest.mark.sampled
 def test_the_shortest_failures_come_first_with_the_count(cli, tmp_path, target):
     arguments = "--depth", 6, "--sizes", "4096,8K,100", "--target", target, "--json", "r.json"
     done = cli("explore", "arena-doubling", *arguments)
@@ -54,6 +56,7 @@ def test_the_shortest_failures_come_first_with_the_count(cli, tmp_path, target):
     }
 
 
+@pytest.mark.slow
 def test_a_fault_deeper_than_the_bound_is_not_claimed():
     def explore(depth):
         return brklab.explore("arena-stuck-search", depth, [1, 4097], targets=["386"], jobs=1)
@@ -62,6 +65,7 @@ def test_a_fault_deeper_than_the_bound_is_not_claimed():
     assert [(f.check, len(f.steps)) for f in explore(7).findings] == [("hang", 7)]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("options", "message"),
     [

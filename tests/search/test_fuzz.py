@@ -21,6 +21,7 @@ def steps_by_check(run):
     return {finding.check: list(finding.steps) for finding in run.findings}
 
 
+@pytest.mark.sampled
 def test_the_doubling_arena_shrinks_to_the_fewest_and_smallest_steps(target, tmp_path):
     [run] = brklab.fuzz("arena-doubling", targets=[target], cases=0, jobs=1, out=tmp_path).runs
     found = steps_by_check(run)
@@ -35,6 +36,7 @@ def test_the_doubling_arena_shrinks_to_the_fewest_and_smallest_steps(target, tmp
         assert finding.check in steps_by_check(again)
 
 
+@pytest.mark.slow
 def test_the_rounded_arena_has_just_its_three_faults_each_on_its_line(target):
     [run] = brklab.fuzz("arena-rounded", targets=[target], cases=2048, jobs=1).runs
     blamed = {f.check: Path(f.file).read_text().splitlines()[f.line - 1] for f in run.findings}
@@ -44,6 +46,7 @@ def test_the_rounded_arena_has_just_its_three_faults_each_on_its_line(target):
     assert "sbrk(n)" in blamed["not-zeroed"]
 
 
+@pytest.mark.slow
 def test_a_sound_arena_passes_and_states_its_bounds(cli, tmp_path):
     done = cli("fuzz", "arena-freelist", "--target", "armv5", "--cases", 300, "--json", "r.json")
     assert done.returncode == 0
@@ -54,6 +57,7 @@ def test_a_sound_arena_passes_and_states_its_bounds(cli, tmp_path):
     assert "PASSED on armv5; checked abort," in done.stdout
 
 
+@pytest.mark.slow
 def test_seed_and_cases_fix_the_result_for_any_number_of_workers():
     def search(seed, jobs):
         options = {"targets": ["386"], "cases": 15_000}
@@ -65,6 +69,7 @@ def test_seed_and_cases_fix_the_result_for_any_number_of_workers():
     assert search(seed=6, jobs=2).calls != alone.calls
 
 
+@pytest.mark.slow
 def test_a_search_resumes_from_its_corpus(tmp_path):
     def search():
         return brklab.fuzz("heap-base", targets=["386"], cases=200, jobs=1, out=tmp_path).runs[0]
@@ -80,6 +85,7 @@ def test_a_search_resumes_from_its_corpus(tmp_path):
         search()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "check"), [("HANGS", "hang"), ("HITS_DRIVER", "crash"), ("SMASHES_STACK", "crash")]
 )
@@ -100,6 +106,7 @@ def test_a_search_that_allocates_nothing_does_not_pass():
     assert "nothing was ever allocated" in result.runs[0].failure
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -147,6 +154,7 @@ def test_ctrl_c_keeps_what_was_found_and_leaves_no_worker(tmp_path):
         assert not brklab.replay("arena-rounded", case, targets=["386"]).passed
 
 
+@pytest.mark.slow
 def test_a_killed_worker_changes_nothing(tmp_path):
     with start_search(tmp_path, "--cases", "3000", "--json", "-") as search:
         os.kill(workers_of(search)[0], signal.SIGKILL)
@@ -157,6 +165,7 @@ def test_a_killed_worker_changes_nothing(tmp_path):
     assert {f["check"]: f["steps"] for f in run["findings"]} == steps_by_check(calm)
 
 
+@pytest.mark.sampled
 def test_a_static_heap_is_held_to_its_own_array(target):
     def search(slack):
         options = {"targets": [target], "define": [f"SLACK={slack}"]}
@@ -182,11 +191,13 @@ def sweep(guest, *macros, target="386", **options):
     return run
 
 
+@pytest.mark.slow
 def test_a_search_asks_for_the_usable_size_of_large_blocks_too():
     run = sweep(BUMP_HEAP, "USABLE_SIZE_CUT", only=["out-of-bounds"])
     assert steps_by_check(run) == {"out-of-bounds": ["a = alloc(65536)"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("macros", "found"), [([], {}), (["UNSOUND_AT_ONE_SIZE"], {"abort": ["a = alloc(1021)"]})]
 )
@@ -195,6 +206,7 @@ def test_a_search_runs_the_self_check_on_every_size(write, macros, found):
     assert steps_by_check(sweep(adapter, *macros, target="armv5", skip=["no-progress"])) == found
 
 
+@pytest.mark.sampled
 def test_one_wrap_does_not_hide_another(write, target):
     known = {"known": [{"check": "size-wrap", "function": "with_header"}]}
     options = {"only": ["size-wrap"], "baseline": write("b.json", json.dumps(known))}
@@ -205,6 +217,7 @@ def test_one_wrap_does_not_hide_another(write, target):
     assert blamed_line(run, "size-wrap") == "size_t product = count * size;"
 
 
+@pytest.mark.slow
 def test_a_slow_first_target_leaves_time_for_the_second():
     result = brklab.fuzz(BUMP_HEAP, define=["SLOW_START"], skip=["no-progress"], seconds=2, jobs=1)
     assert result.passed

@@ -12,12 +12,14 @@ def verify(before, after, target="386", **options):
     return brklab.verify(before, after, targets=[target], cases=0, jobs=1, **options)
 
 
+@pytest.mark.slow
 def test_the_half_fix_leaves_the_last_block_fault():
     [run] = verify("arena-doubling", "arena-half-fix", "armv5").runs
     assert "last-block-free" in run.remaining
     assert run.fixed == ("live-above-break", "overlap")
 
 
+@pytest.mark.slow
 def test_the_rounded_fix_mends_both_invariants_and_no_more(cli, tmp_path):
     arguments = "verify", "arena-doubling", "arena-rounded", "--target", "386", "--cases", 0
     done = cli(*arguments, "--json", "r.json", "--html", "page.html")
@@ -40,18 +42,21 @@ def case(tmp_path):
     return path
 
 
+@pytest.mark.sampled
 def test_a_sound_fix_passes(case, target):
     result = verify("arena-doubling", "arena-freelist", target, case_files=[case])
     assert result.passed
     assert result.runs[0].fixed == ("live-above-break",)
 
 
+@pytest.mark.slow
 def test_faults_that_were_there_before_are_not_called_new(case):
     [run] = verify("arena-doubling", "arena-rounded", case_files=[case]).runs
     assert "size-wrap" in run.remaining
     assert "size-wrap" not in run.introduced
 
 
+@pytest.mark.slow
 def test_a_fix_that_refuses_everything_fails(case):
     result = verify("arena-doubling", GUESTS / "refuses.c", case_files=[case])
     [run] = result.runs
@@ -61,6 +66,7 @@ def test_a_fix_that_refuses_everything_fails(case):
     assert not hidden.passed
 
 
+@pytest.mark.slow
 def test_there_must_have_been_something_to_fix(case):
     result = verify("arena-freelist", "arena-freelist", case_files=[case])
     [run] = result.runs
@@ -70,6 +76,7 @@ def test_there_must_have_been_something_to_fix(case):
     assert run.placement_changed is False
 
 
+@pytest.mark.slow
 def test_only_the_comparison_shows_a_worse_fit(target):
     [run] = verify("heap-best-fit", "heap-worse-fit", target).runs
     assert not run.findings
@@ -77,6 +84,7 @@ def test_only_the_comparison_shows_a_worse_fit(target):
     assert any(note.startswith("block placement changed: after `a = ") for note in run.notes)
 
 
+@pytest.mark.slow
 def test_a_heap_places_blocks_as_it_does_itself():
     [run] = verify("heap-best-fit", "heap-best-fit").runs
     assert (run.placement_changed, run.findings) == (False, ())
@@ -98,6 +106,7 @@ def bump(write):
     return bump
 
 
+@pytest.mark.slow
 def test_a_case_is_read_as_replay_reads_it(bump, write):
     before = bump("before.c", "SIGNED_ADDRESS", "USABLE_SIZE_CUT")
     cases = [write("high.case", "base 0x80000000\nalloc(8)"), write("big.case", "alloc(64K)")]
@@ -120,6 +129,7 @@ def test_each_case_keeps_its_own_base(bump, write):
     assert f"{cases[0]} does not fail before the change" in run.notes
 
 
+@pytest.mark.slow
 def test_a_case_opts_in_to_its_check(write):
     case = write("pages.case", "check page-rounding\nalloc(8)")
     [run] = verify("heap-base", "heap-base", case_files=[case]).runs
@@ -127,6 +137,7 @@ def test_a_case_opts_in_to_its_check(write):
     assert "page-rounding" in run.checks
 
 
+@pytest.mark.slow
 def test_one_wrap_is_fixed_while_another_remains(bump, cli, tmp_path):
     files = bump("two.c", "ROUNDING_WRAPS", "PRODUCT_WRAPS"), bump("one.c", "PRODUCT_WRAPS")
     options = "--target", "386", "--cases", 0, "--only", "size-wrap", "--json", "r.json"
@@ -137,6 +148,7 @@ def test_one_wrap_is_fixed_while_another_remains(bump, cli, tmp_path):
     assert {"size-wrap in with_header fixed", "size-wrap in calloc remaining"} <= set(rows)
 
 
+@pytest.mark.slow
 def test_a_fault_that_moved_to_another_function_is_not_fixed(bump, write):
     before = bump("before.c", "ROUNDING_WRAPS")
     after = write("after.c", before.read_text().replace("with_header", "padded"))

@@ -95,6 +95,7 @@ def refusal(client):
     return str(raised.value)
 
 
+@pytest.mark.slow
 def test_a_small_search_gives_what_it_gives_locally(one_worker):
     search = {"guest": "arena-doubling", "depth": 4, "targets": ["386"]}
     local = brklab.explore(**search, jobs=1)
