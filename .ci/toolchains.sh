@@ -6,6 +6,7 @@ packages=(
     chromium fonts-dejavu-core gcc-arm-none-eabi gcc-multilib golang-1.19-go
     libnewlib-arm-none-eabi newlib-source picolibc-arm-none-eabi qemu-user
 )
+go=1.26.3
 dlmalloc=usr/share/emscripten/system/lib/dlmalloc.c
 
 apt() { DEBIAN_FRONTEND=noninteractive apt-get -qq -o Acquire::Retries=3 "$@"; }
@@ -32,9 +33,9 @@ if [[ ! -f $tools/$dlmalloc ]]; then
     rm "$tools"/emscripten_*.deb
 fi
 
-if [[ ! -x $tools/go/bin/go ]]; then
-    micromamba create --quiet -y -p "$tools/go" -c conda-forge go-nocgo
+if [[ ! -x $tools/go-$go/bin/go ]]; then
+    micromamba create --quiet -y -p "$tools/go-$go" -c conda-forge "go-nocgo=$go"
 fi
 
-export BRKLAB_TEST_GO=/usr/lib/go-1.19/bin/go:$tools/go/bin/go
+export BRKLAB_TEST_GO=/usr/lib/go-1.19/bin/go:$tools/go-$go/bin/go
 export BRKLAB_TEST_DLMALLOC=$tools/$dlmalloc

@@ -1,7 +1,10 @@
 """The pytest plugin: the fixtures `brklab_heap` and `brklab_fuzz`, and saved cases as tests.
 
-pytest loads this module for every suite, so it imports the rest of brklab only on use.
+pytest loads this module for every suite, so it imports the rest of brklab only on use, and does
+nothing under a pytest that is too old until a test asks for it.
 """
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
 __all__: list[str] = []
 
 _Made = TypeVar("_Made")
+_NEW_ENOUGH = hasattr(pytest, "version_tuple")  # which came with pytest 7
+_TOO_OLD = f"brklab's plugin needs pytest 7 or later, and this is {pytest.__version__}"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,6 +35,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "brklab(guest, **options): the allocator that brklab's fixtures load"
     )
+    if not _NEW_ENOUGH and (config.getini("brklab_guest") or config.getini("brklab_cases")):
+        raise pytest.UsageError(_TOO_OLD)
     for folder in _case_folders(config):
         if not folder.is_dir():
             raise pytest.UsageError(f"brklab_cases names {folder}, which is not a folder")
@@ -54,8 +61,12 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Fil
     return None
 
 
+if not _NEW_ENOUGH:
+    del pytest_collect_file  # it has other arguments there, and pytest would refuse to start
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if "brklab_heap" in metafunc.fixturenames:
+    if _NEW_ENOUGH and "brklab_heap" in metafunc.fixturenames:
         from brklab._plugin.choice import targets_of
 
         if targets := targets_of(metafunc.definition):
@@ -64,6 +75,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 def _set_up(make: Callable[[], _Made]) -> _Made:
     """A guest that does not build, or dies as it starts, gets its message and no traceback."""
+    if not _NEW_ENOUGH:
+        pytest.fail(_TOO_OLD, pytrace=False)
     try:
         return make()
     except (BrklabError, AssertionError) as error:
@@ -72,7 +85,7 @@ def _set_up(make: Callable[[], _Made]) -> _Made:
 
 
 @pytest.fixture
-def brklab_heap(request: pytest.FixtureRequest) -> "Heap":
+def brklab_heap(request: pytest.FixtureRequest) -> Heap:
     """A fresh allocator, on each target in turn. Every call that is made to it is checked."""
     from brklab._plugin.choice import choose
     from brklab._plugin.heap import Heap
@@ -83,7 +96,7 @@ def brklab_heap(request: pytest.FixtureRequest) -> "Heap":
 
 
 @pytest.fixture
-def brklab_fuzz(request: pytest.FixtureRequest) -> "Fuzzer":
+def brklab_fuzz(request: pytest.FixtureRequest) -> Fuzzer:
     """Call it to fuzz the allocator on every target. A finding fails the test."""
     from brklab._plugin.choice import choose
     from brklab._plugin.fuzzer import Fuzzer

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
@@ -72,3 +73,49 @@ def test_a_git_url(tmp_path):
     variables = clean_environment(tmp_path / "venv")
     succeed("pip", "install", f"git+{ROOT.as_uri()}", cwd=tmp_path, env=variables)
     do_the_main_job(tmp_path, variables)
+
+
+def lowest_versions():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    return [wanted.split(",")[0].replace(">=", "==") for wanted in project["dependencies"]]
+
+
+def test_the_lowest_versions_that_are_allowed(tmp_path):
+    variables = clean_environment(tmp_path / "venv")
+    clone, here = copy_checkout(tmp_path / "clone"), {"cwd": tmp_path, "env": variables}
+    succeed("pip", "install", clone, *lowest_versions(), "pytest==7.0.0", **here)
+    # Python 3.12 brings no setuptools, so nothing may count on it.
+    succeed("pip", "uninstall", "--yes", "setuptools", **here)
+    do_the_main_job(tmp_path, variables)
+    for command in (
+        "fuzz heap-base --target 386 --cases 10 --brk-limit 64K --json r.json --junit r.xml",
+        "explore arena-freelist --target 386 --depth 3 --sizes 1,4K",
+        "verify arena-doubling arena-freelist --target 386 --case out-of-memory.log",
+        "build arena-freelist --target armv5 -o arena",
+        "run --trace t.jsonl --heap-profile heap.pb.gz arena",
+        "profile check heap.pb.gz --against t.jsonl",
+        "report t.jsonl -o t.html",
+        "init arena",
+        "list guests",
+        "explain overlap",
+        "fuzz --help",
+    ):
+        succeed("brklab", *command.split(), **here)
+    faulty = run(
+        "brklab",
+        "replay",
+        "heap-header-wrap",
+        "-",
+        "--reproducer",
+        "c",
+        input="alloc(0xffffffff)",
+        **here,
+    )
+    assert "C reproducer in c/" in faulty.stdout
+    use_the_plugin(tmp_path / "project", variables)
+
+    succeed("pip", "install", "pytest==6.2.5", **here)
+    (tmp_path / "test_old.py").write_text("def test_a(): pass\ndef test_b(brklab_heap): pass\n")
+    printed = run("pytest", "test_old.py", **here).stdout
+    assert "1 passed, 1 error" in printed
+    assert "needs pytest 7 or later" in printed

@@ -17,14 +17,12 @@ Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]
 FILE = click.Path()
 
 
-class Size(click.ParamType[int]):
-    name = "size"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        try:
-            return parse_size(str(value))
-        except BrklabError as error:
-            self.fail(str(error), param, ctx)
+def size(text: str) -> int:
+    """As an option's type. The help shows this function's name."""
+    try:
+        return parse_size(text)
+    except BrklabError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def completing(names: Callable[[], dict[str, Any]], *, files: bool = False) -> Completer:
@@ -69,12 +67,12 @@ source_options = together(
     _many("-D", "define", metavar="NAME[=VALUE]", help="Define a macro."),
     _many("--source", "sources", type=FILE, metavar="FILE", help="Build another C file with it."),
     _many("--preinclude", type=FILE, metavar="FILE", help="Include FILE first, as -include does."),
-    click.option("--brk-base", type=Size(), metavar="ADDR", help="Where the break starts."),
+    click.option("--brk-base", type=size, metavar="ADDR", help="Where the break starts."),
 )
 
 guest_options = together(
     source_options,
-    click.option("--brk-limit", type=Size(), help="How far the break may grow, or a pool's size."),
+    click.option("--brk-limit", type=size, help="How far the break may grow, or a pool's size."),
     click.option(
         "--segment",
         type=click.Choice(["shared", "private"], case_sensitive=False),
