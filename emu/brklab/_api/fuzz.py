@@ -19,8 +19,8 @@ from brklab._search.pools.task import Pool
 from brklab._text import byte_size
 
 _DEFAULT_SECONDS = 8.0
-# On a slow or busy host, the default budget must still cover the whole sweep.
-_SWEEP_GRACE = 60.0
+# On a slow or busy host, the default budget must still cover a usual allocator's whole sweep.
+_SWEEP_GRACE = 16.0
 
 
 def fuzz(

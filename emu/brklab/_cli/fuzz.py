@@ -23,7 +23,7 @@ def command(guest: str, **options: Any) -> int:
     """Search for faults, and shrink and save each one.
 
     A fixed sweep of boundary sizes comes first, then coverage-guided orders of calls. With no
-    budget it ends within about ten seconds.
+    budget it takes about ten seconds, and longer only to finish a slow sweep.
     """
     outputs = Outputs(options, guest)
     result = brklab.fuzz(guest, trace=outputs.trace, log=outputs.progress, **options)
