@@ -120,7 +120,8 @@ def _call_macros(allocator: Allocator) -> Iterator[str]:
         call = "0"
         if function:
             types = ",".join(["u32"] * len(function.arguments)) or "void"
-            call = function.as_c(f"((u32(*)({types}))control[{word}])", _spell)
+            call = function.as_c(f"((u32(*)({types}))control[FUNCTION_{name.upper()}])", _spell)
+        yield f"FUNCTION_{name.upper()}={word}"
         yield f"CALL_{name.upper()}={call}"
     yield f"HAS_USABLE_SIZE={int(bool(functions['usable_size']))}"
     check = allocator.self_check
