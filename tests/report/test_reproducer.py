@@ -1,6 +1,7 @@
 """Each program is compiled by gcc against newlib, and run by qemu: no part of brklab is in it."""
 
 import re
+import signal
 import subprocess
 
 import pytest
@@ -59,7 +60,7 @@ def test_newlibs_faults_show_under_qemu(library, script, check, tmp_path):
     require_version(library, "3.3.0")
     program = write_program(tmp_path, arm_elf(library, "arm926"), script, check)
     specs = ["--specs=nano.specs"] if library == "newlib-nano" else []
-    assert status(program, *specs) != 0
+    assert status(program, *specs) == (-signal.SIGSEGV if check == "crash" else 1)
     assert status(program, locate("heap-firstfit")) == 0
 
 
@@ -123,7 +124,7 @@ def test_a_sum_that_wraps_at_one_address_shows_at_another(write, tmp_path):
 def test_a_misaligned_access_shows_under_the_sanitizer(tmp_path):
     program = write_program(tmp_path, "heap-odd-guard", "a = alloc(1)", "alignment")
     assert TRAP_MISALIGNED[1] in program.read_text()
-    assert status(program, *TRAP_MISALIGNED, locate("heap-odd-guard")) != 0
+    assert status(program, *TRAP_MISALIGNED, locate("heap-odd-guard")) == -signal.SIGILL
     assert status(program, *TRAP_MISALIGNED, locate("heap-base")) == 0
 
 
@@ -133,7 +134,7 @@ def test_dlmallocs_misaligned_store_is_real(dlmalloc, tmp_path):
     script = "offset 1; limit 4096; a = alloc(1)"
     flags = (*TRAP_MISALIGNED, "-DHAVE_MMAP=0", "-Dmalloc_getpagesize=4096", dlmalloc)
     program = write_program(tmp_path, dlmalloc, script, "alignment")
-    assert status(program, *flags) != 0
+    assert status(program, *flags) == -signal.SIGILL
     even = tmp_path / "even.c"
     even.write_text(re.sub(r"(HEAP_START|HEAP_END) = (\d+)", r"\1 = \2 & ~7", program.read_text()))
     assert status(even, *flags) == 0
