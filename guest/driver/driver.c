@@ -183,6 +183,10 @@ INLINE int reallocate(u32 i, u32 ref, u32 size, int thorough)
     return accept(i, block, size, 0, thorough);
 }
 
+#if GO
+#include "go_arena.h"
+#endif
+
 static __attribute__((noinline)) int other_operation(u32 i, u32 kind, u32 ref, int thorough)
 {
     u32 size = column(SIZE)[i];
@@ -199,6 +203,14 @@ static __attribute__((noinline)) int other_operation(u32 i, u32 kind, u32 ref, i
         return accept(i, CALL_MEMALIGN, size, 0, thorough);
     if (kind == RESERVE)
         return accept(i, CALL_RESERVE, size, ARENA && CHECK_ZERO, thorough);
+#if GO
+    if (kind == RESERVE_AT)
+        return reserve_at(i, size, count, thorough);
+    if (kind == RESERVE_ALIGNED)
+        return reserve_aligned(i, size, alignment, thorough);
+    if (kind == SPLIT)
+        return split(i, ref, size, thorough), 1;
+#endif
     if (kind == STEAL) {
         u32 block = stub_sbrk(size);
         return accept(i, block == -1u ? 0 : block, size, 0, thorough);
@@ -262,7 +274,7 @@ INLINE int allocate(u32 i, int thorough)
 static __attribute__((noinline)) void release_any(u32 i, u32 pointer, u32 size, int thorough)
 {
     verify(i, pointer, size, thorough);
-    if (pointer)
+    if (pointer && (size || !GO)) /* Go never frees an empty block */
         (void)CALL_FREE;
 }
 
@@ -309,11 +321,17 @@ INLINE void drive(int thorough)
         u32 i = control[FIRST], stop = control[STOP];
         if (i == stop)
             return;
+        if (GO)
+            control[ACCOUNTED] = control[FIRST_CURSOR] = *cursor;
         for (; i < stop; i++) {
             control[INDEX] = i;
-            if (!operate(i, thorough))
+            int goes_on = operate(i, thorough);
+#if GO
+            goes_on = check_arena(i, goes_on);
+#endif
+            if (!goes_on)
                 break;
-            if (LOG_CURSOR)
+            if (LOG_CURSOR && !GO)
                 column(CURSOR)[i] = *cursor;
             if (thorough || i + 1 == stop)
                 self_check();

@@ -4,6 +4,7 @@ import pytest
 
 import brklab
 from brklab._checks.catalog import CHECKS
+from support.go_faults import FAULTS as GO_FAULTS
 from support.paths import BUNDLED, GUESTS
 from support.replays import blamed_line, checks, collection, replay
 
@@ -13,7 +14,8 @@ BAD_FREES = GUESTS / "bad_frees.c"
 
 def test_the_table_has_every_guest_and_every_check_on_driven_calls():
     assert {row.guest for row in collection()} == {c.stem for c in BUNDLED.glob("faults/*.c")}
-    assert {row.check for row in FAULTY} == CHECKS.keys() - {"bad-free", "free-list"}
+    in_go = {check for check, _ in GO_FAULTS.values()}
+    assert {row.check for row in FAULTY} | in_go == CHECKS.keys() - {"bad-free"}
 
 
 @pytest.mark.sampled(15)

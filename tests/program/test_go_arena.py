@@ -71,9 +71,9 @@ def test_the_stock_runtime_is_clean(arena_go, run, use):
 def test_the_2015_fault_is_found_before_the_program_dies(arena_go, run):
     program, overlay = patched(arena_go, AS_IN_2015)
     done = run(program, "trace")
-    assert done.checks[0] == "live-above-break"
+    assert done.checks[:2] == ["lost-memory", "live-above-break"]
     assert "refused-shrink" in done.checks
-    assert blamed_line(done.run["findings"][0], overlay).strip() == "bloc -= n"
+    assert blamed_line(done.run["findings"][1], overlay).strip() == "bloc -= n"
     death = re.search("fatal error: .*(out of|cannot allocate) memory", done.stderr)
     assert done.stderr.index("live-above-break") < death.start()
 

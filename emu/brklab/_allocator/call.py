@@ -5,13 +5,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from brklab._machine.convention import C, CConvention, Convention
+from brklab._machine.convention import C, Convention, GoConvention
 from brklab._machine.cpu import Machine
 from brklab._words import WORD_MAX
 
 Role = Literal[
-    "size", "pointer", "count", "alignment", "context", "scratch", "pool", "pool_size", "pool_end",
-    "regions",
+    "size", "pointer", "count", "alignment", "hint", "context", "scratch", "pool", "pool_size",
+    "pool_end", "regions",
 ]  # fmt: skip
 """What to pass for one argument.
 
@@ -19,7 +19,7 @@ context: what the init call returned. scratch: a pointer to spare bytes. regions
 table of {start, size} pairs that holds the pool and ends in zeros. pool_end: the address above it.
 """
 
-PER_CALL: tuple[Role, ...] = ("size", "pointer", "count", "alignment")
+PER_CALL: tuple[Role, ...] = ("size", "pointer", "count", "alignment", "hint")
 """The roles whose values differ from call to call."""
 
 
@@ -44,7 +44,7 @@ class Function(Struct, frozen=True):
 
     `arguments` are roles or constants, and `written` has them as the adapter spells them. An init
     call with `gives_context` must not return 0. A self-check is sound if its result is `passes`,
-    or anything but 0 if that is None.
+    or anything but 0 if that is None. A Go function that `gives_size` has that as a second result.
     """
 
     name: str
@@ -55,6 +55,7 @@ class Function(Struct, frozen=True):
     result: Returned | StoredAt = Returned()
     passes: int | None = None
     convention: Convention = C
+    gives_size: bool = False
 
     @property
     def spelled(self) -> list[tuple[Role | int, str]]:
@@ -65,7 +66,6 @@ class Function(Struct, frozen=True):
 
     def prepare_call(self, machine: Machine, values: Mapping[Role, int], stack_top: int) -> None:
         """Put the arguments in place. `values` has one for each role that the function takes."""
-        assert isinstance(self.convention, CConvention)
         arguments = [role if isinstance(role, int) else values[role] for role in self.arguments]
         self.convention.prepare_call(machine, arguments, stack_top)
 
@@ -83,6 +83,11 @@ class Function(Struct, frozen=True):
         if isinstance(rule, Returned):
             return returned & rule.mask
         return machine.peek(values[rule.role]) or 0 if returned == rule.success else 0
+
+    def read_size(self, machine: Machine) -> int | None:
+        """At the return address, the size of the block if the function tells it."""
+        go = self.convention
+        return go.result(machine, 1) if self.gives_size and isinstance(go, GoConvention) else None
 
     def as_c(self, callee: str, spell: Callable[[Role | int, str], str]) -> str:
         """The call as a C expression. `spell` writes one of the `spelled` arguments."""

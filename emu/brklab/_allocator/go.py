@@ -1,17 +1,18 @@
 """Finding the arena of Go's runtime in a program: its variables, and the ways into it.
 
-Which functions survive inlining changes with each release and each patch, so every layer that is
-there is watched, and the outermost one on the stack counts as the call.
+Which functions survive inlining changes with each release and each patch. So brklab calls the
+innermost layer that is there, and a tracer watches every layer.
 """
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from brklab._allocator.call import NO_RESULT, Function, Returned, Role
-from brklab._allocator.model import Allocator
+from brklab._allocator.go_variables import find_variables
+from brklab._allocator.model import Allocator, GoArena
 from brklab._image.go.debug import GoDebug
 from brklab._image.model import Image
 from brklab._machine.convention import GoClosure, GoConvention
@@ -27,63 +28,94 @@ class _Entry(NamedTuple):
     results: int = 0
 
 
-_ALLOC = _Entry("alloc", ("size",), 1)
-_RESERVE = _Entry("reserve", (0, "size"), 1)
 _FREE = _Entry("free", ("pointer", "size"))
+_RESERVE = _Entry("reserve_at", ("hint", "size"), 1)
+# For each operation, the innermost comes first. `scratch` stands for a counter of bytes.
 _ENTRIES = {
-    "sysAlloc": _ALLOC,
-    "sysAllocOS": _ALLOC,
-    "sysReserve": _RESERVE,
-    "sysReserveOS": _RESERVE,
-    "sysReserveAlignedSbrk": _Entry("reserve", ("size",), 2),
-    "sysFree": _FREE,
-    "sysUnreserve": _FREE,
+    "sysAllocOS": _Entry("alloc", ("size",), 1),
+    "sysAlloc": _Entry("alloc", ("size", "scratch"), 1),
     "sysFreeOS": _FREE,
+    "sysUnreserve": _FREE,
+    "sysFree": _Entry("free", ("pointer", "size", "scratch")),
+    "sysReserveOS": _RESERVE,
+    "sysReserve": _RESERVE,
+    "sysReserveAlignedSbrk": _Entry("reserve_aligned", ("size", "alignment"), 2),
 }
+# Older runtimes align in portable code, above the arena. A tracer sees the calls that this makes.
+_PORTABLE_ALIGNED = _Entry("reserve_aligned", (0, "size", "alignment"), 2)
 # What is left of a sysFreeOS that was inlined: the part that runs on the system stack.
 _FREE_CLOSURE = re.compile(r"\.sysFreeOS\.func\d+$")
+_OWN_FUNCTION = re.compile(
+    r"runtime\.(?:.*\.)?(mem(?:Alloc|Free)\w*|sbrk|sys(?:Alloc|Free|Reserve)OS|sysReserveAlignedSbrk)"
+    r"(?:\.func\d+)?"
+)
+ARGUMENT_LIMIT = 5
 
 
-class GoRuntime(Struct, frozen=True):
-    """The arena in one Go program. A variable's address is 0 where a patched runtime has none."""
-
-    debug: GoDebug
-    cursor: int
-    high_water: int
-    free_list: int
-    lock: int
-    entries: tuple[tuple[Op, Function], ...]
-
-    @property
-    def allocator(self) -> Allocator:
-        return Allocator("go", "go", alignment=PAGE, cursor=self.cursor)
+def own_functions(image: Image) -> dict[str, list[int]]:
+    """The entry points of each function in the arena's source, with those of its closures."""
+    found: dict[str, list[int]] = {}
+    for symbol in image.symbol_table:
+        if symbol.kind == "function" and (match := _OWN_FUNCTION.fullmatch(symbol.name)):
+            found.setdefault(match[1], []).append(symbol.address)
+    return found
 
 
-def find_runtime(image: Image) -> GoRuntime | None:
-    """None if the program is stripped, or has no function table that brklab can read."""
-    cursor, *others = (
-        image.address_of(f"runtime.{name}") or 0
-        for name in ("bloc", "blocMax", "memFreelist", "memlock")
-    )
-    data = image.loads[-1]
-    inside = all(data.address <= at <= data.end - 4 for at in (cursor, *filter(None, others)))
-    if not (inside and isinstance(debug := image.debug, GoDebug) and debug.table):
+def find_go_arena(image: Image) -> Allocator | None:
+    """None if the program has no function table, or no arena, that brklab can read."""
+    if not (isinstance(debug := image.debug, GoDebug) and debug.table):
         return None
+    own = own_functions(image)
+    cursor, *others = find_variables(image, debug, own)
+    data = image.loads[-1]
+    if not all(data.address <= at <= data.end - 4 for at in (cursor, *filter(None, others))):
+        return None
+    entries = tuple(_entries(image, debug))
+    functions = _callable(image, debug, entries)
+    files = frozenset(image.sites(entry)[-1].file for each in own.values() for entry in each)
     high_water, free_list, lock = others
-    return GoRuntime(debug, cursor, high_water, free_list, lock, tuple(_entries(image, debug)))
+    arena = GoArena(high_water, free_list, lock, entries, files)
+    return Allocator("go", "go", functions, alignment=PAGE, cursor=cursor, go=arena)
+
+
+def _function(image: Image, debug: GoDebug, name: str, entry: _Entry) -> Function | None:
+    if not ((symbol := image.function(name)) and (found := debug.function_at(symbol.address))):
+        return None
+    result = Returned() if entry.results else NO_RESULT
+    if _FREE_CLOSURE.search(name):
+        return Function(name, found.entry, entry.arguments, result=result, convention=GoClosure())
+    words = found.arguments // 4 - entry.results
+    if not len(entry.arguments) <= words <= ARGUMENT_LIMIT:
+        return None
+    # Later releases also take a name for the memory, which may be empty.
+    arguments = (*entry.arguments, *[0] * (words - len(entry.arguments)))
+    return Function(
+        name,
+        found.entry,
+        arguments,
+        result=result,
+        convention=GoConvention(4 * words),
+        gives_size=entry.results == 2,
+    )
 
 
 def _entries(image: Image, debug: GoDebug) -> Iterator[tuple[Op, Function]]:
     closures = [name for name in image.symbols if _FREE_CLOSURE.search(name)]
     named = {f"runtime.{name}": entry for name, entry in _ENTRIES.items()}
     for name, entry in (named | dict.fromkeys(closures, _FREE)).items():
-        if (symbol := image.function(name)) and (found := debug.function_at(symbol.address)):
-            result_at = found.arguments - 4 * entry.results
-            function = Function(
-                name,
-                found.entry,
-                entry.arguments,
-                result=Returned() if entry.results else NO_RESULT,
-                convention=GoClosure() if name in closures else GoConvention(result_at),
-            )
+        if function := _function(image, debug, name, entry):
             yield entry.op, function
+
+
+def _callable(
+    image: Image, debug: GoDebug, entries: tuple[tuple[Op, Function], ...]
+) -> dict[Op, Function]:
+    functions: dict[Op, Function] = {}
+    for op, function in entries:
+        if not isinstance(function.convention, GoClosure):
+            functions.setdefault(op, function)
+    if hinted := functions.get("reserve_at"):
+        functions["reserve"] = replace(hinted, arguments=(0, *hinted.arguments[1:]))
+    if aligned := _function(image, debug, "runtime.sysReserveAligned", _PORTABLE_ALIGNED):
+        functions.setdefault("reserve_aligned", aligned)
+    return functions

@@ -3,8 +3,22 @@
 from msgspec import Struct
 
 from brklab._allocator.call import Function
-from brklab._trace.events import Contract
+from brklab._trace.events import ARENAS, Contract
 from brklab._trace.ops import Op
+
+
+class GoArena(Struct, frozen=True):
+    """What is known of the arena in Go's runtime, beyond its functions and its cursor.
+
+    A variable's address is 0 where a patched runtime has none. `entries` are all the ways in that
+    a program may take, and `files` hold the arena's source.
+    """
+
+    high_water: int
+    free_list: int
+    lock: int
+    entries: tuple[tuple[Op, Function], ...]
+    files: frozenset[str]
 
 
 class Allocator(Struct, frozen=True):
@@ -36,3 +50,8 @@ class Allocator(Struct, frozen=True):
     pool_limit: int = 0
     notes: tuple[str, ...] = ()
     stubbed: tuple[tuple[str, int], ...] = ()
+    go: GoArena | None = None
+
+    @property
+    def is_arena(self) -> bool:
+        return self.contract in ARENAS

@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from brklab._allocator.adapter import Adapter, Preset, blaming, extend, listed, presets
+from brklab._allocator.adapter import Adapter, Functions, Preset, blaming, extend, listed, presets
 from brklab._allocator.call import NO_RESULT, PER_CALL, Function
+from brklab._allocator.go import find_go_arena
 from brklab._allocator.inspection import (
     behind_sbrk_r,
     drop_unused_hint,
@@ -38,10 +39,11 @@ from brklab._words import PAGE
 
 _POOL_LIMIT = 64 << 20
 _SBRK_ONLY = "sbrk"
+_OPS = tuple(op for op in CALLS if op in Functions.__struct_fields__)
 # The roles that each call must take. It may take no other that differs from call to call.
-_TAKES: dict[str, tuple[str, ...]] = {op: OPERATIONS[op].roles for op in CALLS}
+_TAKES: dict[str, tuple[str, ...]] = {op: OPERATIONS[op].roles for op in _OPS}
 _TAKES["usable_size"] = ("pointer",)
-_GIVE_NOTHING = {op for op in CALLS if not OPERATIONS[op].gives}
+_GIVE_NOTHING = {op for op in _OPS if not OPERATIONS[op].gives}
 
 
 def _has(image: Image, calls: tuple[str, ...]) -> bool:
@@ -194,7 +196,7 @@ class _Resolver:
     def allocator(self, own_sbrk: bool) -> Allocator:
         image, plan = self.image, self.plan
         functions: dict[Op, Function] = {
-            op: function for op in CALLS if (function := self.function(op))
+            op: function for op in _OPS if (function := self.function(op))
         }
         sbrk = functions.pop("sbrk", None)
         if sbrk and self.name == "newlib" and not self.adapter.functions.sbrk:
@@ -283,6 +285,8 @@ def find_allocator(
 
     `traced` says that the image's own main will make the calls, and so bring any pool.
     """
+    if image.is_go:
+        return find_go_arena(image) or Allocator()
     resolver = _Resolver(image, adapter or Adapter(), origin or image.name, traced)
     if not resolver.name and adapter is None:
         return Allocator()

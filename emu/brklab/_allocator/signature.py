@@ -20,7 +20,8 @@ from brklab._words import WORD_MAX
 _CALL = re.compile(r"(context *= *)?([\w.$]+(?: *\| *[\w.$]+)*) *\(([^()]*)\)(?: *== *(\S+))?;?")
 _STUB = re.compile(r"([A-Za-z_]\w*|0[xX][0-9a-fA-F]+)(?: *= *(\S+))?", re.ASCII)
 _ARGUMENT_LIMIT = 8
-ROLES: dict[str, Role] = {role: role for role in get_args(Role)}
+# Only Go's arena is given hints, and it needs no adapter.
+ROLES: dict[str, Role] = {role: role for role in get_args(Role) if role != "hint"}
 _CONSTANTS = {"null": 0, "false": 0, "true": 1}
 
 

@@ -11,11 +11,13 @@ from brklab._trace.file import trace_writer
 
 
 @contextmanager
-def recording(trace: PathLike | None, log: TextIO | None = None) -> Iterator[Emit | None]:
+def recording(
+    trace: PathLike | None, log: TextIO | None = None, *, quiet: bool = False
+) -> Iterator[Emit | None]:
     with ExitStack() as stack:
         sinks: list[Emit] = [stack.enter_context(trace_writer(trace))] if trace else []
         if log:
-            printer = TraceLog(log)
+            printer = TraceLog(log, findings_only=quiet)
             stack.callback(printer.finish)
             sinks.append(printer.observe)
 

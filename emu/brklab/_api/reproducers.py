@@ -1,4 +1,4 @@
-"""`--reproducer`: a stand-alone C program for each finding."""
+"""`--reproducer`: a stand-alone program for each finding, in C or in Go."""
 
 import re
 from contextlib import suppress
@@ -15,13 +15,16 @@ from brklab._files import PathLike, make_folder, write_bytes
 from brklab._kernel.segment import SIZE_CAP
 from brklab._loader.guest import Guest
 from brklab._process.caller import InitRefused
-from brklab._report.reproducer import NoReproducer, reproducer, steps_of
+from brklab._report.reproducer import NoReproducer, go_reproducer, reproducer, steps_of
 from brklab._trace.case import Case, Conditions
+from brklab._trace.ops import ALLOCATING
 from brklab._trace.steps import Step, format_step
 from brklab._words import MIB
 
 _HEAP_SIZES = (16 << 10, 256 << 10, 4 * MIB, 64 * MIB, 1024 * MIB)
 _RECOGNISABLE = 16
+_TOO_MUCH = 1 << 31
+"""No Plan 9 kernel grants this, and it does not wrap."""
 _BELOW_AN_EDGE = (16, 256, 4096, 65536)
 # A size this close to 2^31 or 2^32 wraps by rounding or a header, wherever the heap is.
 _NEAR_AN_EDGE = 16 << 10
@@ -30,17 +33,44 @@ _NEAR_AN_EDGE = 16 << 10
 def write_reproducers(folder: PathLike, guest: Guest, run: Run) -> Run:
     """Each finding gains a note: where its program is, or why it has none."""
 
+    language, source_of = ("Go", _go_source) if guest.image.is_go else ("C", _c_source)
+
     def noted(finding: Finding) -> Finding:
         try:
-            shown = _widened(finding, guest, run)
-            source = reproducer(shown, guest, _smallest_heap(shown, guest, run))
-            note = f"C reproducer in {_save(Path(folder), finding, run.target, source)}"
+            ending = f"{run.target}.{language.lower()}"
+            path = _save(Path(folder), finding, ending, source_of(finding, guest, run))
+            note = f"{language} reproducer in {path}"
         except (NoReproducer, OutputIsInput) as reason:
-            note = f"no C reproducer: {reason}"
+            note = f"no {language} reproducer: {reason}"
         evidence = finding._evidence
         return replace(finding, _evidence=replace(evidence, notes=(*evidence.notes, note)))
 
     return replace(run, findings=tuple(map(noted, run.findings)))
+
+
+def _c_source(finding: Finding, guest: Guest, run: Run) -> str:
+    shown = _widened(finding, guest, run)
+    return reproducer(shown, guest, _smallest_heap(shown, guest, run))
+
+
+def _go_source(finding: Finding, guest: Guest, run: Run) -> str:
+    """A real kernel refuses nothing on request, so the calls to be refused ask for too much."""
+    if not (guest.allocator.go and finding._evidence.step):
+        raise NoReproducer("the fault is not in a call on the arena")
+    limit, steps, refusing = finding._evidence.conditions.limit, [], False
+    for step in steps_of(finding):
+        if step.op in ALLOCATING:
+            refused = refusing or (
+                limit is not None and limit - step.alignment < step.size < _TOO_MUCH
+            )
+            step, refusing = replace(step, size=_TOO_MUCH) if refused else step, False
+        refusing |= step.op == "refuse_brk"
+        steps += [step] * (step.op != "refuse_brk")
+    replayer = Replayer(guest, frozenset([finding.check]))
+    for each in tuple(steps), tuple(s for s in steps_of(finding) if s.op != "refuse_brk"):
+        if replayer.replay(Case(each, Conditions("shared"))).run.findings:
+            return go_reproducer(finding, guest, each)
+    raise NoReproducer("the calls alone do not show it on a kernel with memory to spare")
 
 
 def _again(finding: Finding, guest: Guest, run: Run, conditions: Conditions) -> Finding | None:
@@ -89,9 +119,9 @@ def _smallest_heap(finding: Finding, guest: Guest, run: Run) -> Conditions:
     return replace(conditions, limit=limit)
 
 
-def _save(folder: Path, finding: Finding, target: str, source: str) -> Path:
+def _save(folder: Path, finding: Finding, ending: str, source: str) -> Path:
     make_folder(folder)
     function = re.sub(r"\W", "_", finding.function, flags=re.ASCII)[:80]
-    path = folder / f"{'-'.join(filter(None, (finding.check, function, target)))}.c"
+    path = folder / "-".join(filter(None, (finding.check, function, ending)))
     write_bytes(path, source.encode())
     return path

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from brklab._api.options import Options, Request, request_for
 from brklab._api.outputs import guarding
 from brklab._api.recording import recording
-from brklab._blame import explain
-from brklab._checks.findings import Result, Run
+from brklab._blame import explain_traced
+from brklab._checks.findings import Interrupted, Result, Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike, note_read
 from brklab._loader.guest import Guest
 from brklab._program.launch import Launch
-from brklab._program.run import run_program
+from brklab._program.run import INTERRUPTED, run_program
 from brklab._program.sampler import GO_PERIOD, PERIOD
 from brklab._trace.events import Emit
 
@@ -37,14 +37,15 @@ def run(
     cpu_period: int | None = None,
     trace: PathLike | None = None,
     log: TextIO | None = None,
+    quiet: bool = False,
     **options: Unpack[Options],
 ) -> Result:
     """Run a whole program, and check the allocator calls that it makes.
 
     The guest uses this process's standard input and output. Events are saved to `trace`, and
-    printed readably on `log`. The guest sees no host variable but those in `environment`, and no
-    host file outside `directory`. `cpus` and `seed` choose how its procs interleave, and `budget`
-    is how many instructions it may run.
+    printed readably on `log`; if `quiet`, only findings are, as they happen. The guest sees no host
+    variable but those in `environment`, and no host file outside `directory`. `cpus` and `seed`
+    choose how its procs interleave, and `budget` is how many instructions it may run.
 
     `heap_profile` and `cpu_profile` are files for pprof. A profile describes one binary, so with
     either of them, source runs only on the first of the default targets.
@@ -78,7 +79,7 @@ def run(
         guests, runs = request.load(), []
         if cpu_profile and not cpu_period:
             launch = replace(launch, cpu_period=GO_PERIOD if guests[0].image.is_go else PERIOD)
-        with recording(trace, log) as sink:
+        with recording(trace, log, quiet=quiet) as sink:
             for guest in guests[: 1 if profiling else None]:
                 ran = run_on(guest, launch, request, profiling.before(sink) if profiling else sink)
                 if profiling:
@@ -93,5 +94,8 @@ def run(
 def run_on(guest: Guest, launch: Launch, request: Request, sink: Emit | None) -> Run:
     note_read("-")  # the guest has our standard input
     ran = run_program(guest, request.case().conditions, launch, request.selection, sink)
-    findings = tuple(explain(finding, guest) for finding in ran.findings)
-    return request.finish(replace(ran, findings=findings), guest)
+    findings = tuple(explain_traced(finding, guest) for finding in ran.findings)
+    ran = request.finish(replace(ran, findings=findings), guest)
+    if ran.failure == INTERRUPTED:
+        raise Interrupted(Result((ran,)))
+    return ran

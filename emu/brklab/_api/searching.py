@@ -31,8 +31,6 @@ from brklab._trace.steps import Step
 def plans_of(request: Request, *, steals: bool = False) -> list[SearchPlan]:
     plans = []
     for guest in request.load():
-        if guest.image.is_go:
-            raise BrklabError(f"{guest.image.name} is a Go program; use `brklab run` on it")
         require_allocator(guest)
         contract = guest.allocator.contract
         counted = request.selection.counted(contract, driven=True)
@@ -85,8 +83,8 @@ def show_totals(progress: ProgressLine) -> Callable[[Sequence[Search]], None]:
 
 def _bounds(plan: SearchPlan) -> Iterator[str]:
     allocator = plan.guest.allocator
-    names = ", ".join(function.name for function in allocator.functions.values())
-    preset = f" ({allocator.preset})" if allocator.preset else ""
+    names = ", ".join(dict.fromkeys(function.name for function in allocator.functions.values()))
+    preset = f" ({allocator.preset})" if allocator.preset and not allocator.go else ""
     yield f"tested {names} under the {allocator.contract} contract{preset}"
     yield from allocator.notes
     if left_out := Selection().counted(allocator.contract, driven=True) - plan.counted:

@@ -1,6 +1,6 @@
 """`verify`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TextIO, Unpack
 
@@ -11,22 +11,17 @@ from brklab._api.options import Options, Request, request_for
 from brklab._api.outputs import guarding
 from brklab._api.recording import recording
 from brklab._api.replay import guests_with_cases, replay_on
-from brklab._api.run import run_on
 from brklab._api.searching import plans_of, record_cases, start_searches
-from brklab._checks.findings import Result, Run
+from brklab._api.verify_programs import verify_failing_program, verify_programs
+from brklab._checks.findings import Result
 from brklab._errors import BrklabError
 from brklab._files import PathLike
+from brklab._loader.spec import is_go_source
 from brklab._program.launch import Launch
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Budget
 from brklab._search.pools.open import open_pool
-from brklab._search.verify import (
-    Before,
-    GivenCase,
-    SearchPair,
-    all_findings,
-    with_states,
-)
+from brklab._search.verify import GivenCase, SearchPair, judged
 from brklab._trace.calls import read_calls
 from brklab._trace.case import Case
 from brklab._trace.events import Emit
@@ -38,6 +33,11 @@ def verify(
     *,
     case_files: Sequence[PathLike] = (),
     arguments: Sequence[str] | None = None,
+    environment: Mapping[str, str] | None = None,
+    directory: PathLike | None = None,
+    writable: bool = False,
+    cpus: int = 1,
+    budget: int | None = None,
     seed: int = 0,
     cases: int | None = None,
     seconds: float | None = None,
@@ -52,18 +52,34 @@ def verify(
     """Whether `after` mends the faults of `before`, and has none of its own.
 
     The faults are those of `case_files`, or else those that a search finds. Each run's findings
-    are `after`'s. With `arguments`, or for Go, the two are run as whole programs instead.
+    are `after`'s. With `arguments`, or any of the options that follow it in `run`, the two are
+    run as whole programs instead. So are two Go binaries, if the first then has a finding and no
+    search was asked for.
     """
+    launch = Launch(
+        tuple(arguments or ()),
+        dict(environment or {}),
+        budget=budget,
+        cpus=cpus,
+        seed=seed,
+        directory=None if directory is None else Path(directory),
+        writable=writable,
+    )
     with guarding(trace):
         old, new = _on_the_same_targets(request_for(before, options), request_for(after, options))
-        if arguments is not None or old.load()[0].image.is_go:
+        if arguments is not None or environment or directory or budget or cpus != 1:
             if case_files:
                 raise BrklabError("--case is for allocators; whole programs make their own calls")
-            launch = Launch(tuple(arguments or ()), seed=seed)
-            return _verify_programs(old.traced(), new.traced(), launch, trace)
-        budget = budget_of(new, seed, cases, seconds)
-        if budget.seconds and not case_files:
-            budget = replace(budget, seconds=budget.seconds / 2)
+            return verify_programs(old.traced(), new.traced(), launch, trace)
+        search_asked_for = case_files or cases is not None or seconds is not None
+        may_run = not search_asked_for and _is_go_binary(old) and _is_go_binary(new)
+        if may_run and (
+            result := verify_failing_program(old.traced(), new.traced(), launch, trace)
+        ):
+            return result
+        effort = budget_of(new, seed, cases, seconds)
+        if effort.seconds and not case_files:
+            effort = replace(effort, seconds=effort.seconds / 2)
         folder = Path(out) if out else None
         with recording(trace) as sink:
             given = [each for path in case_files for each in _replay_both(path, old, new, sink)]
@@ -73,18 +89,22 @@ def verify(
                 progress.stage(f"before: {before}")
                 olds = start_searches(plans[0], old, folder, progress)
                 if not given:
-                    fuzz_searches(olds, old, budget, pool, None, progress)
+                    fuzz_searches(olds, old, effort, pool, None, progress)
                 progress.stage(f"after: {after}")
                 news = start_searches(plans[1], new, folder, progress)
                 pairs = [SearchPair(*searches, given) for searches in zip(olds, news, strict=True)]
-                runs = fuzz_searches(news, new, budget, pool, None, progress)
+                runs = fuzz_searches(news, new, effort, pool, None, progress)
                 if given and any(pair.has_unasked_faults() for pair in pairs):
                     progress.stage(f"sweeping {before}, to tell old faults from new")
                     fuzz_searches(olds, old, Budget(cases=0), pool, None, progress)
             for pair in pairs:
                 _record(pair, sink, sample=not given)
         runs = [pair.compared(run, seed) for pair, run in zip(pairs, runs, strict=True)]
-        return _judged(runs, str(before))
+        return judged(runs, str(before))
+
+
+def _is_go_binary(request: Request) -> bool:
+    return not is_go_source(Path(request.spec.name)) and request.load()[0].image.is_go
 
 
 def _on_the_same_targets(*requests: Request) -> list[Request]:
@@ -130,27 +150,3 @@ def _record(pair: SearchPair, sink: Emit | None, *, sample: bool) -> None:
     for cases in [[case] for case in found] or ([[]] if sample else []):
         for side in sides:
             record_cases(side.plan, cases, sink)
-
-
-def _judged(runs: Sequence[Run], before: str) -> Result:
-    """A fault may show on one target only, so it is enough that `before` failed on one."""
-    failure = (
-        ""
-        if any(run.fixed or run.remaining or run.findings for run in runs)
-        else (f"{before} has no finding, so there is no fix to verify")
-    )
-    return Result(tuple(replace(run, failure=run.failure or failure) for run in runs))
-
-
-def _verify_programs(old: Request, new: Request, launch: Launch, trace: PathLike | None) -> Result:
-    runs, pairs = [], list(zip(old.load(), new.load(), strict=True))
-    with recording(trace) as sink:
-        for old_guest, new_guest in pairs:
-            earlier = run_on(old_guest, launch, old, sink)
-            run, before = run_on(new_guest, launch, new, sink), Before()
-            for finding in all_findings(earlier):
-                # A check that could not be made, as on a stripped binary, has mended nothing.
-                if finding.check in run.checks:
-                    before.ask(finding, {each.check for each in all_findings(run)})
-            runs.append(with_states(run, before.states(run)))
-    return _judged(runs, old.spec.name)

@@ -9,14 +9,15 @@ from msgspec.structs import replace
 
 from brklab._errors import BrklabError
 from brklab._trace.case import Case
-from brklab._trace.events import Contract
+from brklab._trace.events import ARENAS, Contract
 
 Clue = Literal["wrapped", "chosen", "uncleared", "copied", "gave-up"]
 """What to look for among a call's instructions, to find the line to blame."""
 
 Feature = Literal[
-    "break", "cursor", "plan9-break", "watched-sbrk", "zeroed-blocks", "checked-alignment"
-]
+    "break", "cursor", "plan9-break", "watched-sbrk", "zeroed-blocks", "checked-alignment",
+    "free-list", "lock",
+]  # fmt: skip
 """What a guest may have or lack, and some check is about."""
 
 
@@ -54,7 +55,6 @@ class Check(Struct, frozen=True):
     """A reproducer can show it only if it can tell where the heap ends."""
 
 
-_ARENAS: tuple[Contract, ...] = ("arena", "go")
 _ALLOCATORS: tuple[Contract, ...] = ("arena", "go", "heap")
 _ALL: tuple[Contract, ...] = (*_ALLOCATORS, "sbrk", "none")
 _ANY_DAMAGE = ("bounds", "overlap", "corruption")
@@ -65,7 +65,7 @@ _CHECKS = (
         "an arena's blocks, cursor and brk requests are page multiples",
         "A size is added to the cursor, or taken from it, before it is rounded to pages.",
         "Start the cursor on a page, and round the size the same way in allocation and free.",
-        _ARENAS,
+        ARENAS,
         opt_in=("heap",),
         clue="chosen",
     ),
@@ -74,7 +74,7 @@ _CHECKS = (
         "freeing the block that ends at the cursor lowers the cursor to its start",
         "The test for the last block compares sizes that were rounded differently.",
         "Round the size exactly as allocation did before comparing its end with the cursor.",
-        _ARENAS,
+        ARENAS,
         opt_in=("heap",),
         clue="gave-up",
         needs_break=True,
@@ -156,7 +156,7 @@ _CHECKS = (
         "the allocator reads no live block that the call does not concern",
         "realloc copies the new size, where the old block is smaller.",
         "Copy the smaller of the old block's usable size and the new size.",
-        ("arena", "heap"),
+        _ALLOCATORS,
         driven_only=True,
         exact_only=True,
         needs_hooks=True,
@@ -203,7 +203,26 @@ _CHECKS = (
         "A block was linked in at the wrong place, or was not merged with its neighbour.",
         "Check memFree and memAlloc against the blocks named in the finding.",
         ("go",),
-        traced_only=True,
+        about=("free-list",),
+        final=4,
+        damaging=True,
+    ),
+    Check(
+        "lost-memory",
+        "the live and the free blocks of Go's arena cover all of it",
+        "A merge or an exact fit dropped part of the list, or spare memory was not freed.",
+        "Keep the rest of the list when a block leaves it, and free all that is not returned.",
+        ("go",),
+        about=("free-list",),
+    ),
+    Check(
+        "lock-balance",
+        "a call releases the lock that it takes, and no other",
+        "One path returns without unlocking, or locks or unlocks twice.",
+        "Follow each path from the lock to the return.",
+        ("go",),
+        about=("lock",),
+        final=5,
     ),
     Check(
         "crash",

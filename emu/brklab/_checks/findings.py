@@ -4,8 +4,12 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from brklab._trace.case import Conditions
+from brklab._trace.case import Case, Conditions
 from brklab._trace.events import Stack
+from brklab._trace.script import parse_script
+
+Word = int | Literal["cursor", "high_water", "free_list"]
+"""A word in guest memory: its address, or which of an arena's variables it is."""
 
 
 class Row(Struct, frozen=True):
@@ -31,6 +35,7 @@ class Evidence(Struct, frozen=True):
     If that line is only a best guess, `function_called` identifies the fault in its place.
     `spans` and `marks` make the picture. `related` are other places, each with a caption.
     `source` is the blamed line; without it, `listing` holds a few disassembled instructions.
+    `address`, `extent` and `words` are as in a `Violation`.
     """
 
     step: int = 0
@@ -48,6 +53,9 @@ class Evidence(Struct, frozen=True):
     conditions: Conditions = field(default_factory=Conditions)
     shrunk_from: int = 0
     notes: tuple[str, ...] = ()
+    address: int | None = None
+    extent: int = 0
+    words: tuple[Word, ...] = ()
 
 
 class Finding(Struct, frozen=True):
@@ -74,6 +82,14 @@ State = Literal["fixed", "remaining", "introduced"]
 def identity(finding: Finding) -> Identity:
     """Two findings with one identity are the same fault. Addresses differ between CPUs."""
     return finding.check, finding._evidence.function_called or finding.function
+
+
+def case_of(finding: Finding) -> Case | None:
+    """The calls that lead to a finding, if they are known and can be made again."""
+    if finding.check == "bad-free" or not finding.steps:
+        return None
+    steps = parse_script("\n".join(finding.steps), "the finding").steps
+    return Case(steps, finding._evidence.conditions)
 
 
 class Run(Struct, frozen=True, kw_only=True):
@@ -105,6 +121,7 @@ class Run(Struct, frozen=True, kw_only=True):
     introduced: tuple[str, ...] | None = None
     placement_changed: bool | None = None
     _states: tuple[tuple[Identity, State], ...] = ()
+    _out_of_memory: bool = False
 
     @property
     def fragmentation(self) -> float:
@@ -123,3 +140,11 @@ class Result(Struct, frozen=True):
     @property
     def passed(self) -> bool:
         return not any(run.findings or run.failure for run in self.runs)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with what had been found by then."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__()
+        self.result = result

@@ -5,8 +5,20 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
+from brklab._checks.findings import Word
 from brklab._trace.blocks import Block, LiveBlocks
-from brklab._trace.events import Brk, Call, Cursor, Damage, Fault, Header, Stack
+from brklab._trace.events import (
+    ARENAS,
+    ArenaState,
+    Brk,
+    Call,
+    Cursor,
+    Damage,
+    Fault,
+    FreeBlock,
+    Header,
+    Stack,
+)
 from brklab._trace.ops import ALLOCATING
 from brklab._words import Ranges, page_down
 
@@ -16,7 +28,8 @@ _RECENT_FREES = 4
 class CallRecord(Struct):
     """One call with all that happened inside it, and the cursor and break before it.
 
-    `old` is the block passed in, and `new` the one returned.
+    `old` is the block passed in, and `new` the one returned. Go's arena also has a free list
+    before the call, and a `state` after it.
     """
 
     call: Call
@@ -28,6 +41,8 @@ class CallRecord(Struct):
     top_before: int
     old: Block | None = None
     new: Block | None = None
+    free_before: tuple[FreeBlock, ...] = ()
+    state: ArenaState | None = None
 
     @property
     def allocates(self) -> bool:
@@ -44,7 +59,10 @@ class CallRecord(Struct):
 
 
 class Violation(Struct, frozen=True):
-    """A rule's verdict. After a `fatal` one, nothing more in the run can be trusted."""
+    """A rule's verdict. After a `fatal` one, nothing more in the run can be trusted.
+
+    It may cover `extent` bytes from `address`. One of its `words` was given a wrong value.
+    """
 
     check: str
     message: str
@@ -56,17 +74,23 @@ class Violation(Struct, frozen=True):
     related: tuple[tuple[str, Stack], ...] = ()
     fatal: bool = False
     earlier_step: int = 0
+    extent: int = 0
+    words: tuple[Word, ...] = ()
 
 
 class HeapState:
-    """A heap as the events so far have left it. `cursor` is 0 while that break is unknown."""
+    """A heap as the events so far have left it. `cursor` is 0 while that break is unknown.
+
+    `first_cursor` is its first known value.
+    """
 
     def __init__(self, header: Header) -> None:
         self.header = header
-        self.is_arena = header.contract in ("arena", "go")
+        self.is_arena = header.contract in ARENAS
         self.blocks = LiveBlocks(frees_pages=header.contract == "go")
         self.top = header.top
-        self.cursor = 0
+        self.cursor = self.first_cursor = 0
+        self.free_list: tuple[FreeBlock, ...] = ()
         self.set_cursor(header.cursor)
         self.grants = Ranges()
         self.freed: deque[Block] = deque(maxlen=_RECENT_FREES)
@@ -78,7 +102,7 @@ class HeapState:
     def set_cursor(self, value: int) -> None:
         # A variable that starts out far below the heap is an offset or is not set up yet.
         if self.cursor or value >= page_down(self.header.start):
-            self.cursor = value
+            self.cursor, self.first_cursor = value, self.first_cursor or value
 
     def cannot_fit(self, call: Call) -> bool:
         return call.op in ALLOCATING and call.wanted > self.header.capacity

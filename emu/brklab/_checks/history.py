@@ -8,12 +8,13 @@ from brklab._checks.heap import CallRecord, HeapState, Violation
 from brklab._trace.blocks import Block
 from brklab._trace.events import Brk, Refusal, Steal
 from brklab._trace.ops import OPERATIONS
-from brklab._trace.steps import format_step, step_of
+from brklab._trace.steps import Step, format_step, step_of
 
 _ROWS = 12
 _NEIGHBOURS = 2
 
-Entry = CallRecord | Brk | Refusal | Steal
+Entry = CallRecord | Brk | Refusal | Steal | tuple[Block, Block]
+"""Two blocks are the parts of one that was split."""
 
 
 def new_history() -> deque[Entry]:
@@ -31,6 +32,10 @@ def row(entry: Entry) -> Row:
         return Row(0, "refuse_brk()", "", "")
     if isinstance(entry, Steal):
         return Row(0, f"steal({entry.size})", hex(entry.start), "")
+    if isinstance(entry, tuple):
+        lower, upper = entry
+        step = Step("split", lower.size, upper.name, lower.name)
+        return Row(0, format_step(step), hex(upper.start), "")
     if isinstance(entry, Brk):
         return Row(0, f"brk({entry.request:#x})", "", ", ".join(_breaks([entry])))
     call, moves = entry.call, _breaks(entry.brks)
@@ -54,6 +59,7 @@ def picture(
     concerned = [block for block in (harmed, new, record.old) if block]
     centres = [block.start for block in concerned] or [heap.cursor or heap.top]
     live = {block for centre in centres for block in heap.blocks.around(centre, _NEIGHBOURS)}
+    live -= {new}
     shown: list[Block] = [*live, *([new] if new else [])]
     low = min([*centres, *(block.start for block in shown)])
     freed: list[Block] = []

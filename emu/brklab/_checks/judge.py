@@ -9,9 +9,11 @@ from brklab._checks.heap import CallRecord, HeapState, Violation
 from brklab._checks.history import new_history, picture, row
 from brklab._checks.rules import breaks, placement, progress
 from brklab._checks.rules.frees import Frees
+from brklab._checks.rules.go_arena import ArenaRules, list_details
 from brklab._trace.blocks import Block, Change
 from brklab._trace.case import Conditions
 from brklab._trace.events import (
+    ArenaState,
     Brk,
     Call,
     Cursor,
@@ -24,6 +26,7 @@ from brklab._trace.events import (
     Header,
     Refusal,
     Site,
+    Split,
     Steal,
 )
 
@@ -45,15 +48,20 @@ class Judge:
         self.tainted = False
         self.calls = self.succeeded = self.peak_live = 0
         self.last: CallRecord | None = None
+        self.last_allocation: CallRecord | None = None
         self._peak_reach = 0
         self._inside: dict[int, list[_Inside]] = {}
         self._history = new_history()
-        self._frees = Frees()
+        self._frees, self._arena_rules = Frees(), ArenaRules()
+        self._state: ArenaState | None = None
         self._rules = [rule for topic in (placement, breaks, progress) for rule in topic.rules()]
         if sink:
             sink(header)
 
     def observe(self, event: Event) -> None:
+        if isinstance(event, ArenaState):
+            self._state = event
+            return
         if self._sink:
             self._sink(event)
         if isinstance(event, Call):
@@ -69,6 +77,8 @@ class Judge:
             self._history.append(event)
         elif isinstance(event, Steal):
             self._steal(event)
+        elif isinstance(event, Split) and (block := self.heap.blocks.at(event.start)):
+            self._history.append(self.heap.blocks.split(block, event.offset, event.name))
 
     def summary(self) -> Run:
         return Run(
@@ -122,7 +132,12 @@ class Judge:
                 record.damage.append(event)
             else:
                 record.faults.append(event)
+        record.free_before, record.state, self._state = heap.free_list, self._state, None
+        if record.state:
+            heap.free_list = record.state.free or ()
         self.calls += 1
+        if record.allocates:
+            self.last_allocation = record
         change = heap.blocks.release(call)
         record.old, record.new = change.given, heap.blocks.block_from(call)
         if change.given and change.ended:
@@ -137,6 +152,8 @@ class Judge:
                 heap.largest_served = max(heap.largest_served, block.size)
                 self.peak_live = max(self.peak_live, heap.blocks.bytes)
                 self._note_reach(block)
+        for violation in self._arena_rules(heap, record):
+            self._report(violation, record)
 
     def _note_reach(self, block: Block) -> None:
         """Where no break moves, as in a pool or an array, the highest block stands in for it."""
@@ -177,12 +194,15 @@ class Judge:
             blamed_step=violation.earlier_step or step,
             stack=violation.stack,
             label=violation.label,
-            details=violation.details,
+            details=(*violation.details, *(list_details(record) if record else ())),
             rows=tuple(map(row, self._history)),
             spans=spans,
             marks=marks,
             related=violation.related,
             conditions=Conditions(header.segment, header.limit, header.offset),
+            address=violation.address,
+            extent=violation.extent,
+            words=violation.words,
         )
         self.findings[identity(finding)] = replace(finding, _evidence=evidence)
         if self._sink:

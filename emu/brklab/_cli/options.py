@@ -1,5 +1,6 @@
 """Options that several commands share, so that each means the same everywhere."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from brklab._trace.script import parse_size
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 FILE = click.Path()
+_MULTIPLES = {"K": 10**3, "M": 10**6, "G": 10**9}
 
 
 def size(text: str) -> int:
@@ -23,6 +25,23 @@ def size(text: str) -> int:
         return parse_size(text)
     except BrklabError as error:
         raise click.BadParameter(str(error)) from None
+
+
+def _variables(
+    _ctx: click.Context, _param: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise click.BadParameter(f"{pair!r} is not NAME=VALUE")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def instructions(_ctx: click.Context, _param: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    if not (count := re.fullmatch(r"(\d[\d,_]{0,30})([KMG]?)", text.strip().upper())):
+        raise click.BadParameter(f"{text!r} is not a count such as 5000000, 500M or 20G")
+    return int(re.sub("[,_]", "", count[1])) * _MULTIPLES.get(count[2], 1)
 
 
 def completing(names: Callable[[], dict[str, Any]], *, files: bool = False) -> Completer:
@@ -65,7 +84,7 @@ source_options = together(
     ),
     _many("-I", "include", type=FILE, metavar="DIR", help="Look for headers in DIR."),
     _many("-D", "define", metavar="NAME[=VALUE]", help="Define a macro."),
-    _many("--source", "sources", type=FILE, metavar="FILE", help="Build another C file with it."),
+    _many("--source", "sources", type=FILE, metavar="FILE", help="Build another file with it."),
     _many("--preinclude", type=FILE, metavar="FILE", help="Include FILE first, as -include does."),
     click.option("--brk-base", type=size, metavar="ADDR", help="Where the break starts."),
 )
@@ -100,7 +119,29 @@ guest_options = together(
         "--reproducer",
         type=click.Path(file_okay=False),
         metavar="DIR",
-        help="Write a stand-alone C program for each finding.",
+        help="Write a stand-alone program for each finding.",
+    ),
+)
+
+launch_options = together(
+    click.option(
+        "--env",
+        "environment",
+        multiple=True,
+        callback=_variables,
+        metavar="NAME=VALUE",
+        help="Set a variable in the guest's environment.",
+    ),
+    click.option(
+        "--dir", "directory", type=FILE, metavar="PATH", help="Let the guest read this host folder."
+    ),
+    click.option("--writable", is_flag=True, help="Let it write there too."),
+    click.option("--cpus", default=1, metavar="N", help="How many CPUs the guest has. Default: 1."),
+    click.option(
+        "--budget",
+        callback=instructions,
+        metavar="N",
+        help="Instructions before it counts as hung. Default: 100G for Go, else 300M.",
     ),
 )
 

@@ -4,7 +4,8 @@ import os
 import shlex
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -12,7 +13,7 @@ import click
 
 from brklab._api.outputs import guarding
 from brklab._checks.baseline import write_baseline
-from brklab._checks.findings import Finding, Result
+from brklab._checks.findings import Finding, Interrupted, Result
 from brklab._errors import BrklabError
 from brklab._files import is_stream, write_bytes
 from brklab._report.finding import by_fault, finding_text
@@ -96,6 +97,16 @@ class Outputs:
                 word, space, rest = line.partition(" ")
                 line = click.style(word, fg=colour, bold=True) + space + rest
             click.echo(line, file=self.stream)
+
+    @contextmanager
+    def keeping_findings(self, advice: Advice) -> Iterator[None]:
+        """Around a program's run: Ctrl-C still ends the command, but loses no finding."""
+        try:
+            yield
+        except Interrupted as interrupt:
+            if interrupt.result.findings:
+                self.deliver(interrupt.result, advice)
+            raise
 
     def deliver(
         self,

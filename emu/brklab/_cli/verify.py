@@ -9,6 +9,7 @@ from brklab._cli.options import (
     budget_options,
     guest_argument,
     guest_options,
+    launch_options,
     output_options,
     worker_options,
 )
@@ -30,9 +31,8 @@ from brklab._trace.file import read_trace
     metavar="FILE",
     help="Take BEFORE's failure from FILE, and do not search for it. Repeatable.",
 )
-@click.option(
-    "--program", is_flag=True, help="Run the two as whole programs, as Go ones always are."
-)
+@click.option("--program", is_flag=True, help="Run the two as whole programs, and do not search.")
+@launch_options
 @budget_options
 @worker_options
 @guest_options

@@ -104,7 +104,7 @@ class Replayer:
                 result = session.make(step)
             except BrklabError as error:
                 raise BrklabError(f"{case.origin}:{step.line}: {error}") from None
-            if OPERATIONS[step.op].gives:
+            if OPERATIONS[step.op].gives in ("block", "break"):
                 made.append((step, result or 0))
             lengths += [index + 1] * (len(judge.findings) - len(lengths))
         run = judge.summary()

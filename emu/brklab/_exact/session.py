@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from brklab._allocator.call import PER_CALL, Function
+from brklab._allocator.call import Function, Role
+from brklab._allocator.model import GoArena
 from brklab._allocator.source import OwnSbrk
 from brklab._checks.heap import HeapState
 from brklab._checks.judge import Judge
@@ -15,13 +16,14 @@ from brklab._exact.observer import Attempt, Observer
 from brklab._loader.guest import Guest
 from brklab._process.caller import Caller
 from brklab._process.cursor import CursorWatch
+from brklab._process.go_arena import arena_state
 from brklab._process.process import Process
 from brklab._trace.blocks import Block, keeps_its_block
 from brklab._trace.case import Conditions
-from brklab._trace.events import Call, Emit, Fault, Grant, Refusal, Steal
-from brklab._trace.ops import ALLOCATING, Op
+from brklab._trace.events import Call, Emit, Fault, Grant, Refusal, Split, Steal
+from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
 from brklab._trace.steps import Step
-from brklab._words import signed
+from brklab._words import WORD_MAX, page_up, signed
 
 _BASE_BUDGET = 3_000_000
 _PER_BYTE, _PER_CALL = 8, 200
@@ -45,6 +47,14 @@ class _CursorObserver(Observer):
         self._watch.catch_up()
 
 
+class _ArenaObserver(Observer):
+    def __init__(self, process: Process, arena: GoArena) -> None:
+        self._process, self._arena = process, arena
+
+    def after_call(self, attempt: Attempt) -> None:
+        self._process.emit(arena_state(self._process, self._arena, attempt.call.step))
+
+
 class Session:
     """A machine on which steps become calls. `begin` starts from the image as loaded, so one
     session can judge many cases.
@@ -56,8 +66,9 @@ class Session:
         self.guest = guest
         self.caller = Caller(guest, reach)
         self.process = process = self.caller.process
-        self._cursor = _CursorObserver(process)
         self._watch = AccessWatch(process) if watch else None
+        arena = guest.allocator.go and _ArenaObserver(process, guest.allocator.go)
+        self._always = [each for each in (self._watch, _CursorObserver(process), arena) if each]
 
     def begin(
         self,
@@ -77,7 +88,7 @@ class Session:
                 process.emit(event)
         self.alive = not any(isinstance(event, Fault) for event in start_up)
         self._handles: dict[str, _Handle] = {}
-        self._observers = [*([self._watch] if self._watch else []), self._cursor, *observers]
+        self._observers = [*self._always, *observers]
         for observer in self._observers:
             observer.begin(process, self.judge.heap)
 
@@ -105,7 +116,10 @@ class Session:
             self._steal(step.size)
             return None
         handle = self._handles.get(step.block) or _Handle()
-        if step.op == "free" and step.block and handle.block is None:
+        if step.op == "split":
+            self._split(step, handle)
+            return None
+        if step.op == "free" and step.block and not self._can_free(handle.block):
             return None
         self._call(step, step.op, handle.block)
         record = self.judge.last
@@ -116,6 +130,23 @@ class Session:
         if step.name:
             self._handles[step.name] = handle
         return record.call.result
+
+    def _can_free(self, block: Block | None) -> bool:
+        """Go never frees an empty block."""
+        return block is not None and bool(block.size or not self.guest.allocator.go)
+
+    def _split(self, step: Step, handle: _Handle) -> None:
+        """With no page above the offset, the new name is like that of a failed allocation."""
+        if not self.guest.allocator.go:
+            raise BrklabError("split() is for Go's arena; no other frees part of a block")
+        block, upper = handle.block, _Handle()
+        if block and block.placed and step.size < page_up(block.size):
+            self.process.emit(Split(block.start, step.size, step.name or f"rest of {block.name}"))
+            handle.block, upper.block = self.judge.heap.blocks.touching(block.start, block.end)
+            self._blocks_changed(block, handle.block)
+            self._blocks_changed(None, upper.block)
+        if step.name:
+            self._handles[step.name] = upper
 
     def _blocks_changed(self, ended: Block | None, began: Block | None) -> None:
         for observer in self._observers:
@@ -144,8 +175,8 @@ class Session:
     def _function(self, op: Op) -> Function:
         allocator = self.guest.allocator
         function = allocator.functions.get(op)
-        if function is None and op == "reserve":
-            function = allocator.functions.get("alloc")
+        if function is None and (plainer := OPERATIONS[op].plainer):
+            return self._function(plainer)
         if function is None:
             has = ", ".join(allocator.functions) or "no allocator"
             raise BrklabError(f"{self.guest.image.name} has no {op} function; it has {has}")
@@ -153,6 +184,8 @@ class Session:
 
     def _call(self, step: Step, op: Op, old: Block | None) -> None:
         process, function = self.process, self._function(op)
+        if OPERATIONS[op].plainer and op not in self.guest.allocator.functions:
+            step, op = replace(step, op="reserve"), "reserve"
         freed = old if op == "free" else None
         process.step = self.judge.calls + 1
         call = Call(
@@ -165,13 +198,21 @@ class Session:
             count=step.count,
             alignment=step.alignment,
             name=freed.name if freed else step.name,
+            distance=step.distance,
         )
         attempt = Attempt(call, old, process.segment.top)
         for observer in self._observers:
             observer.before_call(attempt)
-        values = {role: getattr(call, role) for role in PER_CALL}
-        result = self.caller.call(function, values, lambda: self._budget(call.wanted))
-        self.alive, attempt.call = result is not None, replace(call, result=result)
+        values: dict[Role, int] = {
+            "size": call.size,
+            "pointer": call.pointer,
+            "count": call.count,
+            "alignment": call.alignment,
+            "hint": self.judge.heap.cursor + call.distance & WORD_MAX,
+        }
+        result = self.caller.call(function, values, lambda: self._budget(call))
+        usable = function.read_size(process.machine) if result else None
+        self.alive, attempt.call = result is not None, replace(call, result=result, usable=usable)
         for observer in self._observers:
             observer.after_call(attempt)
         if op in ALLOCATING and result and (usable_size := self.guest.allocator.usable_size):
@@ -186,7 +227,7 @@ class Session:
 
     def _ask(self, function: Function, pointer: int = 0) -> int | None:
         """Call one of the allocator's queries, which is not a step of its own."""
-        answer = self.caller.call(function, {"pointer": pointer}, lambda: self._budget(0))
+        answer = self.caller.call(function, {"pointer": pointer}, self._budget)
         self.alive = answer is not None
         return answer
 
@@ -199,7 +240,7 @@ class Session:
             message = f"{function.name} returned {signed(answer)} after this call"
             self.process.emit(Fault(call.step, "abort", message, (call.entry,)))
 
-    def _budget(self, size: int) -> int:
+    def _budget(self, call: Call | None = None) -> int:
         """Enough to clear or copy the block and those merged with it, and to walk a free list."""
         judge, header = self.judge, self.judge.heap.header
         in_use = (
@@ -207,5 +248,6 @@ class Session:
             - header.start
             + sum(end - start for start, end in judge.heap.grants)
         )
-        handled = min(max(in_use, 0), abs(size) + min(judge.peak_live, _CLEARED_LIMIT))
+        size = abs(call.wanted) + call.alignment if call else 0
+        handled = min(max(in_use, 0), size + min(judge.peak_live, _CLEARED_LIMIT))
         return _BASE_BUDGET + _PER_BYTE * handled + _PER_CALL * judge.calls

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from brklab._trace.ops import OPERATIONS
 from brklab._trace.steps import Step, block_name
-from brklab._words import WORD_MAX
+from brklab._words import PAGE, WORD_MAX
 
 Words = NDArray[np.uint32]
 Indices = NDArray[np.intp]
@@ -27,18 +27,23 @@ class Kind(IntEnum):
 
     ALLOC = 0
     RESERVE = 1
-    CALLOC = 2
-    MEMALIGN = 3
-    STEAL = 4
-    REALLOC = 5
-    FREE = 6
-    TRIM = 7
-    REFUSE_BRK = 8
-    LOOK = 9
+    RESERVE_AT = 2
+    RESERVE_ALIGNED = 3
+    CALLOC = 4
+    MEMALIGN = 5
+    STEAL = 6
+    SPLIT = 7
+    REALLOC = 8
+    FREE = 9
+    TRIM = 10
+    REFUSE_BRK = 11
+    LOOK = 12
 
 
 KINDS = {op: Kind[op.upper()] for op in OPERATIONS if op.upper() in Kind.__members__}
 _OPS = {kind: op for op, kind in KINDS.items()}
+_WITH_BLOCK = (Kind.FREE, Kind.REALLOC, Kind.SPLIT)
+_WITH_EXTRA = (Kind.CALLOC, Kind.MEMALIGN, Kind.RESERVE_AT, Kind.RESERVE_ALIGNED)
 
 
 class BatchShape:
@@ -82,12 +87,16 @@ class BatchShape:
         return self.rows_of(Kind.CALLOC)
 
     @cached_property
+    def in_pages(self) -> Indices:
+        return self.rows_of(*(kind for op, kind in KINDS.items() if OPERATIONS[op].in_pages))
+
+    @cached_property
     def takes_extra(self) -> bool:
-        return len(self.rows_of(Kind.CALLOC, Kind.MEMALIGN)) > 0
+        return len(self.rows_of(*_WITH_EXTRA)) > 0
 
     @cached_property
     def is_call(self) -> Mask:
-        return ~np.isin(self.kind, (Kind.STEAL, Kind.REFUSE_BRK, Kind.LOOK))
+        return ~np.isin(self.kind, (Kind.STEAL, Kind.SPLIT, Kind.REFUSE_BRK, Kind.LOOK))
 
     @cached_property
     def deaths(self) -> Indices:
@@ -113,11 +122,19 @@ class BatchShape:
 
 
 class Batch(NamedTuple):
-    """`size` is calloc's element size, and `extra` its count or memalign's alignment."""
+    """`size` is calloc's element size, and `extra` is as in a `Step`."""
 
     shape: BatchShape
     size: Words
     extra: Words
+
+    def legal(self) -> "Batch":
+        """With sizes rounded for the operations that work in whole pages."""
+        if not len(rows := self.shape.in_pages):
+            return self
+        size = self.size.copy()
+        size[rows] = np.clip(-(-size[rows].astype(np.int64) // PAGE), 1, WORD_MAX // PAGE) * PAGE
+        return self._replace(size=size)
 
     def wanted(self) -> Words:
         """The bytes that each row asks for, at most the largest word."""
@@ -146,9 +163,9 @@ class Batch(NamedTuple):
             if kind <= Kind.REALLOC and kind != Kind.STEAL:
                 names[row] = block_name(len(names))
             if kind != Kind.LOOK:
-                block = names[ref] if kind in (Kind.FREE, Kind.REALLOC) else ""
+                block = names[ref] if kind in _WITH_BLOCK else ""
                 size = size if kind <= Kind.REALLOC else 0
-                extra = extra if kind in (Kind.CALLOC, Kind.MEMALIGN) else 0
+                extra = extra if kind in _WITH_EXTRA else 0
                 steps.append(Step(_OPS[kind], size, names.get(row, ""), block, extra))
         return tuple(steps)
 
@@ -170,9 +187,11 @@ def batch_of(cases: Iterable[Sequence[Step]]) -> Batch:
     for steps in cases:
         live: dict[str, int] = {}
         for step in steps:
-            kind, ref = KINDS.get(step.op), live.pop(step.block, None)
-            if kind is None or (kind == Kind.FREE and ref is None):
+            kind, ref = KINDS.get(step.op), live.get(step.block)
+            if kind is None or (kind in (Kind.FREE, Kind.SPLIT) and ref is None):
                 continue
+            if OPERATIONS[step.op].takes_block:
+                live.pop(step.block, None)
             if kind == Kind.REALLOC and ref is None:
                 kind = Kind.ALLOC
             if kind <= Kind.REALLOC:

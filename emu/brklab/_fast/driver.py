@@ -5,6 +5,7 @@ from enum import IntEnum, IntFlag, auto
 from pathlib import Path
 
 from brklab._allocator.call import PER_CALL, Function, Role
+from brklab._allocator.go import ARGUMENT_LIMIT
 from brklab._allocator.model import Allocator
 from brklab._allocator.source import Plan9Break
 from brklab._fast.batch import KINDS, ROW_LIMIT, Kind
@@ -14,8 +15,10 @@ from brklab._image.cache import cached
 from brklab._image.compiler import compile_all
 from brklab._image.elf import read_elf
 from brklab._image.model import Image
+from brklab._image.target import targets_folder
 from brklab._loader.guest import Guest
 from brklab._loader.layout import TOOL_AREA
+from brklab._machine.convention import GoConvention
 from brklab._trace.ops import CALLS
 from brklab._words import PAGE
 
@@ -27,7 +30,6 @@ COLUMNS = CONTROL + PAGE
 COLUMN_SIZE = 4 * ROW_LIMIT
 _MIRRORED_BELOW = 128 << 20
 OPS = tuple(op for op in CALLS if op in KINDS)
-
 """The operations that the driver makes by calling the allocator."""
 
 
@@ -61,6 +63,12 @@ class Control(IntEnum):
     MAPPED_START = auto()
     MAPPED_END = auto()
     CURSOR_ADDRESS = auto()
+    FREE_LIST_ADDRESS = auto()
+    HIGH_WATER_ADDRESS = auto()
+    LOCK_ADDRESS = auto()
+    GOROUTINE = auto()
+    FIRST_CURSOR = auto()
+    ACCOUNTED = auto()
     ROLE_CONTEXT = auto()
     ROLE_SCRATCH = auto()
     ROLE_POOL = auto()
@@ -86,7 +94,10 @@ class Column(IntEnum):
 
 
 class Flag(IntFlag):
-    """KEPT: a realloc failed, so the old block lives on. STOPPED: the call never came back."""
+    """KEPT: a realloc failed, so the old block lives on. STOPPED: the call never came back.
+
+    The last four are for Go, whose live and free blocks must cover its arena exactly once.
+    """
 
     DIRTY = auto()
     CHANGED = auto()
@@ -97,8 +108,13 @@ class Flag(IntFlag):
     SHRINK_REFUSED = auto()
     ODD_REQUEST = auto()
     STOPPED = auto()
+    LOCKED = auto()
+    BAD_LIST = auto()
+    UNCOVERED = auto()
+    COVERED_TWICE = auto()
 
 
+ENDS_CASE = Flag.OUTSIDE | Flag.STOPPED | Flag.LOCKED | Flag.BAD_LIST
 END = COLUMNS + len(Column) * COLUMN_SIZE
 
 
@@ -114,13 +130,26 @@ def _spell(role: Role | int, _word: str) -> str:
     return role if role in PER_CALL else f"control[ROLE_{role.upper()}]"
 
 
+def _call(function: Function, address: str) -> str:
+    if isinstance(go := function.convention, GoConvention):
+        arguments = [*(_spell(role, "") for role in function.arguments), *["0"] * ARGUMENT_LIMIT]
+        words = address, str(go.result_at), *arguments[:ARGUMENT_LIMIT], "control[GOROUTINE]"
+        return f"call_go({', '.join(words)})"
+    types = ",".join(["u32"] * len(function.arguments)) or "void"
+    return function.as_c(f"((u32(*)({types})){address})", _spell)
+
+
+def go_variables(allocator: Allocator) -> dict[str, int]:
+    """The address of each, by the name that the driver has for it."""
+    if (go := allocator.go) is None:
+        return {}
+    return {"FREE_LIST": go.free_list, "HIGH_WATER": go.high_water, "LOCK": go.lock}
+
+
 def _call_macros(allocator: Allocator) -> Iterator[str]:
     functions = functions_of(allocator)
     for word, (name, function) in enumerate(functions.items(), len(Control)):
-        call = "0"
-        if function:
-            types = ",".join(["u32"] * len(function.arguments)) or "void"
-            call = function.as_c(f"((u32(*)({types}))control[FUNCTION_{name.upper()}])", _spell)
+        call = _call(function, f"control[FUNCTION_{name.upper()}]") if function else "0"
         yield f"FUNCTION_{name.upper()}={word}"
         yield f"CALL_{name.upper()}={call}"
     yield f"HAS_USABLE_SIZE={int(bool(functions['usable_size']))}"
@@ -145,7 +174,9 @@ def driver_macros(
     return [
         f"MIRROR={mirror}u",
         f"CONTROL={tool + CONTROL}u",
-        f"ARENA={int(allocator.contract == 'arena')}",
+        f"ARENA={int(allocator.is_arena)}",
+        f"GO={int(bool(allocator.go))}",
+        *(f"HAS_{name}={int(bool(at))}" for name, at in go_variables(allocator).items()),
         f"CHECK_ZERO={int('not-zeroed' in counted)}",
         f"LOG_CURSOR={int(logs_cursor(allocator, counted))}",
         *(
@@ -176,6 +207,9 @@ def build_driver(guest: Guest, counted: frozenset[str], reach: int) -> Image:
     )
 
     files = [guest_folder() / "driver/driver.c"]
+    if guest.allocator.go:
+        flags.append("-Wno-unused-command-line-argument")
+        files.append(targets_folder() / target.name / "go.S")
 
     def make(scratch: Path) -> tuple[Path, list[str]]:
         objects, inputs = compile_all(files, flags, scratch)

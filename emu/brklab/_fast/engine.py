@@ -187,7 +187,10 @@ class FastEngine:
             Control.MAPPED_START: process.layout.mappings[0],
             Control.MAPPED_END: process.layout.mappings[1],
             Control.CURSOR_ADDRESS: allocator.cursor or tool + driver.CONTROL + 4 * _TOP,
+            Control.GOROUTINE: snapshot.goroutine,
         } | {Control[f"ROLE_{role.upper()}"]: value for role, value in snapshot.fixed.items()}
+        for name, address in driver.go_variables(allocator).items():
+            values[Control[f"{name}_ADDRESS"]] = address
         functions = driver.functions_of(allocator).values()
         addresses = [function.address if function else 0 for function in functions]
         return array("I", [*(values.get(word, 0) for word in Control), *addresses])

@@ -75,6 +75,8 @@ class BatchProcess(Process):
         brk, sbrk = self.image.function("brk_"), self.source.model_sbrk
         if brk and brk.size <= _PLAIN_STUB_SIZE and not self._guarded:
             self._redirect(brk.address, "stub_brk")
+        if allocator.go and (brk := self.image.function("runtime.brk_")) and not self._guarded:
+            self._redirect(brk.address, "stub_go_brk")
         if sbrk:
             plain = sbrk.arguments == ("size",) and not self._guarded
             if not (plain and self._redirect(sbrk.address, "stub_sbrk")):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from brklab._image.go.debug import GoDebug
 from brklab._machine.memory import Memory
 from brklab._process.caller import Caller
 from brklab._trace.case import Conditions
@@ -23,8 +24,10 @@ class Snapshot:
         self.start_up = caller.start(conditions)
         process = caller.process
         self.conditions, self.fixed, self.stack_top = conditions, caller.fixed, caller.stack_top
-        # Only Linux's start-up leaves anything in registers: the thread's segment.
+        # Only Linux's start-up leaves C anything in registers: the thread's segment.
         self.registers = process.machine.save() if process.image.system == "linux" else None
+        debug = process.allocator.go and process.image.debug
+        self.goroutine = debug.goroutine(process.machine) if isinstance(debug, GoDebug) else 0
         self.kernel = caller.traps.save()
         self.header, self.top = process.header(driven=True), process.segment.top
         memory, layout, scratch = process.memory, process.layout, process.machine.scratch
@@ -33,6 +36,7 @@ class Snapshot:
         stack = max(caller.stack_top - _STACK_BELOW, layout.stack_bottom), layout.stack_top
         others = Ranges.of_pages([stack, (scratch, scratch + PAGE)])
         self._each_batch = [_Span(memory, start, end) for start, end in others]
+        self._each_batch += [_Span(memory, at, at + 4) for at in process.exclusives.rewritten]
         self.heap_end = page_up(self.top)
 
     def restore(self, memory: Memory) -> None:
@@ -48,15 +52,8 @@ class Snapshot:
 class _Span:
     def __init__(self, memory: Memory, start: int, end: int) -> None:
         self._start, self._end = start, end
-        pieces = [(start, end)] if end - start <= _COPY_LIMIT else self._used_pages(memory)
+        pieces = [(start, end)] if end - start <= _COPY_LIMIT else memory.used_pages(start, end)
         self._pieces = [(low, memory.read(low, high - low)) for low, high in pieces]
-
-    def _used_pages(self, memory: Memory) -> Ranges:
-        used, address = [], self._start
-        while (found := memory.first_nonzero(address, self._end)) is not None:
-            used.append((found, found + 1))
-            address = page_up(found + 1)
-        return Ranges.of_pages(used)
 
     def actions(self, memory: Memory) -> Iterator[Callable[[], object]]:
         if self._end - self._start > _COPY_LIMIT:

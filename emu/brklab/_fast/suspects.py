@@ -13,8 +13,9 @@ import numpy as np
 from brklab._checks.catalog import CHECKS
 from brklab._checks.rules.progress import SMALL
 from brklab._fast.batch import NO_ROWS, Batch, Indices, Kind, Mask, Words
-from brklab._fast.driver import Flag
+from brklab._fast.driver import ENDS_CASE, Flag
 from brklab._fast.engine import Log
+from brklab._trace.events import ARENAS
 from brklab._words import PAGE, WORD_MAX
 
 _PAGE_MASK = np.uint32(PAGE - 1)
@@ -30,6 +31,7 @@ class SuspectKey(NamedTuple):
     """What tells suspects apart: those with one key are likely the same fault.
 
     `detail` is where a guest stopped, or else 1 for a size near 2^32 and 2 for a product past it.
+    For Go, 4 is added if the cursor fell.
     """
 
     check: str
@@ -51,7 +53,7 @@ class _Tests:
 
     def __init__(self, batch: Batch, log: Log) -> None:
         self.batch, self.shape, self.log = batch, batch.shape, log
-        self.arena = log.header.contract == "arena"
+        self.arena, self.go = log.header.contract in ARENAS, log.header.contract == "go"
         self.wanted = batch.wanted()
         births, freed = self.shape.births, self.shape.freed
         self.start, self.size = _at(log.block, births), _at(log.held, births)
@@ -78,7 +80,8 @@ class _Tests:
         return self.log.having(Flag.FELL)
 
     def wrapped(self) -> Indices:
-        rows = np.concatenate((self.log.having(Flag.OUTSIDE), self.fell, self.doubtful_falls))
+        harm = Flag.OUTSIDE | Flag.BAD_LIST | Flag.UNCOVERED | Flag.COVERED_TWICE
+        rows = np.concatenate((self.log.having(harm), self.fell, self.doubtful_falls))
         return np.sort(self.by_size(rows)[1])
 
     def refused_shrinks(self) -> Indices:
@@ -141,11 +144,13 @@ class _Tests:
     def no_progress(self) -> Indices:
         rows = self.shape.lone_births.compress(self.log.block[self.shape.lone_births] == 0)
         small = (self.wanted[rows] > 0) & (self.wanted[rows] <= SMALL)
+        small &= self.shape.kind[rows] != Kind.RESERVE_AT.value
         return rows.compress(small & (self.log.flags[rows] & Flag.REFUSED.value == 0))
 
     def misaligned(self) -> Indices:
         if self.arena:
-            return NO_ROWS
+            asked = self.shape.rows_of(Kind.RESERVE_ALIGNED) if self.go else NO_ROWS
+            return asked.compress(self.log.block[asked] & self.batch.extra[asked] - 1 != 0)
         births, promised = self.shape.births, self.log.header.alignment
         kind = _at(self.shape.kind, births)
         needed = np.where(
@@ -173,7 +178,8 @@ class _Tests:
         shape, log, rows = self.shape, self.log, self.shape.frees
         start, end = self.freed_start, self.freed_end
         if self.has_cursor:
-            return rows.compress(self.freed_last & (self.after_free > start))
+            kept = self.freed_last & (self.after_free > start)
+            return rows.compress(kept & (self.freed_size & _PAGE_MASK == 0) if self.go else kept)
         # No cursor to read: the topmost block so far is freed, and the next block lies above it.
         tagged = shape.case_of << 32 | _page_up(log.block + log.held)
         topmost = np.maximum.accumulate(tagged)[rows] & WORD_MAX == end
@@ -195,6 +201,9 @@ FAST_TESTS: dict[str, Callable[[_Tests], Indices]] = {
     "alignment": _Tests.misaligned,
     "page-rounding": _Tests.unrounded,
     "last-block-free": _Tests.last_block_kept,
+    "free-list": lambda tests: tests.log.having(Flag.BAD_LIST | Flag.COVERED_TWICE),
+    "lost-memory": lambda tests: tests.log.having(Flag.UNCOVERED),
+    "lock-balance": lambda tests: tests.log.having(Flag.LOCKED),
 }
 """For each check, the rows that may break it."""
 
@@ -229,6 +238,7 @@ def suspects(batch: Batch, log: Log, counted: frozenset[str]) -> dict[SuspectKey
         else:
             details = (tests.wanted[rows] > NEAR_WRAP).astype(np.int64)
             details += batch.products(rows) > WORD_MAX
+            details += 4 * (tests.go & (log.cursor[rows] < tests.before[rows]))
         for index in np.unique(details << 4 | shape.kind[rows], return_index=True)[1]:
             row = int(rows[index])
             key = SuspectKey(check, int(shape.kind[row]), int(details[index]))
@@ -241,9 +251,10 @@ def calls_made(batch: Batch, log: Log) -> tuple[int, int]:
     """How many calls the driver made, and how many of them gave a block."""
     shape, made = batch.shape, batch.shape.is_call.copy()
     made[shape.starts[log.cases] :] = False
-    for row in log.having(Flag.OUTSIDE | Flag.STOPPED).tolist():
+    for row in log.having(ENDS_CASE).tolist():
         made[row + 1 : shape.starts[shape.case_of[row] + 1]] = False
-    skipped = np.count_nonzero(made[shape.frees[_at(log.block, shape.freed) == 0]])
+    needed = log.held if log.header.contract == "go" else log.block
+    skipped = np.count_nonzero(made[shape.frees[_at(needed, shape.freed) == 0]])
     served = made & (log.block != 0)
     served[log.having(Flag.KEPT)] = False
     return int(np.count_nonzero(made) - skipped), int(np.count_nonzero(served))

@@ -8,6 +8,9 @@ page above zero, and the data starts on the next page boundary.
 import re
 import struct
 from collections.abc import Iterator
+from itertools import pairwise
+
+from msgspec.structs import replace
 
 from brklab._errors import BrklabError
 from brklab._image.go.debug import GoDebug
@@ -65,7 +68,17 @@ def read_aout(name: str, content: bytes) -> Image:
     if not table and (pclntab := find_pclntab(loads)):
         table = tuple(Symbol(*function, 0, "function") for function in pclntab.named_entries())
     model = target.cpu.hosted_model
-    return Image(name, content, target, model, "plan9", entry, loads, table, GoDebug)
+    return Image(name, content, target, model, "plan9", entry, loads, _sized(table), GoDebug)
+
+
+def _sized(table: tuple[Symbol, ...]) -> tuple[Symbol, ...]:
+    """The format has no sizes, so a function is taken to reach the next."""
+    starts = sorted({symbol.address for symbol in table if symbol.kind == "function"})
+    sizes = {start: following - start for start, following in pairwise(starts)}
+    return tuple(
+        replace(each, size=sizes.get(each.address, 0)) if each.kind == "function" else each
+        for each in table
+    )
 
 
 def _refuse_unfit(name: str, target: Target, content: bytes) -> None:

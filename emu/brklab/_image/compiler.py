@@ -1,10 +1,10 @@
-"""Running the cross compiler."""
+"""Running compilers."""
 
 import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.util import find_spec
@@ -46,23 +46,34 @@ def zig_folder() -> Path:
     return Path(spec.origin).parent
 
 
-def zig(*arguments: str | Path) -> None:
-    zig_cache = str(cache_folder("zig"))
+def run_compiler(
+    command: Sequence[str | Path], settings: Mapping[str, str], folder: Path | None = None
+) -> str:
+    """What it printed on standard output. `settings` are added to the environment."""
     try:
         done = subprocess.run(
-            [zig_folder() / "zig", *arguments],
+            command,
+            cwd=folder,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
             errors="replace",
             timeout=_TIME_LIMIT,
-            env=os.environ | {"ZIG_GLOBAL_CACHE_DIR": zig_cache, "ZIG_LOCAL_CACHE_DIR": zig_cache},
+            env={**os.environ, **settings},
             check=False,
         )
     except subprocess.TimeoutExpired:
         raise CompilerError(f"the compiler ran past its limit of {_TIME_LIMIT} seconds") from None
     if done.returncode:
         raise CompilerError(done.stderr.strip())
+    return done.stdout
+
+
+def zig(*arguments: str | Path) -> None:
+    caches = dict.fromkeys(
+        ("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(cache_folder("zig"))
+    )
+    run_compiler([zig_folder() / "zig", *arguments], caches)
 
 
 def _files_read(rule: Path, headers: Path) -> list[str]:

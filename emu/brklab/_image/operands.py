@@ -1,5 +1,6 @@
 """Which registers an instruction reads and writes."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from brklab._image.disassembly import decoder_for
@@ -12,6 +13,7 @@ class Operands(NamedTuple):
     writes: tuple[str, ...] = ()
 
 
+@lru_cache(1 << 14)
 def operands(image: Image, pc: int, *, thumb: bool) -> Operands:
     """Only whole general registers are named, and the stack pointer and pc are left out."""
     registers, decoder = image.target.registers, decoder_for(image, thumb=thumb)

@@ -18,7 +18,8 @@ class GoAbi(msgspec.Struct, frozen=True):
 
     The running goroutine is in register `g`, or else two loads from the address that `g_load`
     captures. `store` matches a store to a variable: it captures the `address`, or the offset of
-    the `literal` that holds it. `unfit` captures a build setting that this CPU cannot run.
+    the `literal` that holds it. `unfit` captures a build setting that this CPU cannot run, and
+    `environment` has the right ones.
     """
 
     closure: str = ""
@@ -27,6 +28,7 @@ class GoAbi(msgspec.Struct, frozen=True):
     g_load: str = ""
     unfit: str = ""
     remedy: str = ""
+    environment: dict[str, str] = {}
 
 
 class Abi(msgspec.Struct, frozen=True):

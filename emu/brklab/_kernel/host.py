@@ -5,7 +5,7 @@ from typing import Protocol
 
 from brklab._machine.memory import READ, WRITE, Memory
 
-PLAN9_EXITS, PLAN9_BRK, PLAN9_PWRITE = 8, 24, 51
+PLAN9_EXITS, PLAN9_OPEN, PLAN9_BRK, PLAN9_PWRITE = 8, 14, 24, 51
 TRANSFER_LIMIT = 1 << 20
 """The most bytes that one call reads or writes."""
 

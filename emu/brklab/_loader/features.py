@@ -19,7 +19,11 @@ def _features(guest: Guest, *, driven: bool) -> set[Feature]:
         "watched-sbrk": source.watched_sbrk,
         "zeroed-blocks": not is_heap or any(OPERATIONS[op].zeroes for op in allocator.functions),
         # An arena's blocks are held to pages, and only driven calls have their accesses watched.
-        "checked-alignment": is_heap or (driven and guest.image.target.cpu.strict_alignment),
+        "checked-alignment": is_heap
+        or "reserve_aligned" in allocator.functions
+        or (driven and guest.image.target.cpu.strict_alignment),
+        "free-list": allocator.go and allocator.go.free_list,
+        "lock": allocator.go and allocator.go.lock,
     }
     return {feature for feature, present in has.items() if present}
 

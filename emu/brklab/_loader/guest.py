@@ -21,6 +21,7 @@ from brklab._loader.layout import Layout, plan_memory
 from brklab._loader.spec import (
     GuestSpec,
     adapter_paths,
+    is_go_source,
     is_source,
     locate,
     read_adapter,
@@ -81,6 +82,23 @@ def _with_symbols(image: Image, twin: Image) -> Image:
     return dataclasses.replace(twin, name=image.name, loads=image.loads)
 
 
+def _default_targets() -> list[Target]:
+    return [target for target in all_targets().values() if target.default]
+
+
+def _go_images(spec: GuestSpec, targets: list[Target]) -> list[Image]:
+    from brklab._image.aout import read_aout
+    from brklab._image.go.build import build_runtime
+
+    sources = sources_of(spec, None)
+    if sources.include or sources.define or sources.preinclude:
+        raise BrklabError(f"-I, -D and --preinclude are for C, and {spec.name} is Go")
+    for path in sources.files:
+        if not is_go_source(path):
+            raise BrklabError(f"{path} is not a .go file, so it cannot be built with {spec.name}")
+    return [read_aout(spec.name, program) for program in build_runtime(sources.files, targets)]
+
+
 def load_images(spec: GuestSpec, break_base: int = 0) -> list[Image]:
     path, adapter = locate(spec.name), read_adapter(spec)
     targets = [target_named(name) for name in dict.fromkeys(spec.targets)]
@@ -89,15 +107,17 @@ def load_images(spec: GuestSpec, break_base: int = 0) -> list[Image]:
     if adapter is None:
         if images := _read_binaries(spec.name, path, targets):
             return images
+        if is_go_source(path):
+            return _go_images(spec, targets or _default_targets())
         if not is_source(path):
             raise BrklabError(
-                f"{spec.name} is not an ELF file, a Plan 9 a.out, C source (.c) "
-                "or an adapter (.toml)"
+                f"{spec.name} is not an ELF file, a Plan 9 a.out, C source (.c), "
+                "a file of Go's runtime (.go) or an adapter (.toml)"
             )
     from brklab._image.elf import read_elf
 
     sources = sources_of(spec, adapter)
-    targets = targets or [target for target in all_targets().values() if target.default]
+    targets = targets or _default_targets()
     ram_size = min(spec.ram_size, _LARGEST_BOARD) if spec.ram_size > _USUAL_BOARD else 0
     return [
         read_elf(spec.name, build(sources, target, break_base, ram_size), target)
@@ -116,6 +136,13 @@ def load_guests(spec: GuestSpec, break_base: int | None = None) -> list[Guest]:
     return guests
 
 
+def no_go_arena(image: Image) -> str:
+    """Why a Go program's arena was not found."""
+    if image.address_of("runtime.buildVersion"):
+        return f"{image.name} has no arena like that of Go 1.18 or later"
+    return f"{image.name} is stripped, and its arena is unusual; build it with -ldflags=-s=false"
+
+
 def require_allocator(guest: Guest) -> None:
     """Refuse a guest that has no allocator of its own to call."""
     image, allocator = guest.image, guest.allocator
@@ -127,6 +154,8 @@ def require_allocator(guest: Guest) -> None:
         )
     if allocator.contract != "none":
         return
+    if image.is_go:
+        raise BrklabError(no_go_arena(image))
     if not image.symbol_table:
         raise BrklabError(
             f"{image.name} is stripped; brklab finds an allocator by its symbols. "

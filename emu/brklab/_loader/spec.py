@@ -46,6 +46,10 @@ def is_source(path: Path) -> bool:
     return path.suffix.lower() in _SOURCE_SUFFIXES
 
 
+def is_go_source(path: Path) -> bool:
+    return path.suffix.lower() == ".go"
+
+
 def read_adapter(spec: GuestSpec) -> Adapter | None:
     path = locate(spec.name)
     if path.suffix.lower() != ".toml":

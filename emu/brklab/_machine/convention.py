@@ -13,6 +13,7 @@ from brklab._machine.cpu import Machine
 from brklab._words import WORD_MAX
 
 _FRAME_REACH = 256
+_GO_RESULTS = 2
 
 
 def return_point(machine: Machine) -> tuple[int, int]:
@@ -64,12 +65,21 @@ class GoConvention(Struct, frozen=True):
 
     result_at: int = 0
 
+    def prepare_call(self, machine: Machine, arguments: Sequence[int], stack_top: int) -> None:
+        """Set up a call that returns to the machine's `home`. The results lie below `stack_top`."""
+        registers, words = machine.target.registers, [machine.home, *arguments]
+        sp = stack_top - 4 * (len(words) + _GO_RESULTS)
+        machine.memory.write(sp, struct.pack(f"<{len(words)}I", *words))
+        machine.set_register(registers.sp, sp)
+        if registers.link:
+            machine.set_register(registers.link, machine.home)
+
     def argument(self, machine: Machine, index: int) -> int:
         return machine.peek(machine.sp + 4 + 4 * index) or 0
 
-    def result(self, machine: Machine) -> int:
+    def result(self, machine: Machine, index: int = 0) -> int:
         first_argument = machine.sp + (4 if machine.target.registers.link else 0)
-        return machine.peek(first_argument + self.result_at) or 0
+        return machine.peek(first_argument + self.result_at + 4 * index) or 0
 
 
 class GoClosure(GoConvention, frozen=True):

@@ -183,9 +183,11 @@ class Machine:
         at = self.target.instruction(address)
         return self._uc.hook_add(const.UC_HOOK_BLOCK, lambda *_: handle(), begin=at, end=at)
 
-    def on_instructions(self, handle: Callable[[int], None]) -> int:
-        """Just before every instruction, with its address."""
-        return self._uc.hook_add(const.UC_HOOK_CODE, lambda _uc, pc, *_: handle(pc))
+    def on_instructions(self, handle: Callable[[int], None], start: int, end: int) -> int:
+        """Just before every instruction in a range, with its address."""
+        return self._uc.hook_add(
+            const.UC_HOOK_CODE, lambda _uc, pc, *_: handle(pc), begin=start, end=end - 1
+        )
 
     def on_access(
         self, kind: Access, start: int, end: int, handle: Callable[[int, int, int], None]

@@ -16,9 +16,12 @@ _REACH = 128
 
 
 class Exclusives:
+    """`rewritten` has the address of each instruction that was changed."""
+
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._atomic: set[int] = set()
+        self.rewritten: list[int] = []
 
     def inside(self) -> bool:
         """Whether the CPU is between a rewritten load and its store."""
@@ -49,3 +52,4 @@ class Exclusives:
     def _put(self, address: int, instruction: int) -> None:
         self._machine.memory.set_word(address, instruction)
         self._machine.forget_code(address)
+        self.rewritten.append(address)

@@ -113,3 +113,11 @@ class Memory:
             if not _ZEROS.startswith(chunk):
                 return address + len(chunk) - len(chunk.lstrip(b"\0"))
         return None
+
+    def used_pages(self, start: int, end: int) -> Ranges:
+        """The pages of a span that are not all zero."""
+        used = []
+        while (found := self.first_nonzero(start, end)) is not None:
+            used.append((found, found + 1))
+            start = page_up(found + 1)
+        return Ranges.of_pages(used)

@@ -8,8 +8,8 @@ from brklab._errors import BrklabError
 from brklab._loader.guest import Guest
 from brklab._loader.loading import constructors, thread_set_up
 from brklab._process.faults import stop_fault
-from brklab._process.linux_start import LinuxStart
 from brklab._process.process import Process
+from brklab._process.start_up import StartUp, start_up_goal
 from brklab._process.traps import Traps, replace_functions
 from brklab._trace.case import Conditions
 from brklab._trace.events import Event, Fault
@@ -38,15 +38,15 @@ class Caller:
         self.stack_top = guest.layout.stack_top
         self.fixed: dict[Role, int] = {}
         self.notes: list[str] = []
-        self._linux_start: LinuxStart | None = None
+        self._start_up: StartUp | None = None
         self._set_up: list[Function] | None = None
 
     def _prepare(self) -> list[Function]:
         """Once: what stands in for start-up each time, unless the guest's own can run."""
         process, image = self.process, self.process.image
-        if self.traps.linux and (main := image.function("main")):
-            self._linux_start = LinuxStart(process, self.traps, main)
-            self.stack_top = self._linux_start.stack_top
+        if goal := start_up_goal(process):
+            self._start_up = StartUp(process, self.traps, goal)
+            self.stack_top = self._start_up.stack_top
             return []
         functions = [*thread_set_up(image), *constructors(image)]
         if image.system != "bare":
@@ -73,8 +73,8 @@ class Caller:
         self.traps.reset()
         process.step = 0
         with process.collecting() as events:
-            if self._linux_start:
-                self._linux_start.resume()
+            if self._start_up:
+                self._start_up.resume()
             self._initialise([*self._set_up, *process.allocator.init])
         return events
 
@@ -83,6 +83,9 @@ class Caller:
         scratch, segment = process.machine.scratch, process.segment
         pool, size = segment.start, segment.top - segment.start
         process.memory.write(scratch, bytes(_REGIONS) + struct.pack("<4I", pool, size, 0, 0))
+        if process.allocator.go:
+            # Go throws if the counter that a free is given falls below zero.
+            process.memory.write(scratch, struct.pack("<Q", 1 << 62))
         self.fixed = {
             "context": 0,
             "scratch": scratch,
@@ -111,9 +114,9 @@ class Caller:
         known = {**self.fixed, **values}
         function.prepare_call(machine, known, self.stack_top)
         spent = budget()
-        stop = machine.run_within(function.address, spent)
+        stop = process.run_within(function.address, spent)
         while stop.reason == "spent" and (more := budget() - spent) > 0:
-            stop, spent = machine.run_within(machine.resume_address, more), spent + more
+            stop, spent = process.run_within(machine.resume_address, more), spent + more
         if stop.reason == "returned":
             result = function.read_result(machine, known)
             if function == process.source.sbrk and values.get("size", 0) & _SIGN:

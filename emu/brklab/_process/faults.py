@@ -5,6 +5,7 @@ from functools import partial
 
 from brklab._machine.convention import C, return_point
 from brklab._machine.cpu import Stop
+from brklab._process.go_arena import unlock_fault
 from brklab._process.process import Process
 from brklab._process.stacks import past_library
 from brklab._trace.events import Fault
@@ -22,6 +23,12 @@ def stop_fault(process: Process, stop: Stop, budget: int = 0) -> Fault:
         address = return_point(process.machine)[0]
         stack = image.call_sites([address]) if image.function_at(address) else ()
         return Fault(step, "crash", f"jump to {stop.pc:#x}, where there is no code", stack, stop.pc)
+    if (
+        stop.reason == "memory"
+        and process.allocator.go
+        and (fault := unlock_fault(process, stop.pc))
+    ):
+        return fault
     stack = process.stacks.of_access()
     if stop.reason == "memory":
         message = f"{stop.access} in the page at {stop.address:#x}, {_region(process, stop)}"

@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from brklab._image.plan9_abi import plan9_abi
 from brklab._kernel.linux import helper_spans
 from brklab._kernel.mappings import Mappings
 from brklab._kernel.segment import Move, Segment
 from brklab._loader.guest import Guest
 from brklab._loader.loading import enable_fpu, load_image
 from brklab._machine.convention import C
-from brklab._machine.cpu import TOOL_SIZE, Machine
+from brklab._machine.cpu import TOOL_SIZE, Machine, Stop
+from brklab._machine.exclusives import Exclusives
 from brklab._machine.memory import READ_WRITE, Memory
 from brklab._process.heap_memory import HeapMemory, heap_span
 from brklab._process.stacks import Stacks
@@ -47,7 +49,7 @@ class Process:
         if image.system != "plan9":
             enable_fpu(self.machine)
         self._first_registers = self.machine.save()
-        self.stacks = Stacks(guest, self.machine)
+        self.stacks, self.exclusives = Stacks(guest, self.machine), Exclusives(self.machine)
         for start, end in ram:
             self.memory.protect(start, end, READ_WRITE)
         mappings = Mappings(self.machine, layout.mappings[0], self._mapping_changed)
@@ -58,6 +60,14 @@ class Process:
     @property
     def segment(self) -> Segment:
         return self.heap.segment
+
+    def run_within(self, address: int, budget: int) -> Stop:
+        """Run one thread. The few instructions that Go uses and its CPU lacks are rewritten."""
+        stop = self.machine.run_within(address, budget)
+        mendable = self.allocator.go and plan9_abi(self.image.target.name).rewrite_exclusives
+        while mendable and stop.reason == "invalid" and self.exclusives.rewrite(stop.pc):
+            stop = self.machine.run_within(stop.pc, budget)
+        return stop
 
     def emit(self, event: Event) -> None:
         for listener in self.listeners:

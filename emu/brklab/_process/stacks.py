@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
+from brklab._allocator.model import GoArena
 from brklab._image.arm_epilogue import Epilogues
 from brklab._loader.guest import Guest
 from brklab._machine.convention import return_point
@@ -14,12 +15,21 @@ _DEPTH = 64
 _WRAPPER = re.compile(r"_*(s?brk(_r)?|mmap(64)?|glibc_morecore|libc_do_syscall|dl_sysinfo_int80)")
 _MEMORY_ROUTINES = "memset", "memcpy", "memmove", "__mem", "__aeabi_", "bzero"
 _REPORTERS = "libc_message", "libc_fatal", "malloc_printerr", "malloc_assert"
+_GO_HELPER = re.compile(r"runtime\.(memRound|\(?\*?memHdrPtr\)?\.\w+)")
 
 
 def past_library(stack: Stack) -> Stack:
     """memset is not to blame for the pointer that it was given."""
     while len(stack) > 1 and _is_library(stack[0].function):
         stack = stack[1:]
+    return stack
+
+
+def within_arena(stack: Stack, arena: GoArena) -> Stack:
+    """Go's arena answers for the locks, clears and one-line helpers that it calls."""
+    for index, site in enumerate(stack):
+        if site.file in arena.files and not _GO_HELPER.fullmatch(site.function):
+            return stack[index:]
     return stack
 
 
@@ -33,6 +43,7 @@ class Stacks:
     def __init__(self, guest: Guest, machine: Machine) -> None:
         self._image, self._machine = guest.image, machine
         self._is_heap = guest.allocator.contract == "heap"
+        self._go = guest.allocator.go
         self._epilogues = Epilogues(guest.image)
         self.on = True
 
@@ -56,7 +67,8 @@ class Stacks:
 
     def of_access(self) -> Stack:
         """In a memory hook, or after a stray access: whose load or store it was."""
-        return past_library(self.at(self._machine.pc))
+        stack = self.at(self._machine.pc)
+        return within_arena(stack, self._go) if self._go else past_library(stack)
 
     def callers(self) -> Stack:
         """At a function's first instruction, the stack of whoever called it."""

@@ -4,16 +4,27 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from brklab._kernel.host import PLAN9_BRK, PLAN9_EXITS, PLAN9_PWRITE, TRANSFER_LIMIT, fetch, store
+from brklab._kernel.host import (
+    PLAN9_BRK,
+    PLAN9_EXITS,
+    PLAN9_OPEN,
+    PLAN9_PWRITE,
+    TRANSFER_LIMIT,
+    fetch,
+    store,
+)
 from brklab._kernel.linux import Linux
 from brklab._kernel.mappings import Region
 from brklab._kernel.segment import Move
 from brklab._kernel.semihosting import NEWLIB_SEMIHOSTING, Semihosting
 from brklab._machine.convention import C
 from brklab._process.faults import trap_fault, watch_aborts
+from brklab._process.go_arena import watch_deaths
 from brklab._process.own_sbrk import SbrkWatch
 from brklab._process.process import Process
 from brklab._trace.events import Fault
+
+_SOME_DESCRIPTOR = 3
 
 
 class _State(NamedTuple):
@@ -24,7 +35,10 @@ class _State(NamedTuple):
 
 
 class Traps:
-    """The small kernel of a process. After a run that was stopped, `fault` or `status` says why."""
+    """The small kernel of a process. After a run that was stopped, `fault` or `status` says why.
+
+    With `empty_files`, as Go's start-up needs, every Plan 9 file opens and has nothing in it.
+    """
 
     def __init__(self, process: Process) -> None:
         self._process, machine, image = process, process.machine, process.image
@@ -33,6 +47,7 @@ class Traps:
         self.write: Callable[[int, bytes], None] = lambda _fd, _data: None
         self.read: Callable[[int], bytes] = lambda _size: b""
         self.linux: Linux | None = None
+        self.empty_files = False
         self._semihosting = Semihosting(machine, self)
         if image.system == "linux":
             self.linux = Linux(
@@ -46,6 +61,8 @@ class Traps:
                     machine.on_code(symbol.address, stand_in)
         machine.on_trap(self._trap)
         watch_aborts(process, self._die)
+        if process.allocator.go:
+            watch_deaths(process, self._die, lambda: True)
 
     def reset(self) -> None:
         self.fault = self.status = None
@@ -104,6 +121,8 @@ class Traps:
             return self._write_from(*map(argument, range(3)))
         if call == PLAN9_EXITS:
             self._end(process.memory.string(argument(0)).decode(errors="replace"))
+        if self.empty_files:
+            return _SOME_DESCRIPTOR if call == PLAN9_OPEN else 0
         return -1
 
     def _write_from(self, descriptor: int, address: int, size: int) -> int:

@@ -11,6 +11,7 @@ from brklab._machine.cpu import Stop
 from brklab._machine.timeshared import TimesharedMachine
 from brklab._process.faults import stop_fault, trap_fault, watch_aborts
 from brklab._process.process import Process
+from brklab._program.go_test import CoverageFiles
 from brklab._program.launch import Launch
 from brklab._trace.events import Fault, Stack
 
@@ -40,6 +41,11 @@ class CallTracer(Protocol):
 
     def step(self) -> int:
         """The number of the call that the current proc is in, or 0."""
+
+
+def fault_of(process: Process, cause: Stop | int) -> Fault:
+    """For a stray access or a bad instruction, or a CPU exception by its number."""
+    return stop_fault(process, cause) if isinstance(cause, Stop) else trap_fault(process, cause)
 
 
 class Plan9System:
@@ -81,7 +87,10 @@ class Plan9System:
         image = self._process.image
         # A path would put the length of a temporary folder's name into the trace.
         name = image.name.rpartition("/")[2]
-        ending = self.kernel.run(image.entry, (name, *self._launch.arguments), budget)
+        arguments = self._launch.arguments
+        coverage = CoverageFiles(self.kernel.namespace, arguments if image.is_go else ())
+        ending = self.kernel.run(image.entry, (name, *arguments), budget)
+        coverage.save()
         notes = tuple(
             f"{call} is not supported; the guest got an error" for call in self.kernel.unsupported
         )
@@ -94,10 +103,8 @@ class Plan9System:
 
     def _fault(self, ending: Ending, budget: int) -> Fault:
         process = self._process
-        if isinstance(ending.cause, Stop):
-            return stop_fault(process, ending.cause)
         if ending.cause is not None:
-            return trap_fault(process, ending.cause)
+            return fault_of(process, ending.cause)
         if ending.reason == "budget":
             fault = stop_fault(process, Stop("spent", process.machine.pc), budget)
             procs = self._proc_stacks()

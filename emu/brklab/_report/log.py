@@ -6,10 +6,22 @@ from msgspec.structs import replace
 
 from brklab._report.text import place, print_line
 from brklab._text import count
-from brklab._trace.events import Brk, Call, Cursor, Event, Exit, Flagged, Header, Refusal, Steal
+from brklab._trace.events import (
+    Brk,
+    Call,
+    Cursor,
+    Event,
+    Exit,
+    Flagged,
+    Header,
+    Refusal,
+    Split,
+    Steal,
+)
 from brklab._trace.ops import OPERATIONS, format_size
 
 LINE_LIMIT = 200
+_Line = Brk | Cursor | Call | Refusal | Steal | Split
 
 
 def _call(call: Call) -> str:
@@ -36,13 +48,15 @@ def _move(event: Brk | Cursor) -> str:
 class TraceLog:
     """Prints each run's first `LINE_LIMIT` lines and counts the rest, but prints every finding."""
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    def __init__(self, stream: TextIO, *, findings_only: bool = False) -> None:
+        self._stream, self._findings_only = stream, findings_only
         self._held: list[Brk | Cursor] = []
         self._lines = 0
         self._sized = False
 
     def observe(self, event: Event) -> None:
+        if self._findings_only and not isinstance(event, Flagged):
+            return
         if isinstance(event, Header):
             self.finish()
             self._sized = event.contract != "heap"
@@ -50,7 +64,7 @@ class TraceLog:
                 f"{event.guest} on {event.target}: {event.segment} segment, "
                 f"heap from {event.start:#x}"
             )
-        elif isinstance(event, Brk | Cursor | Call | Refusal | Steal):
+        elif isinstance(event, _Line):
             self._lines += 1
             if self._lines <= LINE_LIMIT:
                 self._show(event)
@@ -59,11 +73,13 @@ class TraceLog:
         elif isinstance(event, Exit) and event.status:
             self._print(f"      exits({event.status!r})")
 
-    def _show(self, event: Brk | Cursor | Call | Refusal | Steal) -> None:
+    def _show(self, event: _Line) -> None:
         if isinstance(event, Refusal):
             self._print("      refuse_brk()")
         elif isinstance(event, Steal):
             self._print(f"      steal({format_size(event.size)}) = {event.start:#x}")
+        elif isinstance(event, Split):
+            self._print(f"      split({event.start:#x}, {event.offset})")
         elif isinstance(event, Call):
             plain = event if self._sized or event.op != "free" else replace(event, size=0)
             self._row(f"{event.step:4}  {_call(plain)}", event)

@@ -51,10 +51,11 @@ class SearchPlan(Struct, frozen=True):
 
     @property
     def is_arena(self) -> bool:
-        return self.guest.allocator.contract == "arena"
+        return self.guest.allocator.is_arena
 
     def has(self, op: str) -> bool:
-        return op in self.guest.allocator.functions
+        allocator = self.guest.allocator
+        return bool(allocator.go) if op == "split" else op in allocator.functions
 
 
 def _accepted(guest: Guest, sizes: tuple[int, ...]) -> tuple[int, ...]:
@@ -79,7 +80,7 @@ def plan_search(
     steals: bool = False,
 ) -> SearchPlan:
     allocator, source = guest.allocator, guest.source
-    limits: tuple[int, ...] = _ARENA_LIMITS if allocator.contract == "arena" else _HEAP_LIMITS
+    limits: tuple[int, ...] = _ARENA_LIMITS if allocator.is_arena else _HEAP_LIMITS
     if isinstance(source, GivenPool):
         limits = _accepted(guest, _POOL_SIZES if limit is None else (limit,))
     elif limit is not None:

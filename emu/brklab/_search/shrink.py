@@ -12,10 +12,10 @@ from itertools import combinations, product
 from msgspec.structs import replace
 
 from brklab._trace.case import Case, Conditions
-from brklab._trace.ops import ALLOCATING
+from brklab._trace.ops import ALLOCATING, OPERATIONS
 from brklab._trace.script import unrolled
 from brklab._trace.steps import Step, block_name
-from brklab._words import WORD_MAX
+from brklab._words import PAGE, WORD_MAX
 
 _EFFORT = 20_000
 _PAIRS_LIMIT = 28
@@ -34,11 +34,12 @@ def tidy(steps: Iterable[Step]) -> tuple[Step, ...]:
     result: list[Step] = []
     made = 0
     for step in steps:
-        block = names.pop(step.block, "")
-        if step.op == "free" and not block:
+        operation = OPERATIONS[step.op]
+        block = names.pop(step.block, "") if operation.takes_block else names.get(step.block, "")
+        if step.op in ("free", "split") and not block:
             continue
         name = ""
-        if step.op in ALLOCATING:
+        if operation.names_block:
             names[step.name] = name = block_name(made)
             made += 1
         op = "alloc" if step.op == "realloc" and not block else step.op
@@ -110,7 +111,8 @@ class Shrinker:
 
     def _offer(self, steps: Iterable[Step]) -> bool:
         case = replace(self.best, steps=tidy(steps))
-        return _weight(case) < _weight(self.best) and self._try(case)
+        legal = all(step.is_legal for step in case.steps)
+        return legal and _weight(case) < _weight(self.best) and self._try(case)
 
     def _take_first(self, candidates: Callable[[Sequence[Step]], Iterator[list[Step]]]) -> None:
         while any(map(self._offer, candidates(self.best.steps))):
@@ -184,9 +186,14 @@ class Shrinker:
                 _descend(size, partial(self._resize, equal, "size"))
         for index, field in product(range(len(self.best.steps)), ("size", "extra")):
             for step in self.best.steps[index : index + 1]:
-                powers = step.op == "memalign" and field == "extra"
+                value, operands = abs(getattr(step, field)), OPERATIONS[step.op].operands
                 offer = partial(self._resize, [index], field)
-                _descend(abs(getattr(step, field)), offer, powers_only=powers)
+                if field == "extra" and "hint" in operands:
+                    any(map(offer, (0, PAGE)))
+                elif field == "extra" or not OPERATIONS[step.op].in_pages:
+                    _descend(value, offer, powers_only=field == "extra" and "alignment" in operands)
+                else:
+                    _descend(value // PAGE, partial(_in_pages, offer))
         self._lower_pairs()
 
     def _lower_pairs(self) -> None:
@@ -198,6 +205,10 @@ class Shrinker:
                 self._offer(
                     replace(s, size=s.size - cut * (i in pair)) for i, s in enumerate(steps)
                 )
+
+
+def _in_pages(offer: Callable[[int], bool], pages: int) -> bool:
+    return offer(pages * PAGE)
 
 
 def _descend(value: int, offer: Callable[[int], bool], *, powers_only: bool = False) -> None:

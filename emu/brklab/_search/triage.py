@@ -17,7 +17,9 @@ from brklab._fast.suspects import SuspectKey
 from brklab._search.plan import SearchPlan
 from brklab._search.shrink import Shrinker
 from brklab._trace.case import Case
+from brklab._trace.ops import OPERATIONS
 from brklab._trace.steps import format_step
+from brklab._words import PAGE
 
 FINDING_LIMIT = 24
 _EFFORT_TO_START, _EFFORT_OF_HANG, _ACCESSES_PER_CALL = 4, 600, 16
@@ -145,7 +147,9 @@ class Triage:
         if not sized:
             return ()
         steps = list(case.steps)
-        steps[sized[-1]] = smaller = replace(steps[sized[-1]], size=steps[sized[-1]].size - 1)
-        if check in self.checks_failed(replace(case, steps=tuple(steps))):
+        last = steps[sized[-1]]
+        grain = PAGE if OPERATIONS[last.op].in_pages else 1
+        steps[sized[-1]] = smaller = replace(last, size=last.size - grain)
+        if not smaller.is_legal or check in self.checks_failed(replace(case, steps=tuple(steps))):
             return ()
         return (f"this check passes with {format_step(smaller)}",)

@@ -40,7 +40,8 @@ class Sweep(Struct, frozen=True):
                 executor.fast(batch, conditions, Mode.THOROUGH)
         elif self.part == "fits":
             sizes = range(PAGE // 2, 5 * PAGE, PAGE // 2) if plan.is_arena else range(1, 161)
-            for batch in *sweep.situations(plan, sizes, sweep.FITS), *sweep.many_holes(plan):
+            fits = sweep.situations(plan, sizes, sweep.FITS)
+            for batch in *fits, *sweep.many_holes(plan), *sweep.pages_and_alignments(plan):
                 executor.fast(batch, conditions, Mode.THOROUGH)
         elif self.part == "sizes":
             self._sizes(executor, capacity)

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from brklab._checks.findings import Finding, Identity, Run, State, identity
+from brklab._checks.findings import Finding, Identity, Result, Run, State, identity
 from brklab._errors import BrklabError
 from brklab._exact.replay import Replayer
 from brklab._fast.batch import Batch, Words
@@ -19,6 +19,7 @@ from brklab._search.generate.sizes import SizeChooser, size_table
 from brklab._search.plan import SearchPlan
 from brklab._search.shrink import Shrinker
 from brklab._trace.case import Case, Conditions
+from brklab._trace.ops import OPERATIONS
 from brklab._trace.steps import Step, format_step
 from brklab._words import KIB, PAGE
 
@@ -68,6 +69,13 @@ def with_states(run: Run, states: Mapping[Identity, State]) -> Run:
     )
     each = tuple(sorted(states.items()))
     return replace(run, fixed=fixed, remaining=remaining, introduced=introduced, _states=each)
+
+
+def judged(runs: Sequence[Run], before: str) -> Result:
+    """A fault may show on one target only, so it is enough that `before` failed on one."""
+    found = any(run.fixed or run.remaining or run.findings for run in runs)
+    failure = "" if found else f"{before} has no finding, so there is no fix to verify"
+    return Result(tuple(replace(run, failure=run.failure or failure) for run in runs))
 
 
 class GivenCase(NamedTuple):
@@ -158,12 +166,12 @@ def _on_a_page(plan: SearchPlan) -> Conditions:
 
 
 def _common(before: SearchPlan, after: SearchPlan) -> SearchPlan:
-    """Only the functions that both have. memalign goes by address, so it needs the same start."""
+    """Only the functions that both have. Alignment goes by address, so it needs the same start."""
     allocator = before.guest.allocator
     shared = {
         op: function
         for op, function in allocator.functions.items()
-        if after.has(op) and (op != "memalign" or len(before.offsets) > 1)
+        if after.has(op) and ("alignment" not in OPERATIONS[op].operands or len(before.offsets) > 1)
     }
     guest = replace(before.guest, allocator=replace(allocator, functions=shared))
     return replace(before, guest=guest, steals=False)
@@ -183,6 +191,7 @@ def _suspect(before: SearchPlan, after: SearchPlan, seed: int) -> tuple[Step, ..
         shape = random_orders(rng, _common(before, after), *dimensions)
         batch = SizeChooser(rng, shape, arena=before.is_arena).choose(table[table > 0])
         batch = batch._replace(size=np.where(batch.size > 64 * KIB, np.uint32(1), batch.size))
+        batch = batch.legal()
         rows = np.flatnonzero(_offsets(executors[0], batch) != _offsets(executors[1], batch))
         if len(rows):
             return batch.steps(int(rows[np.argmin(rows - shape.starts[shape.case_of[rows]])]))

@@ -62,7 +62,7 @@ class LiveBlocks:
         self._starts: list[int] = []
         self.placed: list[Block] = []
         self._at: dict[int, list[Block]] = {}
-        self.bytes = 0
+        self.bytes = self.bytes_in_pages = 0
 
     def __bool__(self) -> bool:
         return bool(self._at)
@@ -102,7 +102,19 @@ class LiveBlocks:
             return None
         name = self.name_for(call)
         self.allocations += 1
-        return Block(name, call.result, call.wanted, call) if call.result else None
+        # An aligned reservation says how much it gave, and its caller must free all of that.
+        given = call.usable if OPERATIONS[call.op].in_pages else 0
+        size = max(call.wanted, given or 0)
+        return Block(name, call.result, size, call) if call.result else None
+
+    def split(self, block: Block, offset: int, name: str) -> tuple[Block, Block]:
+        """Divide a placed block at a page. The upper part takes in the padding, and is `name`."""
+        lower = replace(block, size=offset)
+        upper = Block(name, lower.end, page_up(block.size) - offset, block.made, placed=True)
+        self._remove(block)
+        self.add(lower)
+        self.add(upper)
+        return lower, upper
 
     def add(self, block: Block) -> None:
         self._at.setdefault(block.start, []).append(block)
@@ -111,6 +123,7 @@ class LiveBlocks:
             self._starts.insert(index, block.start)
             self.placed.insert(index, block)
             self.bytes += block.size
+            self.bytes_in_pages += page_up(block.size)
 
     def _remove(self, block: Block) -> None:
         sharers = self._at[block.start]
@@ -121,6 +134,7 @@ class LiveBlocks:
             index = bisect_left(self._starts, block.start)
             del self._starts[index], self.placed[index]
             self.bytes -= block.size
+            self.bytes_in_pages -= page_up(block.size)
 
     def _release_pages(self, start: int, size: int) -> Change:
         end = start + page_up(size)

@@ -15,7 +15,7 @@ from brklab._trace.golog import is_go_log, parse_go_log
 from brklab._trace.ops import ALLOCATING
 from brklab._trace.script import LINE_LIMIT, STEP_LIMIT, lines_of, parse_script
 from brklab._trace.steps import Step, step_of
-from brklab._words import MIB, WORD_MAX
+from brklab._words import MIB, PAGE, WORD_MAX, page_up
 
 FILE_LIMIT = 256 * MIB
 LINES_LIMIT = 10_000_000
@@ -24,14 +24,14 @@ LINES_LIMIT = 10_000_000
 class StepRecorder:
     """Follows one run's events, and keeps the steps that would make its calls again.
 
-    A step's `line` is the number of its call. `strangers` are frees of no whole live block.
+    A step's `line` is the number of its call. `strangers` are frees of no live block.
     """
 
     def __init__(self, header: Header) -> None:
         self.header = header
         self.steps: list[Step] = []
         self.strangers: list[Call] = []
-        self._blocks = LiveBlocks()
+        self._blocks = LiveBlocks(frees_pages=header.contract == "go")
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Refusal):
@@ -45,16 +45,24 @@ class StepRecorder:
             self._call(event)
 
     def _call(self, call: Call) -> None:
-        blocks = self._blocks
-        change = blocks.release(call)
+        if self.header.contract == "go" and call.op == "free":
+            for edge in call.pointer, call.pointer + page_up(call.size):
+                self._split_at(edge, call.step)
+        name = self._blocks.name_for(call) if call.op in ALLOCATING else ""
+        change = self._blocks.apply(call)
         if change.stray:
             self.strangers.append(call)
             return
-        name = blocks.name_for(call) if call.op in ALLOCATING else ""
-        if new := blocks.block_from(call):
-            blocks.add(new)
-        step = step_of(call, name, change.given.name if change.given else "")
-        self.steps.append(replace(step, line=call.step))
+        for block in change.ended or (change.given,):
+            step = step_of(call, name, block.name if block else "")
+            self.steps.append(replace(step, line=call.step))
+
+    def _split_at(self, address: int, line: int) -> None:
+        """A step frees a whole block, so a free of some pages first makes a block of them."""
+        block = next(self._blocks.touching(address, address + 1), None)
+        if block and (offset := address - block.start) and not offset % PAGE:
+            _, upper = self._blocks.split(block, offset, f"{block.name}_{offset // PAGE}")
+            self.steps.append(Step("split", offset, upper.name, block.name, line=line))
 
 
 def _cases_of_trace(events: Iterable[Event], origin: str) -> dict[str, Case]:

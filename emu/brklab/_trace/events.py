@@ -6,7 +6,7 @@ is made when the call ends. Outside any call, `step` is 0.
 """
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -15,6 +15,7 @@ from brklab._trace.ops import OPERATIONS, Op
 TRACE_VERSION = 1
 
 Contract = Literal["arena", "go", "heap", "sbrk", "none"]
+ARENAS: tuple[Contract, ...] = ("arena", "go")
 Sharing = Literal["shared", "private"]
 
 
@@ -63,7 +64,8 @@ class Call(_Event, frozen=True):
     """An allocator call that has ended; `result` is None if it never returned.
 
     `size` is the size argument (signed for sbrk), `count` is calloc's other factor, and `pointer`
-    is the block passed in. `entry` is the function called and `stack` its callers.
+    is the block passed in. `entry` is the function called and `stack` its callers. `distance` is
+    how far above the cursor an address hint lay, as an unsigned word.
     """
 
     step: int
@@ -78,6 +80,7 @@ class Call(_Event, frozen=True):
     name: str = ""
     stack: Stack = ()
     pid: int = 0
+    distance: int = 0
 
     @property
     def wanted(self) -> int:
@@ -85,8 +88,9 @@ class Call(_Event, frozen=True):
 
     @property
     def extra(self) -> int:
-        """The count or the alignment, as a step keeps it."""
-        return self.count if "count" in OPERATIONS[self.op].operands else self.alignment
+        """The count, the alignment or the hint, as a step keeps it."""
+        counts = "count" in OPERATIONS[self.op].operands
+        return self.count if counts else self.alignment or self.distance
 
 
 class Brk(_Event, frozen=True):
@@ -129,6 +133,42 @@ class Steal(_Event, frozen=True):
 
     start: int
     size: int
+
+
+class Split(_Event, frozen=True):
+    """The block at `start` is to be freed in parts. Its pages from `offset` on become `name`."""
+
+    start: int
+    offset: int
+    name: str
+
+
+class FreeBlock(NamedTuple):
+    """`size` is None where there is no memory to hold it."""
+
+    start: int
+    size: int | None
+
+    @property
+    def end(self) -> int:
+        return self.start + (self.size or 0)
+
+    def __str__(self) -> str:
+        return f"{self.start:#x}-{self.end:#x}"
+
+
+class ArenaState(_Event, frozen=True):
+    """The variables of Go's arena at the end of a call. `stack` is the list's last user, if known.
+
+    `free` is None if the runtime has no free list. Traces leave this event out, since it would
+    repeat the whole list for each call.
+    """
+
+    step: int
+    free: tuple[FreeBlock, ...] | None
+    high_water: int
+    locked: bool
+    stack: Stack = ()
 
 
 class Damage(_Event, frozen=True):
@@ -216,6 +256,8 @@ Event = (
     | Grant
     | Refusal
     | Steal
+    | Split
+    | ArenaState
     | Damage
     | Fault
     | Samples

@@ -4,27 +4,43 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-Op = Literal["alloc", "reserve", "calloc", "memalign", "realloc", "free", "trim", "sbrk"]
+from brklab._words import signed
+
+Op = Literal[
+    "alloc", "reserve", "calloc", "memalign", "realloc", "free", "trim", "sbrk",
+    "reserve_at", "reserve_aligned",
+]  # fmt: skip
 """The operations that call a function of the allocator."""
-StepOp = Op | Literal["brk", "refuse_brk", "repeat", "steal"]
-Operand = Literal["block", "size", "count", "alignment", "increment", "address", "times"]
+StepOp = Op | Literal["brk", "refuse_brk", "repeat", "steal", "split"]
+Operand = Literal[
+    "block", "size", "count", "alignment", "hint", "offset", "increment", "address", "times"
+]
 
 
 class Operation(Struct, frozen=True):
     """One kind of step: its operands, in the order that scripts write them, and what it gives.
 
-    A step keeps a count or an alignment as its `extra`, and any other number as its `size`.
-    `zeroes` says that the block is promised to be zero. Scripts also accept the `aliases`.
+    A step keeps a count, an alignment or a hint as its `extra`, and any other number as its `size`.
+    `zeroes` says that the block is promised to be zero. Scripts also accept the `aliases`. If it
+    works `in_pages`, its size is one or more whole pages. An allocator that lacks it may be asked
+    for the `plainer` one.
     """
 
     operands: tuple[Operand, ...] = ()
-    gives: Literal["block", "break"] | None = None
+    gives: Literal["block", "part", "break"] | None = None
     zeroes: bool = False
     aliases: tuple[str, ...] = ()
+    in_pages: bool = False
+    plainer: Op | None = None
 
     @property
     def takes_block(self) -> bool:
-        return "block" in self.operands
+        """Whether it may end the block that it is given."""
+        return "block" in self.operands and self.gives != "part"
+
+    @property
+    def names_block(self) -> bool:
+        return self.gives in ("block", "part")
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -37,6 +53,7 @@ class Operation(Struct, frozen=True):
             "block": block,
             "count": format_size(extra),
             "alignment": format_size(extra),
+            "hint": f"cursor{signed(extra):+}" if extra else "cursor",
             "address": hex(size),
         }
         return ", ".join(texts.get(operand) or format_size(size) for operand in self.operands)
@@ -44,11 +61,20 @@ class Operation(Struct, frozen=True):
 
 OPERATIONS: dict[StepOp, Operation] = {
     "alloc": Operation(("size",), "block", aliases=("malloc", "sysalloc")),
-    "reserve": Operation(("size",), "block", aliases=("sysreserve",)),
+    "reserve": Operation(("size",), "block", aliases=("sysreserve",), plainer="alloc"),
+    "reserve_at": Operation(("hint", "size"), "block", plainer="reserve"),
+    "reserve_aligned": Operation(
+        ("size", "alignment"),
+        "block",
+        aliases=("sysreservealigned",),
+        in_pages=True,
+        plainer="reserve",
+    ),
     "calloc": Operation(("count", "size"), "block", zeroes=True),
     "memalign": Operation(("alignment", "size"), "block", aliases=("aligned_alloc",)),
     "realloc": Operation(("block", "size"), "block"),
     "free": Operation(("block",), aliases=("sysfree",)),
+    "split": Operation(("block", "offset"), "part", in_pages=True),
     "trim": Operation(),
     "sbrk": Operation(("increment",), "break"),
     "brk": Operation(("address",), aliases=("brk_",)),

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from brklab._errors import BrklabError
 from brklab._trace.case import Case, Conditions
 from brklab._trace.misspelling import intended_setting
-from brklab._trace.ops import ALLOCATING, OPERATIONS
+from brklab._trace.ops import OPERATIONS
 from brklab._trace.steps import CASE_VERSION, Step, format_step
 from brklab._words import WORD_MAX
 
@@ -21,6 +21,7 @@ _TOO_LONG = f"a script is limited to {STEP_LIMIT:,} steps"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _COMMENT = re.compile(r"(?:#|//)[^\r\n]*")
 _SIZE = re.compile(r"(-?)(0x[0-9a-f_]+|[0-9][0-9_]*) ?(?:([kmg])(?:i?b)?|b|bytes?|u?l*)")
+_HINT = re.compile(r"(?:cursor|bloc) ?(?:([-+]) ?(.+))?")
 _UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 _CALL = re.compile(r"(?:([^\W\d]\w*) ?= ?)?(\w+) ?\(([^()]*)\)")
 _REPEAT = re.compile(r"\brepeat[ \t]*\(([^()]{1,40})\)", re.IGNORECASE)
@@ -50,6 +51,13 @@ def parse_size(text: str, *, negative: bool = False) -> int:
                 raise BrklabError(f"{text[:40]} does not fit in 32 bits")
             return -size if sign else size
     raise BrklabError(f"{text[:40]!r} is not a size; write it like 65536, 0x10000 or 64K")
+
+
+def _parse_hint(text: str) -> int:
+    if not (hint := _HINT.fullmatch(text)):
+        raise BrklabError(f"{text[:40]!r} is not a hint; write cursor, cursor+4K or cursor-4K")
+    distance = parse_size(hint[2] or "0")
+    return (-distance if hint[1] == "-" else distance) & WORD_MAX
 
 
 class _Parser:
@@ -101,9 +109,15 @@ class _Parser:
                 block = "" if text in ("null", "nil", "0") else text
             elif role in ("count", "alignment"):
                 extra = parse_size(text)
+            elif role == "hint":
+                extra = _parse_hint(text)
             else:
                 size = parse_size(text, negative=role == "increment")
-        return Step(op, size, name if op in ALLOCATING else "", block, extra, number)
+        step = Step(op, size, name if OPERATIONS[op].names_block else "", block, extra, number)
+        if not step.is_legal:
+            powers = ", and its alignment is a power of two" * ("alignment" in operands)
+            raise BrklabError(f"{op}() works in whole pages of 4096 bytes{powers}")
+        return step
 
     def _add(self, step: Step) -> None:
         if step.block and step.block not in self._live:

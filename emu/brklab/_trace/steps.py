@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from brklab._trace.events import Call
 from brklab._trace.ops import OPERATIONS, StepOp
+from brklab._words import PAGE
 
 CASE_VERSION = 1
 
@@ -14,7 +15,8 @@ class Step(Struct, frozen=True, gc=False):
     """One line of a script. `name` is given to the new block, and `block` names the one passed in.
 
     `size` also holds brk's address, sbrk's increment and repeat's count. `extra` is calloc's
-    count or memalign's alignment. A log also gives the result that it `expected`.
+    count, an alignment, or a hint's distance above the cursor as an unsigned word. A log also
+    gives the result that it `expected`.
     """
 
     op: StepOp
@@ -34,8 +36,21 @@ class Step(Struct, frozen=True, gc=False):
         return self.extra if "alignment" in OPERATIONS[self.op].operands else 0
 
     @property
+    def distance(self) -> int:
+        return self.extra if "hint" in OPERATIONS[self.op].operands else 0
+
+    @property
     def wanted(self) -> int:
         return self.size * self.count
+
+    @property
+    def is_legal(self) -> bool:
+        """Whether Go's runtime could ask for it. Other calls would damage even a sound arena."""
+        if not OPERATIONS[self.op].in_pages:
+            return True
+        alignment = self.alignment if "alignment" in OPERATIONS[self.op].operands else PAGE
+        whole = all(number and not number % PAGE for number in (self.size, alignment))
+        return whole and alignment.bit_count() == 1
 
 
 def block_name(index: int) -> str:

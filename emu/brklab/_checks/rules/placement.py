@@ -26,6 +26,10 @@ def size_wrap(heap: HeapState, record: CallRecord) -> Violation | None:
         what, moved = "was taken to have succeeded, and ran off the end of the heap", True
     elif record.faults and 0 < heap.top - record.top_before < call.wanted:
         what, moved = f"took only {heap.top - record.top_before:,}, and then died", True
+    elif record.state and record.faults:
+        what, moved = f"died, by {record.faults[0].message}", True
+    elif record.state and (record.damage or heap.free_list != record.free_before):
+        what, moved = "failed, but changed the free list or a live block", True
     else:
         return None
     return Violation(
@@ -33,8 +37,8 @@ def size_wrap(heap: HeapState, record: CallRecord) -> Violation | None:
         f"a request for {call.wanted:#x} bytes {what}",
         stack,
         details=(f"At most {heap.header.capacity:,} bytes could fit.",),
-        # A heap's bookkeeping for a block of a wrapped size cannot be trusted.
-        fatal=moved or not heap.is_arena,
+        # Only a plain arena keeps no books that a block of a wrapped size would spoil.
+        fatal=moved or heap.header.contract != "arena",
     )
 
 
@@ -67,9 +71,10 @@ def placement(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
         )
     else:
         block.placed = True
-    if heap.is_arena:
-        if block.start % PAGE:
-            yield Violation("page-rounding", f"{where} does not start on a page", record.blame)
+    if heap.is_arena and block.start % PAGE:
+        yield Violation("page-rounding", f"{where} does not start on a page", record.blame)
+        return
+    if heap.is_arena and call.op != "reserve_aligned":
         return
     promised = heap.header.alignment
     if call.alignment.bit_count() == 1:

@@ -36,7 +36,8 @@ class Progress:
 
     def _must_succeed(self, heap: HeapState, record: CallRecord) -> bool:
         call = record.call
-        if not record.allocates or call.op == "memalign" or not 0 < call.wanted <= SMALL:
+        choosy = call.op in ("memalign", "reserve_at")
+        if not record.allocates or choosy or not 0 < call.wanted <= SMALL:
             return False
         if self._maybe_live or heap.header.capacity < PAGE or any(b.error for b in record.brks):
             return False

@@ -1,1 +1,1 @@
-"""What Go's function table says about a program's code."""
+"""Go programs: building one on a patched runtime, and what its function table says."""

@@ -118,6 +118,15 @@ class GoDebug:
             if int.from_bytes(address, "little") == variable:
                 yield function.entry + match.start("store")
 
+    def variables(self, function: GoFunction) -> set[int]:
+        """The addresses in the data and the bss that a function's code holds."""
+        code, data = (
+            self._image.read(function.entry, function.end - function.entry),
+            self._image.loads[-1],
+        )
+        words = (int.from_bytes(code[at : at + 4], "little") for at in range(len(code) - 3))
+        return {word for word in words if data.address <= word < data.end and not word % 4}
+
     def users(self, variable: int) -> list[GoFunction]:
         """The functions whose code holds a variable's address."""
         text = self._image.loads[0]

@@ -73,7 +73,10 @@ class Ending(Struct, frozen=True):
 
 
 class Kernel:
-    """`unsupported` names the calls that were refused for that reason, each once."""
+    """`unsupported` names the calls that were refused for that reason, each once.
+
+    `on_fault` hears of each stray access or CPU exception, before the program's own handler does.
+    """
 
     def __init__(
         self,
@@ -86,7 +89,7 @@ class Kernel:
         self._user = user = UserMemory(machine)
         self._clock = clock = Clock(given.seed)
         disk = Disk(clock)
-        namespace = Namespace(disk, given.environment)
+        self.namespace = namespace = Namespace(disk, given.environment)
         start = (
             namespace.grant(given.directory, writable=given.writable) if given.directory else "/"
         )
@@ -107,6 +110,7 @@ class Kernel:
         self._status: str | None = None
         self._ending: Ending | None = None
         self.unsupported: dict[str, None] = {}
+        self.on_fault: Callable[[Stop | int], None] = lambda _cause: None
         machine.on_trap(self._trap)
         machine.on_counter(clock.cycles)
 
@@ -186,6 +190,7 @@ class Kernel:
             self._take_fault(Note(b"sys: bad address in syscall", stop))
 
     def _fault(self, cause: Stop | int) -> None:
+        self.on_fault(cause)
         self._take_fault(self.notes.of_fault(cause))
         self._leave(preempt=False)
 

@@ -5,6 +5,7 @@ As on Plan 9, `..` is resolved in the name, before any file is looked at.
 
 import posixpath
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from brklab._errors import BrklabError
@@ -53,6 +54,15 @@ class Namespace:
             assert isinstance(entry, MemoryDirectory)
             directory = entry
         return directory
+
+    def provide(self, path: str) -> None:
+        """Make a folder in memory, unless something is there or in its way."""
+        with suppress(Error):
+            directory: File = self._root
+            for name in filter(None, path.split("/")):
+                if isinstance(directory, MemoryDirectory) and name not in directory.entries:
+                    MemoryDirectory(self._disk, directory, name)
+                directory = directory.walk(name)
 
     def mount(self, path: str, file: File) -> None:
         parent, name = posixpath.split(path)

@@ -9,17 +9,18 @@ from typing import Literal
 
 from brklab._allocator.source import GivenPool, OwnSbrk, Plan9Break
 from brklab._checks.catalog import CHECKS
-from brklab._checks.findings import Finding
+from brklab._checks.findings import Finding, case_of
 from brklab._checks.rules.progress import CYCLES
 from brklab._loader.guest import Guest
 from brklab._report.reproducer.calls import Calls, NoReproducer, prototype
+from brklab._report.reproducer.go import go_reproducer
+from brklab._report.reproducer.templates import render
 from brklab._text import printable
 from brklab._trace.case import Conditions
-from brklab._trace.script import parse_script
 from brklab._trace.steps import Step
 from brklab._words import PAGE, page_up, signed
 
-__all__ = ["NoReproducer", "reproducer", "steps_of"]
+__all__ = ["NoReproducer", "go_reproducer", "reproducer", "steps_of"]
 
 Memory = Literal["sbrk", "brk", "pool", "theirs", "unseen"]
 """The program supplies an sbrk, a Plan 9 brk_ or a pool; or asks the allocator's own sbrk where
@@ -29,9 +30,9 @@ HEAP_LIMIT = 1 << 30
 
 
 def steps_of(finding: Finding) -> tuple[Step, ...]:
-    if finding.check == "bad-free" or not finding.steps:
+    if (case := case_of(finding)) is None:
         raise NoReproducer("the fault is not in a sequence of allocator calls")
-    return parse_script("\n".join(finding.steps), "the finding").steps
+    return case.steps
 
 
 def _memory(guest: Guest) -> Memory:
@@ -81,8 +82,6 @@ def _comment(text: str) -> str:
 
 def reproducer(finding: Finding, guest: Guest, conditions: Conditions) -> str:
     """The C source. `conditions.limit` sizes its heap. Raises NoReproducer, with the reason."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
     allocator, image, check = guest.allocator, guest.image, finding.check
     steps, memory, limit = steps_of(finding), _memory(guest), conditions.limit or 0
     _refuse_impossible(finding, steps, memory, limit)
@@ -103,11 +102,8 @@ def reproducer(finding: Finding, guest: Guest, conditions: Conditions) -> str:
     start = guest.layout.start + (conditions.offset if memory == "sbrk" else 0)
     lead = 0 if memory == "pool" else start % PAGE
     sbrk = guest.source.sbrk
-    loader = PackageLoader("brklab._report.reproducer", ".")
-    environment = Environment(
-        loader=loader, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
-    )
-    text = environment.get_template("program.c.jinja").render(
+    return render(
+        "program.c.jinja",
         check=check,
         shows={check, *CHECKS[check].also_shows},
         function=_comment(finding.function),
@@ -134,4 +130,3 @@ def reproducer(finding: Finding, guest: Guest, conditions: Conditions) -> str:
         uses=calls.helpers,
         declarations=calls.declarations(),
     )
-    return text + "\n"

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numpy.random import Generator
 
 from brklab._fast.batch import Batch, Indices, Kind, Words
-from brklab._trace.ops import ALLOCATING
+from brklab._trace.ops import ALLOCATING, OPERATIONS
 from brklab._trace.steps import Step
 
 LENGTH_LIMIT = 160
@@ -19,7 +19,8 @@ def _insertion(chance: random.Random, steps: list[Step], at: int, *, reallocs: b
     """A call to make at index `at`, on a block or with a size that the case already has."""
     live = {step.name: step for step in steps[:at] if step.name}
     for step in steps[:at]:
-        live.pop(step.block, None)
+        if OPERATIONS[step.op].takes_block:
+            live.pop(step.block, None)
     size = chance.choice([step.size for step in steps if step.op in ALLOCATING] or [1])
     name, roll = f"n{chance.getrandbits(32)}", chance.random()
     if not live or roll < 0.45:
@@ -72,4 +73,4 @@ def resized(rng: Generator, batch: Batch, table: Words) -> Batch:
         neighbour() + neighbour() + nudge,
     ]
     size[births[picked]] = np.choose(rng.integers(len(options), size=count), options)
-    return batch._replace(size=size)
+    return batch._replace(size=size).legal()

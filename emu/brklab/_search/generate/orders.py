@@ -10,11 +10,18 @@ from numpy.typing import NDArray
 
 from brklab._fast.batch import KINDS, BatchShape, Indices, Kind, Words
 from brklab._search.plan import SearchPlan
-from brklab._trace.ops import Op
+from brklab._trace.ops import StepOp
 
 Times = NDArray[np.float64]
 _STYLES = ("random", "random", "fifo", "lifo", "rounds", "holes")
-_GIVER_SHARES: dict[Op, float] = {"reserve": 0.03, "calloc": 0.05, "memalign": 0.05}
+_GIVER_SHARES: dict[StepOp, float] = {
+    "reserve": 0.03,
+    "calloc": 0.05,
+    "memalign": 0.05,
+    "reserve_at": 0.04,
+    "reserve_aligned": 0.06,
+    "split": 0.1,
+}
 _REALLOC_SHARE = 0.2
 _DISTURBED_SHARE, _DISTURBANCE_RATE = 0.25, 0.1
 
@@ -63,7 +70,11 @@ def random_orders(
     born = own - np.repeat(np.cumsum(counts) - counts, counts)
     deaths = _deaths(rng, case, born, crowd) + 1e-6
     ending = Kind.FREE if plan.has("free") else Kind.LOOK
-    events = [(own, born + 0.0, _givers(rng, plan, total)), (own, deaths, np.full(total, ending))]
+    givers = _givers(rng, plan, total)
+    givers[(givers == Kind.SPLIT) & (born == 0)] = Kind.ALLOC
+    # A split divides the block before it, and comes before that one can die.
+    births = born - (givers == Kind.SPLIT) * (1 - 1e-7)
+    events = [(own, births, givers), (own, deaths, np.full(total, ending))]
     if disturbances := _disturbances(plan):
         disturbed = (rng.random(cases) < _DISTURBED_SHARE)[case]
         before = np.flatnonzero(disturbed & (rng.random(total) < _DISTURBANCE_RATE))
@@ -73,7 +84,7 @@ def random_orders(
     block, time, kind = (np.concatenate(column) for column in zip(*events, strict=True))
     order = np.argsort(case[block] * (time.max() + 2) + time, kind="stable")
     block, kind = block[order], kind[order].astype(np.uint32)
-    taken = block.copy()
+    taken = block - (kind == Kind.SPLIT)
     if plan.has("realloc") and ending == Kind.FREE:
         # A free and the allocation right after it may become one realloc.
         joined = (kind[:-1] == Kind.FREE) & (kind[1:] == Kind.ALLOC)
@@ -82,6 +93,6 @@ def random_orders(
         kind[rows + 1], taken[rows + 1] = Kind.REALLOC, block[rows]
         block, kind, taken = (np.delete(column, rows) for column in (block, kind, taken))
     row_of = np.zeros(total, np.intp)
-    givers = np.flatnonzero((kind <= Kind.REALLOC) & (kind != Kind.STEAL))
-    row_of[block[givers]] = givers
+    giving = np.flatnonzero((kind <= Kind.REALLOC) & (kind != Kind.STEAL))
+    row_of[block[giving]] = giving
     return BatchShape(kind, row_of[taken], np.searchsorted(case[block], np.arange(cases + 1)))

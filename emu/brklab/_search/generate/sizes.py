@@ -14,6 +14,9 @@ _PALETTE = 8
 _WIDTHS = (1, 2, 3, 4, 8, 8, 8, 64)
 _TABLE = 2048
 _HEADERS = np.array([0, 0, 0, 4, 8, 8, 12, 16, 24, 32], np.uint32)
+# Small alignments are those that a free block can serve.
+_PAGES_ALIGNED_TO = (1, 2, 2, 2, 2, 4, 4, 4, 8, 16)
+_HINTS = (0, 0, 0, 0, PAGE, -PAGE & WORD_MAX)
 _TIGHT = 256 << 10
 
 
@@ -65,6 +68,11 @@ class SizeChooser:
         self._extra[shape.callocs] = rng.choice([1, 1, 2, 3], len(shape.callocs))
         aligned = shape.rows_of(Kind.MEMALIGN)
         self._extra[aligned] = 1 << rng.choice([2, 3, 4, 4, 5, 5, 6, 6, 7, 8, 12], len(aligned))
+        if len(aligned := shape.rows_of(Kind.RESERVE_ALIGNED)):
+            self._extra[aligned] = rng.choice(_PAGES_ALIGNED_TO, len(aligned)) * PAGE
+        if len(hinted := shape.rows_of(Kind.RESERVE_AT)):
+            self._extra[hinted] = rng.choice(_HINTS, len(hinted))
+        self._splits = shape.rows_of(Kind.SPLIT)
         self._steals = shape.rows_of(Kind.STEAL)
 
     def choose(self, table: Words) -> Batch:
@@ -75,4 +83,6 @@ class SizeChooser:
         palette[:, -2] = palette[:, 0] * np.uint32(2) + header
         size = palette.ravel().take(self._picks)
         size[self._steals] = size[self._steals] % 256 + 1
-        return Batch(self._shape, size, self._extra)
+        # Most blocks have a page or two, and a split above a block's end does nothing.
+        size[self._splits] //= 4
+        return Batch(self._shape, size, self._extra).legal()

@@ -4,7 +4,7 @@ Some faults need one of only 16 sizes, and the block in the right place, so noth
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
 
@@ -30,6 +30,7 @@ SITUATIONS = (
     "a = alloc(X); free(a); b = calloc(1, X)",
     "a = memalign(64, X); b = alloc(S); c = alloc(S)",
     "a = alloc(S); b = memalign(4K, X); free(b); c = alloc(S)",
+    "a = alloc(S); b = reserve_at(cursor, X); c = reserve_at(cursor+4K, X); free(b)",
 )
 # Here X is every small size, one of which fits a hole, or a block and its neighbour, exactly.
 _THREE = "a = alloc(S); b = alloc(S); c = alloc(S); "
@@ -41,6 +42,8 @@ FITS = (
     _THREE + "d = alloc(S); free(a); free(c); x = realloc(b, X); c = alloc(S)" + _THEN,
     "a = alloc(X); c = alloc(S); b = realloc(a, 1); x = realloc(b, X)" + _THEN,
 )
+_GO_ALIGNMENT = 4 * MIB
+"""What Go's heap asks for on 32-bit CPUs."""
 CHEAP = 64 * KIB
 """Above this, an allocator that clears or copies is too slow to be tried on every size."""
 
@@ -113,6 +116,40 @@ def products_and_alignments(plan: SearchPlan) -> Iterable[Batch]:
         for bit in range(2, 17)
         for small in (8, 24)
         for size in (1, 24, 100, 1 << bit)
+    ]
+    return batches_of(_usable(plan, cases))
+
+
+def _aligned_in_a_hole(lead: int, hole: int, size: int, alignment: int) -> tuple[Step, ...]:
+    """`lead` and `hole` are in pages. Without a hole, the reservation moves the cursor."""
+    lines = [f"a = alloc({lead * PAGE})"] if lead else []
+    lines += [f"b = alloc({hole * PAGE}); c = alloc({PAGE}); free(b)"] if hole else []
+    lines += [f"d = reserve_aligned({size}, {alignment}); e = alloc({PAGE}); free(d)"]
+    return _steps("\n".join(lines))
+
+
+def pages_and_alignments(plan: SearchPlan) -> Iterable[Batch]:
+    """Aligned reservations at each distance from their alignment, and frees of part of a block."""
+    if not plan.has("split"):
+        return ()
+    cases = [
+        _aligned_in_a_hole(lead, hole, pages * PAGE, aligned_to * PAGE)
+        for aligned_to, pages in product((1, 2, 4, 8), (1, 2))
+        for lead in range(aligned_to)
+        for hole in (0, *range(pages + aligned_to - 1, pages + aligned_to + 2))
+    ]
+    cases += [
+        _aligned_in_a_hole(lead, hole, (1 << 32) - below, alignment)
+        for alignment in (2 * PAGE, 16 * PAGE, _GO_ALIGNMENT)
+        for below in (PAGE, alignment - PAGE, alignment, alignment + PAGE, 2 * alignment, 1 << 31)
+        for lead, hole in product((0, 1), (0, 1, 2))
+    ]
+    cases += [_aligned_in_a_hole(0, 0, _GO_ALIGNMENT, _GO_ALIGNMENT)]
+    parts = "a = alloc(X); b = split(a, 4K); c = split(b, 4K); "
+    cases += [
+        _steps(f"{parts}{guard}free({first}); free({second}); e = alloc(X)", X=size)
+        for size, guard in product((2 * PAGE + 1, 3 * PAGE), ("", "d = alloc(4K); "))
+        for first, second in permutations("abc", 2)
     ]
     return batches_of(_usable(plan, cases))
 

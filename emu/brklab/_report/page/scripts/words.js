@@ -29,6 +29,8 @@ function callText(run, moment) {
   const given = {
     alloc: size,
     reserve: size,
+    reserve_at: `hint, ${size}`,
+    reserve_aligned: `${size}, ${number(moments.alignment[moment])}`,
     sbrk: size,
     calloc: `${number(moments.count[moment])}, ${size}`,
     memalign: `${number(moments.alignment[moment])}, ${size}`,
