@@ -1,6 +1,7 @@
 """The four numbers of a heap record, and how sampled ones are scaled up."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -22,6 +23,10 @@ class Counts(NamedTuple):
 
     def minus(self, other: "Counts") -> "Counts":
         return Counts(*(mine - theirs for mine, theirs in zip(self, other, strict=True)))
+
+    @classmethod
+    def of_values(cls, values: Sequence[int]) -> "Counts":
+        return cls(values[2], values[3], values[0], values[1])
 
     def as_values(self) -> tuple[int, int, int, int]:
         """In the order of the model's HEAP_TYPES."""

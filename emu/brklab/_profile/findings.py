@@ -50,7 +50,7 @@ RULES = {
     "wrap-record": Rule(
         "error",
         "the profiler keeps its counts in 32 bits, and this stack's count overflowed",
-        f"use a profiler with 64-bit counts; {_ESTIMATE} adds 2^32, the least it can have lost",
+        f"use a profiler with 64-bit counts; {_ESTIMATE} adds the least that it can have lost",
     ),
     "mmap-records": Rule(
         "note",

@@ -7,6 +7,7 @@ from brklab._profile.model import HEAP_TYPES, Frame, Label, Mapping, Profile, Sa
 from brklab._profile.proto.reader import ProtoFile
 from brklab._profile.proto.schema import Message
 from brklab._profile.text.reader import TextFile, TextProfile
+from brklab._profile.text.sums import Unwrapper
 
 UNUSABLE = ("cut", "malformed", "concatenated", "bad-line")
 _SYMBOL = re.compile(
@@ -39,9 +40,11 @@ def _from_text(text: TextProfile) -> Profile:
         return Frame(address, tuple(symbols.get(b"%x" % address, ())))
 
     first = 0 if header.has_brackets else 2
-    samples = []
+    samples, unwrapper = [], Unwrapper(text)
     for record in text.records():
-        counts = header.unsample(record.counts) if header.rate > 1 else record.counts
+        wrap = unwrapper.wrap(record)
+        counts = wrap.counts if wrap and wrap.exact else record.counts
+        counts = header.unsample(counts) if header.rate > 1 else counts
         stack = tuple(map(frame, record.addresses()))
         samples.append(Sample(stack, counts.as_values()[first:], line=record.line))
     mappings = tuple(

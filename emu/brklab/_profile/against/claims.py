@@ -51,7 +51,7 @@ class Claims:
             next((names.index(name) for name in choices if name in names), None)
             for choices in _COLUMNS
         ]
-        wrapped = any(self.of(sample).alloc_objects < 0 for sample in profile.samples)
+        wrapped = any(min(self.of(sample)[2:]) < 0 for sample in profile.samples)
         if wrapped or not cumulative:
             self._columns[2:] = None, None
         self.known = Counts(*(column is not None for column in self._columns))

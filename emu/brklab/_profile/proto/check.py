@@ -21,6 +21,7 @@ from brklab._profile.model import PARTS_MARK
 from brklab._profile.other_formats import declined
 from brklab._profile.proto.reader import ProtoFile
 from brklab._profile.proto.schema import Message
+from brklab._profile.proto.wraps import SampleUnwrapper
 from brklab._profile.record_rules import Census, broken_rules, is_plain
 
 FORMAT = "profile.proto"
@@ -34,6 +35,10 @@ _DELTA = Rule(
     "a difference of two profiles is negative by design; in any other, the profiler missed a "
     "free or an allocation",
     "none for a delta profile; otherwise make the profiler record every malloc and free",
+)
+_LOST_WRAP = RULES["wrap-record"]._replace(
+    remedy="profile a shorter run, or write Go's text (debug=1), which keeps the raw counts for "
+    "`brklab profile repair`"
 )
 
 
@@ -119,6 +124,17 @@ def _heap_columns(names: Sequence[str]) -> list[int]:
     return pairs[0] * 2 if pairs else []
 
 
+def _wrap_finding(
+    unwrapper: SampleUnwrapper, sample: Message, values: list[int]
+) -> tuple[str, Rule] | None:
+    shown = Counts.of_values(values)
+    if wrap := unwrapper.wrap(sample, shown):
+        return wrap.describe(shown), wrap.rule
+    if unwrapper.is_lost(sample, shown):
+        return f"says `{shown}`, which fits no block size of Go's: its bytes wrapped", _LOST_WRAP
+    return None
+
+
 def _check_samples(proto: ProtoFile, census: Census, findings: Findings) -> list[int]:
     """Returns the sum of each column."""
     names = [kind.name for kind in proto.sample_types]
@@ -139,7 +155,7 @@ def _check_samples(proto: ProtoFile, census: Census, findings: Findings) -> list
     table = proto.tables.string_table
     function_names = {function.id: table[function.name] for function in proto.tables.function}
     parts = PARTS_MARK in map(proto.string, proto.tables.comment)
-    number = 0
+    unwrapper, number = SampleUnwrapper(proto), 0
     try:
         for number, sample in enumerate(proto.samples(), 1):
             stack, values = sample.location_id[:], sample.value[:]
@@ -156,6 +172,11 @@ def _check_samples(proto: ProtoFile, census: Census, findings: Findings) -> list
                 findings.add("malformed", f"wrong number of values: {message}", sample=number)
                 continue
             sums = list(map(add, sums, values))
+            if unwrapper.applies and (wrap := _wrap_finding(unwrapper, sample, values)):
+                words, rule = wrap
+                message = f"the record{site(sample)} {words}"
+                findings.add("wrap-record", message, sample=number, rule=rule)
+                continue
             if (lowest := min(values)) < 0:
                 if not negatives:
                     first_negative = number, f"{lowest} {names[values.index(lowest)]}{site(sample)}"

@@ -1,4 +1,4 @@
-"""Repairs of profile.proto: splitting joined profiles, and closing one that is cut short."""
+"""Repairs of profile.proto: splitting joined profiles, closing a cut one, unwrapping counters."""
 
 from itertools import chain, pairwise
 
@@ -7,10 +7,12 @@ from google.protobuf.message import DecodeError
 from brklab._errors import BrklabError
 from brklab._profile.changes import Repairs
 from brklab._profile.content import PROFILE_LIMIT, Content
+from brklab._profile.counts import Counts
 from brklab._profile.findings import ESTIMATE_MARK, Findings, plural
 from brklab._profile.proto.check import check_proto
 from brklab._profile.proto.reader import ProtoFile, split_proto
-from brklab._profile.proto.schema import new_profile
+from brklab._profile.proto.schema import decode, new_profile
+from brklab._profile.proto.wraps import SampleUnwrapper
 
 
 def repair_proto(content: Content, proto: ProtoFile, repairs: Repairs) -> list[bytes]:
@@ -25,7 +27,35 @@ def repair_proto(content: Content, proto: ProtoFile, repairs: Repairs) -> list[b
         data, message = closed
         if repairs.allow("cut", message, exact=False):
             messages[-1] = data
-    return messages
+    return [_unwrapped(content.name, message, repairs) for message in messages]
+
+
+def _checks_failed(name: str, proto: ProtoFile) -> set[str]:
+    findings = check_proto(name, proto, Findings(), damaged=False).findings
+    return {finding.check for finding in findings if finding.level == "error"}
+
+
+def _unwrapped(name: str, data: bytes, repairs: Repairs) -> bytes:
+    """`data` itself, unless wrapped samples are its only fault."""
+    proto = split_proto(name, data)
+    try:
+        if proto is None or _checks_failed(name, proto) != {"wrap-record"}:
+            return data
+    except BrklabError:
+        return data  # One of several joined profiles may be of another kind.
+    unwrapper, profile, marked = SampleUnwrapper(proto), decode(data), repairs.estimates
+    for number, sample in enumerate(profile.sample, 1):
+        shown = Counts.of_values(sample.value)
+        if wrap := unwrapper.wrap(sample, shown):
+            message = f"sample {number}: {wrap.describe_repair(shown)}"
+            if repairs.allow("wrap-record", message, exact=wrap.exact):
+                sample.value[:] = wrap.counts.as_values()
+                if label := unwrapper.size_label(sample):
+                    label.num = wrap.block
+    if repairs.estimates > marked:
+        profile.comment.append(len(profile.string_table))
+        profile.string_table.append((ESTIMATE_MARK + repairs.describe_estimates(marked)).encode())
+    return bytes(profile.SerializeToString())
 
 
 def _closed(name: str, data: bytes) -> tuple[bytes, str] | None:
@@ -50,5 +80,5 @@ def _closed(name: str, data: bytes) -> tuple[bytes, str] | None:
     ending = new_profile(string_table=map(str.encode, strings), comment=[kept + len(lost)])
     data = data[: proto.end] + ending.SerializeToString()
     closed = split_proto(name, data)
-    sound = closed and check_proto(name, closed, Findings(), damaged=False).ok
+    sound = closed and _checks_failed(name, closed) <= {"wrap-record"}
     return (data, message) if sound else None

@@ -16,7 +16,8 @@ from brklab._profile.findings import (
 from brklab._profile.record_rules import Census, broken_rules, is_plain
 from brklab._profile.text.header import Dialect, Header
 from brklab._profile.text.reader import BadLine, Record, TextFile, TextProfile
-from brklab._profile.text.sums import JEMALLOC_SLACK, WRAP, Balance, balance, unwrapped
+from brklab._profile.text.sums import JEMALLOC_SLACK, Balance, Unwrapper, balance
+from brklab._profile.wraps import WRAP
 
 _ESTIMATE = re.compile(rb"\n# %b(.*)" % ESTIMATE_MARK.encode())
 _FIELDS = ("objects in use", "bytes in use", "objects allocated", "bytes allocated")
@@ -31,6 +32,12 @@ _MAYBE_MIXED = Rule(
     "an old Go or tcmalloc mixed block sizes in one record; otherwise the profiler missed a free "
     "and charged this stack with another block's",
     "none if sizes are mixed; otherwise `brklab profile repair --estimate` assumes one size",
+)
+_UNEVEN = Rule(
+    "note",
+    "an old Go or tcmalloc mixed block sizes in one record; otherwise a 32-bit count of bytes "
+    "wrapped",
+    "none if sizes are mixed; otherwise keep the comments that end Go's text, or count in 64 bits",
 )
 _EXTRA_FREES = Rule(
     "error",
@@ -47,6 +54,11 @@ _SURPLUS = Rule(
     "warning",
     "records were repeated or edited, or the counters moved while the profile was written",
     "write the profile again; pprof shows the records and ignores the header",
+)
+_HIDDEN_WRAP = Rule(
+    "warning",
+    "only multiples of 2^32 are missing, so the 32-bit counter of some record wrapped",
+    "use a profiler with 64-bit counters, or profile a shorter run",
 )
 _APPENDED = RULES["concatenated"]
 _BAD_HEADER = RULES["bad-line"]._replace(remedy="restore the header, or write the profile again")
@@ -83,13 +95,13 @@ def _check_profile(
     profile: TextProfile, scaling: Header, census: Census, findings: Findings
 ) -> Counts:
     """Returns the sum of the records, unsampled at the rate of `scaling`."""
-    header, one_size = profile.header, profile.one_size_records
+    header, one_size, unwrapper = profile.header, profile.one_size_records, Unwrapper(profile)
     any_sizes = header.dialect in (Dialect.GPERFTOOLS, Dialect.JEMALLOC)
     exact = scaling.rate <= 1
     start = len(findings.listed)
     # Ordinary exact records are the bulk of a large file, so their sums stay in local variables.
     objects = size = alloc_objects = alloc_size = 0
-    summed = scaled = Counts()
+    summed = scaled = lost = Counts()
     for entry in profile.entries():
         if isinstance(entry, BadLine):
             _report_bad_line(entry, findings)
@@ -97,24 +109,30 @@ def _check_profile(
         census.records += 1
         if entry.stack:
             census.has_stacks = True
-        n, b, all_n, all_b = counts = entry.counts
-        plain = is_plain(n, b, all_n, all_b) and not entry.misspelt
+        n, b, all_n, all_b = true = counts = entry.counts
+        uneven = not any_sizes and all_n > 0 and (all_b % all_n or b * all_n != n * all_b)
+        plain = is_plain(n, b, all_n, all_b) and not (uneven or entry.misspelt)
         if not plain:
-            _check_record(entry, profile, census, findings)
-        if not any_sizes and all_n > 0 and (all_b % all_n or b * all_n != n * all_b):
-            message = f"the byte-to-object ratios of `{counts}` fit no one block size"
-            rule = None if one_size else _MAYBE_MIXED
-            findings.add("size-ratio", message, line=entry.line, rule=rule)
+            if wrap := unwrapper.wrap(entry):
+                message = f"the record {wrap.describe(counts)}"
+                findings.add("wrap-record", message, line=entry.line, rule=wrap.rule)
+                true = wrap.counts
+                lost = lost.plus(true.minus(counts))
+            _check_record(entry, true, profile, census, findings)
+            if uneven and not wrap:
+                message = f"the byte-to-object ratios of `{counts}` fit no one block size"
+                rule = None if one_size else _UNEVEN if all_b % all_n else _MAYBE_MIXED
+                findings.add("size-ratio", message, line=entry.line, rule=rule)
         if plain and exact:
             objects += n
             size += b
             alloc_objects += all_n
             alloc_size += all_b
         else:
-            summed = summed.plus(unwrapped(counts, header.dialect))
+            summed = summed.plus(true)
             scaled = scaled.plus(scaling.unsample(counts))
     ordinary = Counts(objects, size, alloc_objects, alloc_size)
-    sums = balance(profile, summed.plus(ordinary))
+    sums = balance(profile, summed.plus(ordinary), lost)
     if sums.mmap_records:
         findings.reinterpret(start, _PARTIAL_MUNMAP, above_line=sums.first_line)
     _check_header(profile, sums, census, findings)
@@ -154,18 +172,14 @@ def _check_signs(counts: Counts, what: str, line: int, findings: Findings) -> No
     findings.add("negative", message, line=line, rule=rule)
 
 
-def _check_record(record: Record, profile: TextProfile, census: Census, findings: Findings) -> None:
+def _check_record(
+    record: Record, counts: Counts, profile: TextProfile, census: Census, findings: Findings
+) -> None:
+    """`counts` are the record's, unwrapped."""
     header = profile.header
     line, shown, dialect = record.line, record.counts, header.dialect
-    counts = unwrapped(shown, dialect)
     if record.misspelt:
         findings.add("spelling", "pprof misreads or refuses this record's spelling", line=line)
-    if counts != shown:
-        message = (
-            f"the record's allocation count {shown.alloc_objects} is a 32-bit wrap of "
-            f"{counts.alloc_objects}, {_OR_MORE}"
-        )
-        findings.add("wrap-record", message, line=line)
     _check_signs(counts, "record", line, findings)
     if not any(counts) and dialect is not Dialect.JEMALLOC:
         census.count_zero(line)
@@ -190,7 +204,7 @@ def _check_header(profile: TextProfile, sums: Balance, census: Census, findings:
         lack = "no `t*:` line follows" if jemalloc else f"unknown kind {header.kind!r} after `@`"
         findings.add("bad-line", f"unreadable header: {lack}", line=line, rule=_BAD_HEADER)
     for field, shown, true in zip(_FIELDS, header.counts, sums.stated, strict=True):
-        if shown != true:
+        if shown < true:
             proof = "the sum of the records" if sums.confirmed else _OR_MORE
             message = f"the header's count of {field}, {shown}, is a 32-bit wrap of {true}, {proof}"
             findings.add("wrap-header", message, line=line)
@@ -202,7 +216,8 @@ def _check_header(profile: TextProfile, sums: Balance, census: Census, findings:
         gap = sums.stated.minus(sums.summed)
         message = f"the header says `{sums.stated}`, but the sum of the records is `{sums.summed}`"
         if min(gap) >= 0:
-            findings.add("header-sum", f"{message}: `{gap}` is missing", line=line)
+            rule = None if any(part % WRAP for part in gap) else _HIDDEN_WRAP
+            findings.add("header-sum", f"{message}: `{gap}` is missing", line=line, rule=rule)
         else:
             findings.add("header-sum", message, line=line, rule=_SURPLUS)
     if header.sampled and header.stated_rate == 0:

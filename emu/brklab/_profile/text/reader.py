@@ -41,6 +41,7 @@ _LOOSE_RECORD = re.compile(rb"%b%b%b@(.*)" % (_NUMBER_START, LOOSE_COUNTS, BLANK
 _ADDRESS = re.compile(rb"0x[0-9a-f]+")
 _JEMALLOC_STACK = re.compile(rb"\s*+@((?:\s++0x[0-9a-fA-F]{1,16})*+)\s*")
 _JEMALLOC_COUNTS = re.compile(rb"\s*+t(\*|\d+):%b%b" % (BLANKS, LOOSE_COUNTS))
+_TOTAL_ALLOC = re.compile(rb"\n# TotalAlloc = (\d{1,20})\s")
 _MAP_MARKS = (b"MAPPED_LIBRARIES:", b"--- Memory map: ---")
 _LATER_HEADERS = (re.compile(rb"heap profile:"), re.compile(rb"heap_v2/"))
 
@@ -80,6 +81,13 @@ class TextProfile:
         """Every Go that prints NumForcedGC keeps a record for each block size."""
         trailer = self.data.rfind(b"\n# NumForcedGC", self.start, self.end)
         return self.header.dialect is Dialect.GO and trailer >= 0
+
+    @property
+    def total_allocated(self) -> int | None:
+        """The bytes that a Go program had allocated in all, which its runtime counts in 64 bits."""
+        at = self.data.rfind(b"\n# TotalAlloc", self.start, self.end)
+        match = _TOTAL_ALLOC.match(self.data, at) if at >= 0 else None
+        return int(match[1]) if match else None
 
     @property
     def frees_parts(self) -> bool:

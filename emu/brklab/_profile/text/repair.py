@@ -8,7 +8,7 @@ from brklab._profile.counts import Counts
 from brklab._profile.findings import ESTIMATE_MARK
 from brklab._profile.text.header import Dialect
 from brklab._profile.text.reader import BadLine, Record, TextProfile
-from brklab._profile.text.sums import Balance, balance, unwrapped
+from brklab._profile.text.sums import Balance, Unwrapper, balance
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,27 +18,33 @@ class _Survey:
     sums: Balance
     one_size: bool
     mixed_sizes: bool
-    wrapped_records: bool
+    unsure_wraps: bool
 
 
 def repair_text(profile: TextProfile, repairs: Repairs) -> bytes:
-    survey, marked = _survey(profile), repairs.estimates
+    unwrapper = Unwrapper(profile)
+    survey, marked = _survey(profile, unwrapper), repairs.estimates
     lines = profile.lines()
     number, header_line = next(lines)
     ending = b"\r\n" if header_line.endswith(b"\r\n") else b"\n"
-    body, change = io.BytesIO(), Counts()
+    body, growth = io.BytesIO(), 0
     for entry in profile.entries():
         if isinstance(entry, BadLine):
             if not _drop(entry, profile, survey, repairs):
                 continue
             new, span = b"", entry.span
         else:
-            counts = _repaired_counts(entry, profile.header.dialect, survey, repairs)
+            if wrap := unwrapper.wrap(entry):
+                message = wrap.describe_repair(entry.counts)
+                allowed = repairs.allow("wrap-record", message, entry.line, exact=wrap.exact)
+                counts = wrap.counts if allowed else entry.counts
+            else:
+                counts = _repaired_counts(entry, profile.header.dialect, survey, repairs)
+                growth += counts.size - entry.counts.size
             if entry.misspelt:
                 repairs.allow("spelling", "respelt the record", entry.line)
             elif counts == entry.counts:
                 continue
-            change = change.plus(counts.minus(entry.counts))
             new, span = f"{counts} @".encode() + entry.stack + ending, 1
         while number < entry.line + span - 1:
             number, line = next(lines)
@@ -46,7 +52,7 @@ def repair_text(profile: TextProfile, repairs: Repairs) -> bytes:
                 body.write(line)
         body.write(new)
     body.writelines(line for _, line in lines)
-    header = replace(profile.header, counts=_repaired_header(profile, survey, change.size, repairs))
+    header = replace(profile.header, counts=_repaired_header(profile, survey, growth, repairs))
     if header.flaw == "spelling":
         repairs.allow("spelling", "respelt the header", profile.line)
     if header.flaw == "spelling" or header != profile.header:
@@ -62,14 +68,16 @@ def repair_text(profile: TextProfile, repairs: Repairs) -> bytes:
     return b"".join([header_line, body.getbuffer(), profile.data[profile.maps : profile.end]])
 
 
-def _survey(profile: TextProfile) -> _Survey:
-    summed, mixed, wrapped = Counts(), False, False
+def _survey(profile: TextProfile, unwrapper: Unwrapper) -> _Survey:
+    summed, lost, mixed, unsure = Counts(), Counts(), False, False
     for record in profile.records():
-        counts = unwrapped(record.counts, profile.header.dialect)
+        counts = record.counts
+        if wrap := unwrapper.wrap(record):
+            counts, lost = wrap.counts, lost.plus(wrap.counts.minus(counts))
+            unsure |= not wrap.exact
         summed = summed.plus(counts)
-        wrapped |= counts != record.counts
         mixed |= counts.alloc_objects > 0 and counts.alloc_size % counts.alloc_objects != 0
-    return _Survey(balance(profile, summed), profile.one_size_records, mixed, wrapped)
+    return _Survey(balance(profile, summed, lost), profile.one_size_records, mixed, unsure)
 
 
 def _drop(bad: BadLine, profile: TextProfile, survey: _Survey, repairs: Repairs) -> bool:
@@ -80,11 +88,7 @@ def _drop(bad: BadLine, profile: TextProfile, survey: _Survey, repairs: Repairs)
 
 
 def _repaired_counts(record: Record, dialect: Dialect, survey: _Survey, repairs: Repairs) -> Counts:
-    counts = record.counts
-    if (least := unwrapped(counts, dialect)) != counts:
-        message = f"raised a wrapped count to {least.alloc_objects}, the least it can be"
-        return least if repairs.allow("wrap-record", message, record.line, exact=False) else counts
-    objects, size, alloc_objects, alloc_size = counts
+    objects, size, alloc_objects, alloc_size = counts = record.counts
     if dialect is not Dialect.GO or not 0 <= objects <= alloc_objects or alloc_objects == 0:
         return counts
     block, remainder = divmod(alloc_size, alloc_objects)
@@ -102,7 +106,7 @@ def _repaired_counts(record: Record, dialect: Dialect, survey: _Survey, repairs:
 def _repaired_header(
     profile: TextProfile, survey: _Survey, growth: int, repairs: Repairs
 ) -> Counts:
-    """`growth` is what the repairs added to the records' bytes in use."""
+    """`growth` is what repairs other than unwrapping added to the records' bytes in use."""
     header, sums, line = profile.header, survey.sums, profile.line
     counts = header.counts
     if header.dialect is Dialect.JEMALLOC or header.flaw == "bad-line":
@@ -112,10 +116,11 @@ def _repaired_header(
     if header.dialect is Dialect.GO and summed[:2] == summed[2:] and len(header.columns) == 4:
         rebuilt = summed._replace(alloc_size=summed.alloc_size + 1)
     if sums.stated != counts:
-        exact = sums.confirmed and not survey.wrapped_records
-        message = f"unwrapped the header from `{counts}` to `{sums.stated}`"
+        exact = sums.confirmed and not survey.unsure_wraps
+        true = rebuilt if sums.agrees and header.has_brackets else sums.stated
+        message = f"unwrapped the header from `{counts}` to `{true}`"
         if repairs.allow("wrap-header", message, line, exact=exact):
-            return sums.stated
+            return true
     elif sums.agrees:
         if growth:
             repairs.allow("header-sum", f"rebuilt the header as `{rebuilt}`", line)
