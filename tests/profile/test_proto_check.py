@@ -56,6 +56,31 @@ def test_other_kinds_are_named_and_declined(check, names):
 
 
 @pytest.mark.parametrize(
+    ("names", "level", "name", "message"),
+    [
+        (("", ""), "error", "malformed", "the sample types have no names"),
+        (("cpu", "cpu"), "error", "malformed", "2 sample types share the name 'cpu'"),
+        (("",), "warning", "sample-types", "the sample types have no names"),
+        (("cpu", ""), "warning", "sample-types", "no name for 1 of the 2 sample types"),
+        (
+            ("samples", "cpu", "cpu"),
+            "warning",
+            "sample-types",
+            "2 sample types share the name 'cpu'",
+        ),
+    ],
+)
+def test_faulty_type_names_are_an_error_if_pprof_refuses_them(check, names, level, name, message):
+    [finding] = check(counting(*names)).findings
+    assert (finding.level, finding.check, finding.message) == (level, name, message)
+
+
+def test_empty_names_are_not_taken_for_a_second_string_table(found):
+    profile = new_profile(sample_type=[{"type": 1}] * 2, string_table=[b"", b""])
+    assert found(profile.SerializeToString()) == ["error[malformed]"]
+
+
+@pytest.mark.parametrize(
     ("fields", "words"),
     [
         ({"sample": [{"value": [1]}]}, "1 value for 4 sample types"),

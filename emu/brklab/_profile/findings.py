@@ -124,6 +124,11 @@ RULES = {
         "the file was damaged after it was written, or its writer has a bug",
         "copy the file again as binary data, or fix the writer",
     ),
+    "sample-types": Rule(
+        "warning",
+        "the writer left the names out of the string table, or gave the wrong indexes into it",
+        "make the writer give each sample type a name of its own, such as inuse_space or cpu",
+    ),
     "estimated": Rule(
         "note",
         f"the file was written by {_ESTIMATE}",

@@ -50,7 +50,7 @@ def check_proto(name: str, proto: ProtoFile, findings: Findings, *, damaged: boo
     for problem in _table_problems(proto):
         problems += 1
         findings.add("malformed", problem)
-    if problems:
+    if problems or not _check_type_names(proto, findings):
         return findings.verdict(name, FORMAT, 0, {})
     kind = _kind(name, proto)
     census = Census()
@@ -78,8 +78,27 @@ def _is_whole(proto: ProtoFile, findings: Findings) -> bool:
     return False
 
 
+def _check_type_names(proto: ProtoFile, findings: Findings) -> bool:
+    """Says whether the names are enough to tell what the profile counts."""
+    uses = Counter(kind.name for kind in proto.sample_types)
+    # pprof drops the types that share a name, even an empty one, and refuses if none is left.
+    refused = 1 not in uses.values()
+    for name, count in uses.items():
+        if name and count > 1:
+            message = f"{count} sample types share the name {quoted(name.encode())}"
+        elif name:
+            continue
+        elif len(uses) == 1:
+            message = "the sample types have no names"
+        else:
+            message = f"no name for {count} of the {uses.total()} sample types"
+        rule = RULES["sample-types"]._replace(level="error" if refused else "warning")
+        findings.add("malformed" if refused else "sample-types", message, rule=rule)
+    return not refused and any(uses)
+
+
 def _kind(name: str, proto: ProtoFile) -> str:
-    names = [kind.name for kind in proto.sample_types]
+    names = [kind.name for kind in proto.sample_types if kind.name]
     known = {*names, proto.value_type(proto.tables.period_type).name}
     if any(map(_HEAP_NAMES.search, known)):
         return "heap"

@@ -74,7 +74,7 @@ class ProtoFile:
     @property
     def concatenated(self) -> bool:
         """A second time stamp, or a second string table along with sample types told twice."""
-        names = [kind.type for kind in self.tables.sample_type]
+        names = [kind.type for kind in self.tables.sample_type if self.string(kind.type)]
         if self.times > 1:
             return True
         return len(set(names)) < len(names) and list(self.tables.string_table).count(b"") > 1
