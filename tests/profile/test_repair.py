@@ -86,6 +86,12 @@ def test_an_estimate_is_made_only_on_request_and_is_marked(saved, out, broken, t
     assert "estimated" in {finding.check for finding in after.findings}
 
 
+def test_jeprofs_symbol_section_is_kept(saved, out):
+    raw = "--- symbol\n0x01 keep\n---\n--- heap\n" + JEMALLOC
+    assert repair_profile(saved(raw), out).repairs == ()
+    assert out.read_text() == raw
+
+
 def test_a_record_that_may_mix_sizes_is_left_alone(saved, out):
     assert repair_profile(saved(stale(160)), out).repairs == ()
     assert out.read_text() == stale(160)

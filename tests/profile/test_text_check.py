@@ -6,6 +6,7 @@ from brklab._errors import BrklabError
 
 TRAILER = "\n# runtime.MemStats\n# NumForcedGC = 1\n"
 MAPS = "\nMAPPED_LIBRARIES:\n00010000-00020000 r-xp 00000000 00:00 0 /bin/app\n"
+SYMBOLS = "--- symbol\nbinary=/bin/app\n0x00000000000001a3 keep\n---\n"
 
 
 def text(header, *records, kind="heap/2"):
@@ -165,6 +166,16 @@ def test_saved_another_way_it_has_the_same_totals_and_fails_only_if_pprof_would(
     assert {finding.check for finding in result.findings} == faults
 
 
+def test_a_symbol_section_is_a_banner_only_where_go_tool_pprof_is_the_reader(check):
+    heap = jemalloc(1, "1: 32 [0: 0]", "1: 32 [0: 0]")
+    raw = check(f"{SYMBOLS}--- heap\n{heap}")
+    assert (raw.findings, raw.totals) == ((), check(heap).totals)
+    assert not check(f"{SYMBOLS}--- heap\nstarted\n{heap}").ok
+    [finding] = check(f"{SYMBOLS}--- heap\n{GOOD}").findings
+    assert finding.check == "banner"
+    assert "symbol section" in finding.cause
+
+
 def test_a_flood_of_one_finding_is_counted_and_hides_no_other(check):
     result = check(GOOD + "junk\n" * 500 + "1: 64 [0: 0] @ 0x1\n")
     assert result.omitted == {"bad-line": 480}
@@ -181,6 +192,9 @@ def test_a_flood_of_one_finding_is_counted_and_hides_no_other(check):
         (b"goroutine profile: total 3\n", "a goroutine profile"),
         (b"--- mutex:\ncycles/second=1\n", "a contention profile"),
         (bytes(8) + b"\3" + bytes(31), "legacy binary CPU profile"),
+        (f"{SYMBOLS}--- profile\n".encode() + bytes(8) + b"\3", "symbolized profile.*google-pprof"),
+        (f"%warn slow\n{SYMBOLS}--- contention\n", "symbolized profile"),
+        (b"--- profile\n" + bytes(8) + b"\3", "legacy binary CPU profile.*google-pprof"),
         (b"<!DOCTYPE html>", "an HTML page"),
         (gzip.compress(gzip.compress(GOOD.encode(), mtime=0), mtime=0), "gzipped twice"),
     ],

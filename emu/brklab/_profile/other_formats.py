@@ -8,10 +8,15 @@ from brklab._profile.findings import quoted
 _CONVERT = "; convert it with `go tool pprof -proto`"
 # The words 0 and 3, of 32 or 64 bits, in either byte order.
 _CPU_HEADER = rb"\0{4}(\x03\0{3}|\0{3}\x03)|\0{8}(\x03\0{7}|\0{7}\x03)"
+SYMBOL_SECTION = rb"(?:%.*\n)*+--- *symbol"
+"""How `google-pprof --raw` and `jeprof --raw` start a file: the names of its addresses."""
+_PERL_PPROF = "; read it with `google-pprof --text` or `jeprof --text`"
 _SIGNATURES = (
+    (SYMBOL_SECTION, "a symbolized profile, as `google-pprof --raw` writes", _PERL_PPROF),
+    (rb"--- *profile\r?\n", "a legacy binary CPU profile below a `--- profile` line", _PERL_PPROF),
     (_CPU_HEADER, "a legacy binary CPU profile", _CONVERT),
     (rb"--- heapz \d+ ---", "a Java heap profile", _CONVERT),
-    (rb"--- (contention|mutex)", "a contention profile", ""),
+    (rb"--- *(contention|mutex|Stacks:)", "a contention profile", ""),
     (rb"--- (threadz|Thread) ", "a thread profile", ""),
     (rb"goroutine \d+ .*\[", "a dump of goroutine stacks", ""),
     (rb"go 1\.\d+ trace", "a Go execution trace", ""),

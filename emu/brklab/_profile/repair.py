@@ -95,6 +95,8 @@ def _pieces(content: Content, parsed: Parsed, repairs: Repairs) -> Iterator[Cont
         repairs.allow("banner", "removed the text above the profile", 1)
     if isinstance(parsed, TextFile):
         repaired = [repair_text(profile, repairs) for profile in parsed.profiles]
+        if not parsed.banner:
+            repaired[0] = parsed.above + repaired[0]
         message = "kept what a cut gzip stream gives"
         if content.cut and repairs.allow("cut", message, exact=False):
             repaired[-1] = repaired[-1].rstrip(b"\n") + f"\n# {ESTIMATE_MARK}{message}\n".encode()

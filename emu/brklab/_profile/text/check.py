@@ -61,6 +61,10 @@ _HIDDEN_WRAP = Rule(
     "use a profiler with 64-bit counters, or profile a shorter run",
 )
 _APPENDED = RULES["concatenated"]
+_SYMBOLS = RULES["banner"]._replace(
+    cause="`google-pprof --raw` or `jeprof --raw` put a symbol section there, which "
+    "`go tool pprof` does not read"
+)
 _BAD_HEADER = RULES["bad-line"]._replace(remedy="restore the header, or write the profile again")
 
 
@@ -69,7 +73,7 @@ def check_text(name: str, text: TextFile, findings: Findings) -> ProfileCheck:
     if text.banner:
         lines = plural(first.line - 1, "line")
         message = f"{lines} of text above the header, which must come first: {quoted(text.banner)}"
-        findings.add("banner", message, line=1)
+        findings.add("banner", message, line=1, rule=_SYMBOLS if text.has_symbol_section else None)
     totals, records, pprof_reads_on = Counts(), 0, True
     for profile in text.profiles:
         census = Census()

@@ -15,6 +15,7 @@ from brklab._profile.content import GZIP_MAGIC, PROFILE_LIMIT, is_text
 from brklab._profile.counts import Counts
 from brklab._profile.findings import quoted
 from brklab._profile.model import PARTS_MARK
+from brklab._profile.other_formats import SYMBOL_SECTION
 from brklab._profile.text.header import (
     BLANKS,
     HEADER,
@@ -42,6 +43,7 @@ _ADDRESS = re.compile(rb"0x[0-9a-f]+")
 _JEMALLOC_STACK = re.compile(rb"\s*+@((?:\s++0x[0-9a-fA-F]{1,16})*+)\s*")
 _JEMALLOC_COUNTS = re.compile(rb"\s*+t(\*|\d+):%b%b" % (BLANKS, LOOSE_COUNTS))
 _TOTAL_ALLOC = re.compile(rb"\n# TotalAlloc = (\d{1,20})\s")
+_SYMBOLS = re.compile(SYMBOL_SECTION + rb".*\n(?:(?!---).*\n)*+---.*\n(?:--- *\w+\r?\n)?")
 _MAP_MARKS = (b"MAPPED_LIBRARIES:", b"--- Memory map: ---")
 _LATER_HEADERS = (re.compile(rb"heap profile:"), re.compile(rb"heap_v2/"))
 
@@ -118,12 +120,24 @@ class TextProfile:
 
 @dataclass(frozen=True, slots=True)
 class TextFile:
-    """`appended` is a gzip stream that follows the text, and starts on `last_line`."""
+    """`appended` is a gzip stream that follows the text, and starts on `last_line`.
 
-    banner: bytes
+    What is `above` the first header is a `banner`, unless the format's own reader expects it.
+    """
+
+    above: bytes
     profiles: tuple[TextProfile, ...]
     appended: bytes
     last_line: int
+
+    @property
+    def has_symbol_section(self) -> bool:
+        return bool(_SYMBOLS.fullmatch(self.above))
+
+    @property
+    def banner(self) -> bytes:
+        for_jeprof = self.profiles[0].header.dialect is Dialect.JEMALLOC
+        return b"" if for_jeprof and self.has_symbol_section else self.above
 
 
 def split_text(name: str, data: bytes) -> TextFile | None:
