@@ -43,6 +43,12 @@ def test_a_finding_names_the_sample_and_its_function(check, heap):
     assert result.totals["inuse_space"] == 3328
 
 
+@pytest.mark.parametrize(("period", "cause"), [(1, "probably inactive"), (4096, "too short")])
+def test_an_empty_profile_is_blamed_on_its_rate_only_if_it_is_sampled(check, heap, period, cause):
+    [finding] = check(encode_proto(replace(heap, samples=(), period=period))).findings
+    assert cause in finding.cause
+
+
 def test_cpu_profiles_are_read(check):
     result = check(counting("samples", "instructions"))
     assert (result.findings, result.totals) == ((), {"samples": 3, "instructions": 3})

@@ -108,6 +108,23 @@ def test_a_wrapped_header_gives_the_true_count(check, records):
     assert "wrap of 2147651246" in wrap.message
 
 
+@pytest.mark.parametrize(
+    ("content", "cause", "remedy"),
+    [
+        (jemalloc(1, "0: 0 [0: 0]"), "probably inactive", "prof_active:true"),
+        (jemalloc(4096, "0: 0 [0: 0]"), "inactive, or too little", "lg_prof_sample"),
+        (text("0: 0 [0: 1]"), "probably inactive", "start the profiler"),
+        (gperftools("0: 0 [0: 0]"), "probably inactive", "start the profiler"),
+        (text("0: 0 [0: 0]", kind="heap/4096"), "too short", "sample more often"),
+    ],
+)
+def test_an_empty_profile_is_blamed_on_its_rate_only_if_sampled(check, content, cause, remedy):
+    [finding] = check(content).findings
+    assert finding.check == "no-samples"
+    assert cause in finding.cause
+    assert remedy in finding.remedy
+
+
 def test_a_faulty_mmap_record_is_blamed_on_munmap(check):
     result = check(gperftools("1: 8 [2: 16]", "0: 99 [1: 100]", "0: 8 [1: 8]", "1: 0 [1: 8]"))
     causes = {finding.line: finding.cause for finding in result.findings}

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from brklab._profile.counts import Counts
-from brklab._profile.findings import Findings, plural
+from brklab._profile.findings import Findings, Rule, plural
+
+NONE_RECORDED = Rule(
+    "note",
+    "this profile records every allocation, so profiling was probably inactive, or nothing was "
+    "allocated while it ran",
+    "start the profiler before the program allocates, and write the profile before stopping it",
+)
+"""Why a heap profile that is not sampled has no records."""
 
 
 def broken_rules(

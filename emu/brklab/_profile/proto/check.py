@@ -22,7 +22,7 @@ from brklab._profile.other_formats import declined
 from brklab._profile.proto.reader import ProtoFile
 from brklab._profile.proto.schema import Message
 from brklab._profile.proto.wraps import SampleUnwrapper
-from brklab._profile.record_rules import Census, broken_rules, is_plain
+from brklab._profile.record_rules import NONE_RECORDED, Census, broken_rules, is_plain
 
 FORMAT = "profile.proto"
 _IN_USE = ("inuse_objects", "inuse_space")
@@ -57,7 +57,8 @@ def check_proto(name: str, proto: ProtoFile, findings: Findings, *, damaged: boo
     sums = _check_samples(proto, census, findings)
     census.report(findings)
     if not proto.batches:
-        findings.add("no-samples", "the profile has no samples")
+        rule = NONE_RECORDED if kind == "heap" and proto.tables.period == 1 else None
+        findings.add("no-samples", "the profile has no samples", rule=rule)
     for comment in map(proto.string, proto.tables.comment):
         if comment.startswith(ESTIMATE_MARK):
             words = quoted(comment.removeprefix(ESTIMATE_MARK).encode(), 200)

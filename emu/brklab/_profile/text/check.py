@@ -13,7 +13,7 @@ from brklab._profile.findings import (
     plural,
     quoted,
 )
-from brklab._profile.record_rules import Census, broken_rules, is_plain
+from brklab._profile.record_rules import NONE_RECORDED, Census, broken_rules, is_plain
 from brklab._profile.text.header import Dialect, Header
 from brklab._profile.text.reader import BadLine, Record, TextFile, TextProfile
 from brklab._profile.text.sums import JEMALLOC_SLACK, Balance, Unwrapper, balance
@@ -59,6 +59,18 @@ _HIDDEN_WRAP = Rule(
     "warning",
     "only multiples of 2^32 are missing, so the 32-bit counter of some record wrapped",
     "use a profiler with 64-bit counters, or profile a shorter run",
+)
+_ACTIVATE = "set prof_active:true and prof_thread_active_init:true in MALLOC_CONF"
+_JEMALLOC_INACTIVE = Rule(
+    "note",
+    "at rate 1 every allocation is sampled, so profiling was probably inactive; otherwise every "
+    "block had been freed",
+    f"{_ACTIVATE}; prof_accum:true also lists freed blocks",
+)
+_JEMALLOC_UNSAMPLED = Rule(
+    "note",
+    "profiling was inactive, or too little was in use for the sampling rate",
+    f"{_ACTIVATE}; if it was active, lower lg_prof_sample",
 )
 _APPENDED = RULES["concatenated"]
 _SYMBOLS = RULES["banner"]._replace(
@@ -199,6 +211,12 @@ def _check_record(
         findings.add(check, f"{message} in `{shown}`", line=line)
 
 
+def _why_empty(header: Header) -> Rule | None:
+    if header.dialect is Dialect.JEMALLOC:
+        return _JEMALLOC_UNSAMPLED if header.rate > 1 else _JEMALLOC_INACTIVE
+    return None if header.rate > 1 else NONE_RECORDED
+
+
 def _check_header(profile: TextProfile, sums: Balance, census: Census, findings: Findings) -> None:
     header, line = profile.header, profile.line
     if header.flaw == "spelling":
@@ -226,7 +244,7 @@ def _check_header(profile: TextProfile, sums: Balance, census: Census, findings:
             findings.add("header-sum", message, line=line, rule=_SURPLUS)
     if header.sampled and header.stated_rate == 0:
         findings.add("sampling-off", "the sampling rate is 0: sampling was off", line=line)
-    elif not census.records and not any(header.counts):
-        findings.add("no-samples", "the profile has no records", line=line)
+    elif not census.records and header.is_empty:
+        findings.add("no-samples", "the profile has no records", line=line, rule=_why_empty(header))
     elif not census.records and not header.adds_up:
         findings.add("header-sum", "the header counts blocks, but no record follows", line=line)

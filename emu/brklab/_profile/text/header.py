@@ -78,6 +78,11 @@ class Header:
         return bool(self.counts.alloc_objects or self.counts.alloc_size)
 
     @property
+    def is_empty(self) -> bool:
+        """Go adds 1 to the bytes allocated when they equal those in use, even at 0."""
+        return self.counts in (Counts(), Counts(alloc_size=int(self.dialect is Dialect.GO)))
+
+    @property
     def adds_up(self) -> bool:
         """A sampling jemalloc adjusts each line by itself, so its total is not their sum."""
         return self.dialect is not Dialect.JEMALLOC or self.rate <= 1
