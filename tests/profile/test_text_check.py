@@ -37,6 +37,10 @@ TOTALS = {"alloc_objects": 5, "alloc_space": 4352, "inuse_objects": 4, "inuse_sp
         GOOD,
         GOOD + TRAILER,
         GOOD + "# heap profile: 1: 1 [1: 1] @ heap/2\n",
+        GOOD + f"  # {'was ' * 30} heap profile: 1: 1 [1: 1] @ heap/2\n",
+        GOOD.replace("\n", "\n# MAPPED_LIBRARIES: below\n", 1) + MAPS,
+        GOOD.replace("heap/2", f"heap/{2**63 - 1}"),
+        jemalloc(2**63, "1: 8 [0: 0]", "1: 8 [0: 0]"),
         text("1: 64 [1: 65]", "1: 64 [1: 64]"),
         alone("5: 0 [5: 0]", "heapprofile") + MAPS,
         alone("50: 500 [100: 50500]", "heapprofile"),
@@ -125,6 +129,28 @@ def test_an_empty_profile_is_blamed_on_its_rate_only_if_sampled(check, content, 
     assert remedy in finding.remedy
 
 
+@pytest.mark.parametrize(
+    ("content", "line", "words"),
+    [
+        (GOOD.replace("heap/2", f"heap/{2**63}"), 1, "rate '9223372036854775808' is too large"),
+        (GOOD.replace("heap/2", "heap_v2/" + "9" * 5000), 1, "is too large"),
+        (GOOD.replace("heap/2", f"heapprofile/{2**64}"), 1, "is too large"),
+        (jemalloc(2**64, "1: 8 [0: 0]", "1: 8 [0: 0]"), 1, "is too large"),
+        (GOOD.replace("\n", "\n# MAPPED_LIBRARIES: below\n", 1) + "junk\n", 5, "'junk'"),
+        (GOOD + "  # --- Memory map: ---\njunk\n", 5, "'junk'"),
+        (GOOD.replace("heap/2", "heap/2 MAPPED_LIBRARIES:") + "junk\n", 4, "'junk'"),
+        (GOOD.replace("heap/2", "heap/2" + " " * 70_000), 1, "64 KiB"),
+        (GOOD + MAPS + "x" * 70_000 + "\n", 7, "64 KiB"),
+    ],
+    ids=range(9),
+)
+def test_what_pprof_refuses_is_an_error_with_its_cause(check, saved, pprof, content, line, words):
+    [finding] = check(content).findings
+    assert (finding.level, finding.check, finding.line) == ("error", "bad-line", line)
+    assert words in finding.message
+    assert pprof(saved(content), "-raw") is None
+
+
 def test_a_faulty_mmap_record_is_blamed_on_munmap(check):
     result = check(gperftools("1: 8 [2: 16]", "0: 99 [1: 100]", "0: 8 [1: 8]", "1: 0 [1: 8]"))
     causes = {finding.line: finding.cause for finding in result.findings}
@@ -137,6 +163,8 @@ def test_a_faulty_mmap_record_is_blamed_on_munmap(check):
     [
         GOOD,
         GOOD + MAPS + GOOD,
+        GOOD.replace("\n", "\n# MAPPED_LIBRARIES: below\n", 1),
+        GOOD.replace("heap/2", f"heap/{4096:030}"),
         text("3: 9 [4: 9]", "2: 4096 [10: 20480]", "1: 524288 [1: 524288]", kind="heap/1048576"),
         text("2: 2000 [2: 2000]", "1: 1000 [1: 1000]", "1: 1000 [1: 1000]", kind="heap_v2/4096"),
         text("1: 8 [2: 16]", "1: 8 [2: 16]", kind="growth"),

@@ -77,6 +77,7 @@ _SYMBOLS = RULES["banner"]._replace(
     cause="`google-pprof --raw` or `jeprof --raw` put a symbol section there, which "
     "`go tool pprof` does not read"
 )
+_TOO_LONG = RULES["bad-line"]._replace(remedy="shorten the line, or write the profile again")
 _BAD_HEADER = RULES["bad-line"]._replace(remedy="restore the header, or write the profile again")
 
 
@@ -152,6 +153,8 @@ def _check_profile(
     if sums.mmap_records:
         findings.reinterpret(start, _PARTIAL_MUNMAP, above_line=sums.first_line)
     _check_header(profile, sums, census, findings)
+    for bad in profile.long_lines_outside_records():
+        findings.add("bad-line", f"unreadable line: {bad.problem}", line=bad.line, rule=_TOO_LONG)
     census.report(findings, header_line=profile.line)
     if estimate := _ESTIMATE.search(profile.data, profile.start, profile.end):
         line = profile.line + profile.data.count(b"\n", profile.start, estimate.start() + 1)
@@ -222,9 +225,8 @@ def _check_header(profile: TextProfile, sums: Balance, census: Census, findings:
     if header.flaw == "spelling":
         findings.add("spelling", "pprof refuses this header's spelling", line=line)
     elif header.flaw:
-        jemalloc = header.dialect is Dialect.JEMALLOC
-        lack = "no `t*:` line follows" if jemalloc else f"unknown kind {header.kind!r} after `@`"
-        findings.add("bad-line", f"unreadable header: {lack}", line=line, rule=_BAD_HEADER)
+        message = f"unreadable header: {header.problem}"
+        findings.add("bad-line", message, line=line, rule=_BAD_HEADER)
     for field, shown, true in zip(_FIELDS, header.counts, sums.stated, strict=True):
         if shown < true:
             proof = "the sum of the records" if sums.confirmed else _OR_MORE

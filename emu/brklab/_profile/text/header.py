@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from brklab._profile.counts import Counts, scale
+from brklab._profile.findings import quoted
 from brklab._profile.model import HEAP_TYPES
 
 
@@ -16,9 +17,9 @@ def counts_pattern(space: bytes) -> bytes:
 BLANKS = rb"(?:[ \t]|\xc2\xa0)*+"
 LOOSE_COUNTS = counts_pattern(BLANKS).replace(b"):", b")" + BLANKS + b":")
 HEADER = re.compile(
-    (rb"heap_profile_:_%b(?:_@_(?P<kind>\w*+)(?:/(?P<rate>\d{1,18}))?)?")
+    (rb"heap_profile_:_%b(?:_@_(?P<kind>\w*+)(?:/(?P<rate>\d++))?)?")
     .replace(b"_", BLANKS) % LOOSE_COUNTS
-    + rb"|^(?:\xef\xbb\xbf)?[ \t]*+heap_v2/(?P<jemalloc>\d{1,18})[ \t\r]*+$",
+    + rb"|^(?:\xef\xbb\xbf)?[ \t]*+heap_v2/(?P<jemalloc>\d++)[ \t\r]*+$",
     re.IGNORECASE | re.MULTILINE,
 )  # fmt: skip
 _AS_PPROF_READS = re.compile(
@@ -51,13 +52,16 @@ _JEMALLOC_TOTAL = re.compile(rb"\s*+t\*:%b%b" % (BLANKS, LOOSE_COUNTS))
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """`kind` is the text after the `@`. `flaw` names the check that the line itself fails."""
+    """`kind` is the text after the `@`. `flaw` names the check that the line itself fails,
+    and `problem` says what makes it a `bad-line`.
+    """
 
     dialect: Dialect
     counts: Counts
     kind: str
     stated_rate: int | None
     flaw: str = ""
+    problem: str = ""
 
     def __str__(self) -> str:
         return f"heap profile: {self.counts} @ {self.kind}"
@@ -112,20 +116,31 @@ class Header:
         return Counts(*map(int, self.scaled(counts)))
 
 
+def _rate(digits: bytes, *, bits: int) -> tuple[int | None, str]:
+    """The rate, or else what is wrong with it."""
+    rate = int(digits.lstrip(b"0")[:21] or b"0")
+    if rate >> bits:
+        return None, f"the sampling rate {quoted(digits)} is too large: it must be below 2^{bits}"
+    return rate, ""
+
+
 def parse_header(match: re.Match[bytes]) -> Header:
     """The header that HEADER matched. An unknown kind is read as exact counts."""
     if match["jemalloc"]:
         total = _JEMALLOC_TOTAL.match(match.string, match.end())
         counts = Counts(*map(int, total.groups())) if total else Counts()
-        rate = int(match["jemalloc"])
-        return Header(
-            Dialect.JEMALLOC, counts, f"heap_v2/{rate}", rate, "" if total else "bad-line"
-        )
+        rate, problem = _rate(match["jemalloc"], bits=64)
+        problem = problem if total else "no `t*:` line follows"
+        flaw = "bad-line" if problem else ""
+        return Header(Dialect.JEMALLOC, counts, f"heap_v2/{rate}", rate, flaw, problem)
     counts = Counts(*map(int, match.group(1, 2, 3, 4)))
     name = (match["kind"] or b"").decode().lower()
-    stated = int(match["rate"]) if match["rate"] else None
+    stated, problem = _rate(match["rate"], bits=63) if match["rate"] else (None, "")
     kind = name if stated is None else f"{name}/{stated}"
     if name not in _DIALECTS:
-        return Header(Dialect.GPERFTOOLS, counts, kind, stated, "bad-line")
+        problem = f"unknown kind {quoted(kind.encode())} after `@`"
+        return Header(Dialect.GPERFTOOLS, counts, kind, stated, "bad-line", problem)
+    if problem and name.startswith("heap"):  # pprof reads no rate after the other kinds.
+        return Header(_DIALECTS[name], counts, kind, stated, "bad-line", problem)
     exact = _AS_PPROF_READS.match(match[0]) and match["kind"].islower()
     return Header(_DIALECTS[name], counts, kind, stated, "" if exact else "spelling")

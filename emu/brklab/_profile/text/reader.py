@@ -45,7 +45,9 @@ _JEMALLOC_COUNTS = re.compile(rb"\s*+t(\*|\d+):%b%b" % (BLANKS, LOOSE_COUNTS))
 _TOTAL_ALLOC = re.compile(rb"\n# TotalAlloc = (\d{1,20})\s")
 _SYMBOLS = re.compile(SYMBOL_SECTION + rb".*\n(?:(?!---).*\n)*+---.*\n(?:--- *\w+\r?\n)?")
 _MAP_MARKS = (b"MAPPED_LIBRARIES:", b"--- Memory map: ---")
-_LATER_HEADERS = (re.compile(rb"heap profile:"), re.compile(rb"heap_v2/"))
+_LATER_HEADERS = (b"heap profile:", b"heap_v2/")
+_COMMENT = re.compile(rb"[ \t]*+#.*")
+_LONG_LINE = re.compile(rb"^.{%d,}+" % _PPROF_LINE_LIMIT, re.MULTILINE)
 
 
 class Record(NamedTuple):
@@ -114,6 +116,18 @@ class TextProfile:
             return _jemalloc_entries(lines)
         return _entries(lines)
 
+    def long_lines_outside_records(self) -> Iterator[BadLine]:
+        """pprof's limit holds for the header and the memory map too. jeprof has none."""
+        if self.header.dialect is Dialect.JEMALLOC:
+            return
+        if (length := len(next(self.lines())[1])) > _PPROF_LINE_LIMIT:
+            yield _too_long(self.line, length)
+        number, counted = self.line, self.start
+        for long in _LONG_LINE.finditer(self.data, self.maps, self.end):
+            number += self.data.count(b"\n", counted, long.start())
+            counted = long.start()
+            yield _too_long(number, len(long[0]) + 1)
+
     def records(self) -> Iterator[Record]:
         return (entry for entry in self.entries() if isinstance(entry, Record))
 
@@ -164,10 +178,8 @@ def split_text(name: str, data: bytes) -> TextFile | None:
 def _later_headers(name: str, data: bytes, start: int, end: int) -> list[re.Match[bytes]]:
     headers = []
     for opening in _LATER_HEADERS:
-        for candidate in opening.finditer(data, start, end):
-            at = candidate.start()
-            before = data[max(start, at - 80) : at].rpartition(b"\n")[2]
-            if not before.startswith(b"#") and (header := HEADER.match(data, at, end)):
+        for at in _outside_comments(data, opening, start, end):
+            if header := HEADER.match(data, at, end):
                 headers.append(header)
                 if len(headers) >= PROFILE_LIMIT:
                     raise BrklabError(f"{name} passes the limit of {PROFILE_LIMIT:,} profiles")
@@ -175,15 +187,29 @@ def _later_headers(name: str, data: bytes, start: int, end: int) -> list[re.Matc
 
 
 def _map_start(data: bytes, start: int, end: int) -> int:
-    marks = [at for mark in _MAP_MARKS if (at := data.find(mark, start, end)) >= 0]
-    return data.rfind(b"\n", start, min(marks)) + 1 or min(marks) if marks else end
+    """The start of the first line below `start` that opens the memory map, or else `end`."""
+    if (start := data.find(b"\n", start, end)) < 0:
+        return end
+    first = min(next(_outside_comments(data, mark, start, end), end) for mark in _MAP_MARKS)
+    return data.rfind(b"\n", start, first) + 1 if first < end else end
+
+
+def _outside_comments(data: bytes, word: bytes, start: int, end: int) -> Iterator[int]:
+    """The offsets of `word`, except in comments, which pprof skips before it looks for any."""
+    while (at := data.find(word, start, end)) >= 0:
+        line = data.rfind(b"\n", start, at) + 1
+        if line and (comment := _COMMENT.match(data, line, end)):
+            start = comment.end()
+        else:
+            yield at
+            start = at + len(word)
 
 
 def _entries(lines: Iterator[tuple[int, bytes]]) -> Iterator[Record | BadLine]:
     usual = _USUAL_RECORD.fullmatch
     for number, line in lines:
         if len(line) > _PPROF_LINE_LIMIT:
-            yield BadLine(number, f"{len(line)} bytes long, and pprof reads 64 KiB at most")
+            yield _too_long(number, len(line))
         elif line[0] == ord("#"):
             continue
         elif match := usual(line):
@@ -192,6 +218,10 @@ def _entries(lines: Iterator[tuple[int, bytes]]) -> Iterator[Record | BadLine]:
             yield Record(number, counts, stack)
         elif not _is_comment(line):
             yield _unusual_entry(number, line)
+
+
+def _too_long(number: int, length: int) -> BadLine:
+    return BadLine(number, f"{length} bytes long, and pprof reads 64 KiB at most")
 
 
 def _is_comment(line: bytes) -> bool:
