@@ -6,13 +6,10 @@ from functools import cache
 from brklab._profile.model import HEAP_TYPES, Frame, Label, Mapping, Profile, Sample, SourceLine
 from brklab._profile.proto.reader import ProtoFile
 from brklab._profile.proto.schema import Message
-from brklab._profile.text.reader import TextFile, TextProfile
+from brklab._profile.text.reader import SYMBOL, TextFile, TextProfile
 from brklab._profile.text.sums import Unwrapper
 
 UNUSABLE = ("cut", "malformed", "concatenated", "bad-line")
-_SYMBOL = re.compile(
-    rb"^#\t0x(\w{1,16})\t++([^\t\n]+?)(?:\+0x\w++)?\t++([^\t\n]*):(\d{1,9})\r?$", re.M
-)
 _OWN_COMMENT = re.compile(rb"^# (brklab[^\r\n]*)", re.M)
 _CODE_MAPPING = re.compile(
     rb"^ *([0-9a-f]{1,16})-([0-9a-f]{1,16}) ..x. ([0-9a-f]{1,16}) \S+ \d+ *([^\r\n]*)", re.M
@@ -30,7 +27,7 @@ def read_profile(parsed: TextFile | ProtoFile) -> Profile:
 def _from_text(text: TextProfile) -> Profile:
     header = text.header
     symbols: dict[bytes, dict[SourceLine, None]] = {}
-    for match in _SYMBOL.finditer(text.data, text.start, text.maps):
+    for match in SYMBOL.finditer(text.data, text.start, text.maps):
         function, file = (part.decode(errors="replace") for part in match.group(2, 3))
         symbols.setdefault(match[1], {})[SourceLine(function, file, int(match[4]))] = None
 

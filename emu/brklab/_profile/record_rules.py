@@ -1,10 +1,11 @@
 """The rules that heap records obey in every format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from brklab._profile.counts import Counts
 from brklab._profile.findings import Findings, Rule, plural
+from brklab._profile.pending import pending_sites
 
 NONE_RECORDED = Rule(
     "note",
@@ -61,11 +62,22 @@ class Census:
         self.zeros += 1
         self.first_zero = self.first_zero or place
 
-    def report(self, findings: Findings, *, header_line: int | None = None) -> None:
-        """Places are lines where there is a header line, and samples otherwise."""
+    def report(
+        self,
+        findings: Findings,
+        zero_stacks: Iterable[Iterable[str]],
+        *,
+        header_line: int | None = None,
+    ) -> None:
+        """Places are lines where there is a header line, and samples otherwise.
+
+        `zero_stacks` has the function names of each zero record, and is read only if there are any.
+        """
         if self.zeros:
             line, sample = (self.first_zero, None) if header_line else (None, self.first_zero)
             message = f"{plural(self.zeros, 'pending record')} with every count zero"
+            if sites := pending_sites(zero_stacks):
+                message += f", in {sites}"
             findings.add("pending", message, line=line, sample=sample)
             if self.zeros == self.records:
                 findings.add("all-zero", "all records are zero", line=line, sample=sample)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from operator import add, itemgetter
 
 from google.protobuf.message import DecodeError
@@ -55,7 +56,7 @@ def check_proto(name: str, proto: ProtoFile, findings: Findings, *, damaged: boo
     kind = _kind(name, proto)
     census = Census()
     sums = _check_samples(proto, census, findings)
-    census.report(findings)
+    census.report(findings, _zero_stacks(proto))
     if not proto.batches:
         rule = NONE_RECORDED if kind == "heap" and proto.tables.period == 1 else None
         findings.add("no-samples", "the profile has no samples", rule=rule)
@@ -142,6 +143,17 @@ def _heap_columns(names: Sequence[str]) -> list[int]:
     if {*_IN_USE, *_ALLOCATED} <= set(names):
         return pairs[0] + pairs[1]
     return pairs[0] * 2 if pairs else []
+
+
+def _zero_stacks(proto: ProtoFile) -> Iterator[Iterator[str]]:
+    """The function names of each sample that is all zero."""
+    names = {function.id: proto.string(function.name) for function in proto.tables.function}
+    lines = {location.id: location.line for location in proto.tables.location}
+    with suppress(DecodeError):  # It is already a finding.
+        for sample in proto.samples():
+            if not any(sample.value):
+                frames = (lines.get(location, ()) for location in sample.location_id)
+                yield (names[line.function_id] for frame in frames for line in frame)
 
 
 def _wrap_finding(

@@ -155,7 +155,7 @@ def _check_profile(
     _check_header(profile, sums, census, findings)
     for bad in profile.long_lines_outside_records():
         findings.add("bad-line", f"unreadable line: {bad.problem}", line=bad.line, rule=_TOO_LONG)
-    census.report(findings, header_line=profile.line)
+    census.report(findings, profile.zero_stacks(), header_line=profile.line)
     if estimate := _ESTIMATE.search(profile.data, profile.start, profile.end):
         line = profile.line + profile.data.count(b"\n", profile.start, estimate.start() + 1)
         findings.add("estimated", f"holds an estimate: {quoted(estimate[1], 200)}", line=line)

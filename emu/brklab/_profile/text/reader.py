@@ -44,6 +44,11 @@ _JEMALLOC_STACK = re.compile(rb"\s*+@((?:\s++0x[0-9a-fA-F]{1,16})*+)\s*")
 _JEMALLOC_COUNTS = re.compile(rb"\s*+t(\*|\d+):%b%b" % (BLANKS, LOOSE_COUNTS))
 _TOTAL_ALLOC = re.compile(rb"\n# TotalAlloc = (\d{1,20})\s")
 _SYMBOLS = re.compile(SYMBOL_SECTION + rb".*\n(?:(?!---).*\n)*+---.*\n(?:--- *\w+\r?\n)?")
+SYMBOL = re.compile(
+    rb"^#\t0x(\w{1,16})\t++([^\t\n]+?)(?:\+0x\w++)?\t++([^\t\n]*):(\d{1,9})\r?$", re.M
+)
+"""A frame in Go's comments: its address, function, file and line."""
+_ZERO_RECORD = re.compile(rb"\n0: 0 \[0: 0\] @.*((?:\n#\t.*)++)")
 _MAP_MARKS = (b"MAPPED_LIBRARIES:", b"--- Memory map: ---")
 _LATER_HEADERS = (b"heap profile:", b"heap_v2/")
 _COMMENT = re.compile(rb"[ \t]*+#.*")
@@ -115,6 +120,11 @@ class TextProfile:
         if self.header.dialect is Dialect.JEMALLOC:
             return _jemalloc_entries(lines)
         return _entries(lines)
+
+    def zero_stacks(self) -> Iterator[list[str]]:
+        """The function names in the comments below each record that is all zero."""
+        for record in _ZERO_RECORD.finditer(self.data, self.start, self.maps):
+            yield [frame[2].decode(errors="replace") for frame in SYMBOL.finditer(record[1])]
 
     def long_lines_outside_records(self) -> Iterator[BadLine]:
         """pprof's limit holds for the header and the memory map too. jeprof has none."""
