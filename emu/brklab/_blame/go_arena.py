@@ -13,7 +13,7 @@ from brklab._checks.rules.free_list import UNMERGED
 from brklab._exact.observer import Attempt, Observer
 from brklab._loader.guest import Guest
 from brklab._machine.convention import GoConvention
-from brklab._process.go_arena import LOCK, arena_state
+from brklab._process.go_arena import LOCK, UNLOCK, arena_state
 from brklab._process.process import Process
 from brklab._process.stacks import within_arena
 from brklab._trace.case import Case
@@ -21,7 +21,10 @@ from brklab._trace.events import Stack
 from brklab._words import PAGE, page_down, page_up
 
 _HEADER = 8
+_LIST_LIMIT = 200
+_UNREACHABLE = "after this store, nothing leads to those bytes"
 _LOCKS = ("runtime.lock", "runtime.lockWithRank", LOCK)
+_UNLOCKS = ("runtime.unlock", "runtime.unlockWithRank", UNLOCK)
 
 
 class _InnerFree(NamedTuple):
@@ -34,7 +37,7 @@ class _InnerFree(NamedTuple):
 
 
 class _InnerFrees(Observer):
-    """The calls of memFree within call `step`."""
+    """The calls of memFree within call `step`, and the arena as that call found it."""
 
     def __init__(self, step: int) -> None:
         self._step = step
@@ -43,9 +46,16 @@ class _InnerFrees(Observer):
     def begin(self, process: Process, heap: HeapState) -> None:
         self._process, self._heap = process, heap
 
+    @property
+    def cursor(self) -> int:
+        return self._heap.cursor
+
     def before_call(self, attempt: Attempt) -> None:
+        if attempt.call.step != self._step:
+            return
         process = self._process
-        if attempt.call.step == self._step and (free := process.image.function("runtime.memFree")):
+        self.before, self.cursor_before = self._heap.free_list, self.cursor
+        if free := process.image.function("runtime.memFree"):
             process.machine.on_code(free.address, self._enter)
             process.machine.flush_code()
 
@@ -119,53 +129,80 @@ def _broken_list(inquiry: _Inquiry) -> Blame | None:
     stores = _stores(inquiry.trace(finding._evidence.words, frees))
     if (wrong := frees.wrong()) or not stores:
         return wrong
-    store = stores[-1].stack
-    if finding.message.endswith(UNMERGED) and (test := _test_before_else(store, inquiry.guest)):
-        return Blame(test, "this test missed the merge", (("the two were linked", store),))
-    return Blame(store, "this store")
+    missed = _missed_merge(inquiry, frees) if finding.message.endswith(UNMERGED) else None
+    return missed or Blame(stores[-1].stack, "this store")
+
+
+def _missed_merge(inquiry: _Inquiry, frees: _InnerFrees) -> Blame | None:
+    """The link may pass through the freed block's header on its way."""
+    evidence = inquiry.finding._evidence
+    for store in _stores(inquiry.trace({*evidence.words, *(free.start for free in frees.made)})):
+        test = _test_before_else(store.stack, inquiry.guest)
+        if test and store.value == evidence.address:
+            return Blame(
+                test, "this test missed the merge", (("the two were linked", store.stack),)
+            )
+    return None
 
 
 def _lost_memory(inquiry: _Inquiry) -> Blame | None:
     evidence, frees = inquiry.finding._evidence, _InnerFrees(inquiry.step)
     start = evidence.address or 0
+    lost = range(start, start + evidence.extent)
     tracer = inquiry.trace({*evidence.words, "cursor", "free_list"}, frees)
-    call, was_freed = tracer.call, any(free.start <= start < free.end for free in frees.made)
-    block = call.result or 0
-    beside = (
-        call.op == "reserve_aligned"
-        and -call.alignment <= start - block <= call.size + call.alignment
-    )
-    if beside and not was_freed and (gap := _lost_gap(inquiry, tracer, frees)):
-        return gap
+    if cause := _unlinking(inquiry, lost, frees) or _lost_gap(lost, tracer, frees):
+        return cause
     words = set(map(inquiry.address_of, evidence.words))
     stores = _stores(tracer)
     if concerned := [store for store in stores if store.address in words] or stores:
-        return Blame(concerned[-1].stack, "after this store, nothing leads to those bytes")
+        return Blame(concerned[-1].stack, _UNREACHABLE)
     # A free that stored nothing gave up somewhere.
     tests = [done for done in tracer.executed if done.compares]
     return Blame(tests[-1].stack, "the last test that the call made") if tests else None
 
 
-def _lost_gap(inquiry: _Inquiry, tracer: Tracer, frees: _InnerFrees) -> Blame | None:
+def _leads_to(block: int, word: int, links: dict[int, int]) -> bool:
+    """The walk is bounded, since the links may form a loop."""
+    return any((word := links.get(word, 0)) == block for _ in links)
+
+
+def _unlinking(inquiry: _Inquiry, lost: range, frees: _InnerFrees) -> Blame | None:
+    """If a whole free block was lost: the last store that cut it off from the list's head."""
+    starts = [block.start for block in frees.before]
+    block = next((b.start for b in frees.before if b.start in lost and b.end <= lost.stop), 0)
+    if not block or len(starts) > _LIST_LIMIT:
+        return None
+    head, cut = inquiry.address_of("free_list"), None
+    links = dict(zip([head, *starts], [*starts, 0], strict=True))
+    for store in _stores(inquiry.trace({*links, *(free.start for free in frees.made)})):
+        was_listed = _leads_to(block, head, links)
+        links[store.address] = store.value or 0
+        if was_listed and not _leads_to(block, head, links):
+            cut = Blame(store.stack, _UNREACHABLE)
+    return cut
+
+
+def _lost_gap(lost: range, tracer: Tracer, frees: _InnerFrees) -> Blame | None:
     """An aligned reservation takes more than it gives, and must free the rest."""
-    evidence = inquiry.finding._evidence
-    start, end = evidence.address or 0, (evidence.address or 0) + evidence.extent
+    call, locker = tracer.call, _locker(tracer)
+    offset = lost.start - (call.result or 0)
+    # One that grows the arena ends at the cursor, so it has nothing to spare above its block.
+    above = -1 if lost.stop == frees.cursor > frees.cursor_before else call.size + call.alignment
+    if call.op != "reserve_aligned" or not locker or not -call.alignment <= offset <= above:
+        return None
+    if any(free.start <= lost.start < free.end for free in frees.made):
+        return None
     for free in frees.made:
-        if start == free.end or end == free.start:
+        if lost.start == free.end or lost.stop == free.start:
             return Blame(free.stack, "this frees too little of the spare memory")
-    locker = _locker(tracer)
-    own = [
-        done for done in tracer.executed if locker and done.stack[0].function == locker[0].function
-    ]
+    own = [done for done in tracer.executed if done.stack[0].function == locker[0].function]
+    freeing = {free.stack[0].line for free in frees.made}
     for done in own:
-        if done.compares and end - start in done.inputs:
+        if done.compares and len(lost) in done.inputs and done.stack[0].line + 1 not in freeing:
             return Blame(done.stack, "this test left the spare memory unfreed")
-    edges = [done for done in own if {start, end, end - start} & set(done.outputs)]
-    return (
-        Blame(edges[-1].stack, "the spare memory that this marks off is never freed")
-        if edges
-        else None
-    )
+    edge = lost.stop if offset < 0 else lost.start
+    label = "the spare memory that this marks off is never freed"
+    return next((Blame(done.stack, label) for done in own if edge in done.outputs), None)
 
 
 def _dirty_bytes(inquiry: _Inquiry) -> Blame | None:
@@ -223,10 +260,14 @@ def _locker(tracer: Tracer) -> Stack:
     return next((done.stack for done in reversed(tracer.executed) if done.function in _LOCKS), ())
 
 
-def _kept_lock(inquiry: _Inquiry) -> Blame | None:
+def _unbalanced_lock(inquiry: _Inquiry) -> Blame | None:
     tracer = inquiry.trace()
-    if tracer.call.result is None or not (locker := _locker(tracer)) or not tracer.is_whole:
+    if not (locker := _locker(tracer)) or not tracer.is_whole:
         return None
+    if tracer.call.result is None:
+        uses = [done.stack for done in tracer.executed if done.function in _LOCKS + _UNLOCKS]
+        earlier = tuple(("the use of memlock before that", use) for use in uses[-2:-1])
+        return Blame(uses[-1], "one too many", earlier)
     last = [done for done in tracer.executed if done.stack[0].function == locker[0].function][-1]
     return Blame(last.stack, "this returns without an unlock", (("memlock was taken", locker),))
 
@@ -239,7 +280,7 @@ _BY_CHECK: dict[str, Callable[[_Inquiry], Blame | None]] = {
     "corruption": _changed_bytes,
     "out-of-bounds": _named_store,
     "last-block-free": _last_block_test,
-    "lock-balance": _kept_lock,
+    "lock-balance": _unbalanced_lock,
 }
 CHECKS_EXPLAINED = frozenset(_BY_CHECK)
 

@@ -9,7 +9,7 @@ from brklab._machine.convention import GoConvention, return_point
 from brklab._process.process import Process
 from brklab._trace.events import ArenaState, Fault, Stack
 
-LOCK, _UNLOCK = "runtime.lock2", "runtime.unlock2"
+LOCK, UNLOCK = "runtime.lock2", "runtime.unlock2"
 _TEXT_LIMIT = 200
 
 
@@ -30,7 +30,7 @@ def _is_in(process: Process, pc: int, name: str) -> bool:
 
 def unlock_fault(process: Process, pc: int) -> Fault | None:
     """For a death at `pc`. An unlock dies only if the lock is not held."""
-    if not _is_in(process, pc, _UNLOCK):
+    if not _is_in(process, pc, UNLOCK):
         return None
     message = "memlock is unlocked, but was not held"
     return Fault(process.step, "lock-balance", message, process.stacks.of_access())

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 
 from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
 from brklab._text import count
+from brklab._trace.events import Fault
 from brklab._words import PAGE, page_up
+
+
+def _death_unrefused(record: CallRecord) -> Fault | None:
+    """A call that dies of its lock, or after the kernel's refusal, may have its sums right."""
+    refused = any(brk.error for brk in record.brks)
+    return next((f for f in record.faults if not refused and f.check != "lock-balance"), None)
 
 
 def size_wrap(heap: HeapState, record: CallRecord) -> Violation | None:
@@ -26,8 +33,8 @@ def size_wrap(heap: HeapState, record: CallRecord) -> Violation | None:
         what, moved = "was taken to have succeeded, and ran off the end of the heap", True
     elif record.faults and 0 < heap.top - record.top_before < call.wanted:
         what, moved = f"took only {heap.top - record.top_before:,}, and then died", True
-    elif record.state and record.faults:
-        what, moved = f"died, by {record.faults[0].message}", True
+    elif record.state and (death := _death_unrefused(record)):
+        what, moved, stack = f"died, by {death.message}", True, death.stack or stack
     elif record.state and (record.damage or heap.free_list != record.free_before):
         what, moved = "failed, but changed the free list or a live block", True
     else:
