@@ -48,6 +48,8 @@ def init(guest: PathLike, output: PathLike | None = None, **options: Unpack[Opti
             stubs = tuple((name, 0) for name in missing.names)
             given = replace(given, extra=replace(given.extra, stubs=stubs))
             image = load_images(given)[0]
+        if image.is_go:
+            raise BrklabError(f"{guest} is Go, which needs no adapter; give it to `brklab fuzz`")
         folder = Path(output or "").parent
         text = "".join(f"{line}\n" for line in (*_where(given, image, folder), *_how(image)))
         if output:

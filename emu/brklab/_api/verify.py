@@ -16,7 +16,7 @@ from brklab._api.verify_programs import verify_failing_program, verify_programs
 from brklab._checks.findings import Result
 from brklab._errors import BrklabError
 from brklab._files import PathLike
-from brklab._loader.spec import is_go_source
+from brklab._loader.spec import go_files
 from brklab._program.launch import Launch
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Budget
@@ -104,7 +104,7 @@ def verify(
 
 
 def _is_go_binary(request: Request) -> bool:
-    return not is_go_source(Path(request.spec.name)) and request.load()[0].image.is_go
+    return not go_files(Path(request.spec.name)) and request.load()[0].image.is_go
 
 
 def _on_the_same_targets(*requests: Request) -> list[Request]:

@@ -21,7 +21,7 @@ from brklab._loader.layout import Layout, plan_memory
 from brklab._loader.spec import (
     GuestSpec,
     adapter_paths,
-    is_go_source,
+    go_files,
     is_source,
     locate,
     read_adapter,
@@ -94,9 +94,10 @@ def _go_images(spec: GuestSpec, targets: list[Target]) -> list[Image]:
     if sources.include or sources.define or sources.preinclude:
         raise BrklabError(f"-I, -D and --preinclude are for C, and {spec.name} is Go")
     for path in sources.files:
-        if not is_go_source(path):
+        if not go_files(path):
             raise BrklabError(f"{path} is not a .go file, so it cannot be built with {spec.name}")
-    return [read_aout(spec.name, program) for program in build_runtime(sources.files, targets)]
+    files = [file for path in sources.files for file in go_files(path)]
+    return [read_aout(spec.name, program) for program in build_runtime(files, targets)]
 
 
 def load_images(spec: GuestSpec, break_base: int = 0) -> list[Image]:
@@ -105,9 +106,9 @@ def load_images(spec: GuestSpec, break_base: int = 0) -> list[Image]:
     if adapter and adapter.binary:
         return _adapted_binaries(spec, adapter, targets)
     if adapter is None:
-        if images := _read_binaries(spec.name, path, targets):
+        if not path.is_dir() and (images := _read_binaries(spec.name, path, targets)):
             return images
-        if is_go_source(path):
+        if go_files(path):
             return _go_images(spec, targets or _default_targets())
         if not is_source(path):
             raise BrklabError(

@@ -38,16 +38,22 @@ def locate(name: str) -> Path:
         return Path(name)
     if name.lower() in bundled_guests():
         return bundled_guests()[name.lower()]
-    problem = "is a folder" if os.path.isdir(name) else "is neither a file nor a bundled guest"  # noqa: PTH112
-    raise BrklabError(f"{name} {problem}; `brklab list guests` shows the bundled ones")
+    is_folder = os.path.isdir(name)  # noqa: PTH112
+    if is_folder and go_files(Path(name)):
+        return Path(name)
+    problem = "a folder with no Go file" if is_folder else "neither a file nor a bundled guest"
+    raise BrklabError(f"{name} is {problem}; `brklab list guests` shows the bundled ones")
 
 
 def is_source(path: Path) -> bool:
     return path.suffix.lower() in _SOURCE_SUFFIXES
 
 
-def is_go_source(path: Path) -> bool:
-    return path.suffix.lower() == ".go"
+def go_files(path: Path) -> list[Path]:
+    """The Go source that a path stands for. A folder holds a patch of several files."""
+    if os.path.isdir(path):  # noqa: PTH112
+        return sorted(set(path.glob("[!._]*.go")) - set(path.glob("*_test.go")))
+    return [path] if path.suffix.lower() == ".go" else []
 
 
 def read_adapter(spec: GuestSpec) -> Adapter | None:

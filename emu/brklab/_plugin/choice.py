@@ -14,7 +14,7 @@ import pytest
 from brklab._api.options import Options, as_list, request_for
 from brklab._errors import BrklabError
 from brklab._image.target import all_targets
-from brklab._loader.spec import is_source, locate, read_adapter
+from brklab._loader.spec import go_files, is_source, locate, read_adapter
 
 _PATH_LISTS = ("sources", "include", "preinclude")
 
@@ -60,7 +60,8 @@ def targets_of(node: pytest.Item) -> list[str]:
     try:
         spec = request_for(*choose(node)).spec
         adapter = read_adapter(spec)
-        is_binary = adapter.binary if adapter else not is_source(locate(spec.name))
+        path = locate(spec.name)
+        is_binary = adapter.binary if adapter else not (is_source(path) or go_files(path))
         if spec.targets or is_binary:
             return list(spec.targets)
     except BrklabError:

@@ -22,14 +22,14 @@ from brklab._image.plan9_abi import plan9_abi
 from brklab._image.target import Target
 from brklab._words import MIB
 
-_SIZE_LIMIT = 4 * MIB
+_SIZE_LIMIT, _FILES_LIMIT = 4 * MIB, 50
 _SHOWN_LINES = 12
 _PROGRAM = "package main\n\nfunc main() {}\n"
 # The user's own flags and module must not reach a build of the runtime alone.
 _ENVIRONMENT = {"GOOS": "plan9", "CGO_ENABLED": "0", "GOFLAGS": "-buildvcs=false", "GOWORK": "off"}
 _PACKAGE = re.compile(r"^package\s+(\w+)", re.MULTILINE)
 _DECLARATION = re.compile(r"^(?:func|var|const|type) +(\w+)", re.MULTILINE)
-_ERROR_PLACE = re.compile(r"^(.+?\.go):\d+", re.MULTILINE | re.IGNORECASE)
+_ERROR_PLACE = re.compile(r"(?<![^\n\t])(\S.*?\.go):\d+", re.IGNORECASE)
 
 
 class _File(NamedTuple):
@@ -70,10 +70,15 @@ class _Go:
 
 
 def build_runtime(paths: Sequence[Path], targets: Sequence[Target]) -> list[bytes]:
-    """An a.out file for each target. The first path must stand for one of the runtime's files."""
+    """An a.out file for each target. Some path must stand for one of the runtime's files."""
     for target in targets:
         if not plan9_abi(target.name).go.environment:
             raise BrklabError(f"Go has no Plan 9 port for {target.name}; choose 386 or armv5")
+    if len(paths) > _FILES_LIMIT:
+        raise BrklabError(
+            f"{len(paths)} Go files are more than the limit of {_FILES_LIMIT}; give only those "
+            "that the patch changes"
+        )
     files = list({path.resolve(): _read(path) for path in paths}.values())
     go = _Go(paths[0])
     key = go.identity() + [part for path, text in files for part in (str(path.resolve()), text)]
@@ -110,16 +115,16 @@ def _replaced(go: _Go, files: Sequence[_File], target: Target, scratch: Path) ->
         shared, _, name = max((len(own & declared[n]), n == path.name, n) for n in declared)
         if not shared and path.name in declared:
             name = path.name
-        elif not shared and index:
-            name = f"added{index}.go"
         elif not shared:
-            raise BrklabError(
-                f"{path} declares nothing that the Plan 9 runtime of {go.version} has, "
-                "so it replaces none of its files; give a changed copy of one, such as mem_sbrk.go"
-            )
+            name = f"added{index}.go"
         if name in taken:
             raise BrklabError(f"{taken[name]} and {path} would both replace runtime/{name}")
         taken[name] = path
+    if taken.keys().isdisjoint(declared):
+        raise BrklabError(
+            f"{files[0].path} declares nothing that the Plan 9 runtime of {go.version} has, "
+            "so it replaces none of its files; give a changed copy of one, such as mem_sbrk.go"
+        )
     return list(taken)
 
 
@@ -138,22 +143,24 @@ def _make(go: _Go, files: Sequence[_File], target: Target, scratch: Path) -> tup
     try:
         go.run(target, scratch, "build", "-overlay", "overlay.json", "-o", "program", "main.go")
     except CompilerError as error:
-        raise _explained(go, files, names[0], str(error), scratch) from None
+        raise _explained(go, files, names, str(error), scratch) from None
     return scratch / "program", []
 
 
 def _explained(
-    go: _Go, files: Sequence[_File], name: str, output: str, scratch: Path
+    go: _Go, files: Sequence[_File], names: Sequence[str], output: str, scratch: Path
 ) -> BrklabError:
     places = {Path(os.path.normpath(scratch / each)) for each in _ERROR_PLACE.findall(output)}
     output = _ERROR_PLACE.sub(lambda place: os.path.normpath(scratch / place[0]), output)
     lines = [line for line in output.splitlines() if not line.startswith("#")][:_SHOWN_LINES]
-    heading = f"{files[0].path} does not compile with {go.version}, in place of runtime/{name}:"
+    paths = [file.path.resolve() for file in files]
+    first = next((index for index, path in enumerate(paths) if path in places), 0)
+    heading = f"{files[first].path} does not compile with {go.version}, as runtime/{names[first]}:"
     # A slip breaks the file itself. A file from another release does not fit the others.
-    if any(place.parent == go.runtime for place in places - {f.path.resolve() for f in files}):
+    if any(place.parent == go.runtime for place in places - set(paths)):
         lines.append(
             f"It does not fit the rest of this runtime, so it may be from another version of Go "
             f"than {go.version}. Put its own version's `go` first on PATH; or, if the change "
-            "spans several files, add the others with --source."
+            "spans several files, give a folder that holds them all."
         )
     return BrklabError("\n".join([heading, *lines]))
