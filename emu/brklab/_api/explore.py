@@ -77,6 +77,6 @@ def _run(search: Search, request: Request, sizes: tuple[int, ...], depth: int) -
     ]
     if skipped := search.total.skipped:
         notes.append(f"{skipped:,} of those were given up, because the guest kept hanging")
-    run = run_of(search, request, *notes)
+    run = run_of(search, request, *notes, only=("alloc", "free"))
     incomplete = "not every order was run" if skipped and not run.findings else ""
     return replace(run, orders=longest, failure=run.failure or incomplete)

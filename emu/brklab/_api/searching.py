@@ -24,6 +24,7 @@ from brklab._search.triage import Found
 from brklab._text import printable
 from brklab._trace.case import Case
 from brklab._trace.events import Emit
+from brklab._trace.ops import Op
 from brklab._trace.script import format_case
 from brklab._trace.steps import Step
 
@@ -81,9 +82,10 @@ def show_totals(progress: ProgressLine) -> Callable[[Sequence[Search]], None]:
     return show
 
 
-def _bounds(plan: SearchPlan) -> Iterator[str]:
+def _bounds(plan: SearchPlan, only: Sequence[Op]) -> Iterator[str]:
     allocator = plan.guest.allocator
-    names = ", ".join(dict.fromkeys(function.name for function in allocator.functions.values()))
+    called = (function for op, function in allocator.functions.items() if op in only or not only)
+    names = ", ".join(dict.fromkeys(function.name for function in called))
     preset = f" ({allocator.preset})" if allocator.preset and not allocator.go else ""
     yield f"tested {names} under the {allocator.contract} contract{preset}"
     yield from allocator.notes
@@ -91,7 +93,8 @@ def _bounds(plan: SearchPlan) -> Iterator[str]:
         yield f"checks left out: {', '.join(sorted(left_out))}"
 
 
-def run_of(search: Search, request: Request, *notes: str) -> Run:
+def run_of(search: Search, request: Request, *notes: str, only: Sequence[Op] = ()) -> Run:
+    """`only` are the operations of a search that did not make them all."""
     total, plan = search.total, search.plan
     findings = tuple(found.finding for found in search.triage.found.values())
     failure = ""
@@ -110,7 +113,7 @@ def run_of(search: Search, request: Request, *notes: str) -> Run:
         peak_live=total.peak[0],
         peak_break=total.peak[1],
         failure=failure,
-        notes=(*notes, *search.triage.notes, *_bounds(plan)),
+        notes=(*notes, *search.triage.notes, *_bounds(plan, only)),
     )
     return request.finish(with_possible_checks(run, plan.guest, driven=True), plan.guest)
 

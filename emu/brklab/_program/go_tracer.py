@@ -123,6 +123,9 @@ class GoTracer:
         thread = [key for key, opened in self._open.items() if opened.call.pid == pid][-1]
         self._process.emit(replace(fault, step=self._calls + 1))
         self._record(self._open.pop(thread).call)
+        if fault.check == "lock-balance":
+            # It may wait for ever, while sysmon spends the whole budget.
+            self._machine.stop()
 
     def _enter(self, op: Op, function: Function) -> _Open | None:
         process = self._process

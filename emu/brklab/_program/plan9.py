@@ -98,7 +98,9 @@ class Plan9System:
             return ProgramEnd(ending.text, notes=notes)
         if ending.reason == "limit":
             return ProgramEnd(limit=ending.text, notes=notes)
-        self._process.emit(self._abort or self._fault(ending, budget))
+        # A tracer that stops the program has reported its fault already.
+        if self._abort or ending.reason != "stopped":
+            self._process.emit(self._abort or self._fault(ending, budget))
         return ProgramEnd(notes=notes)
 
     def _fault(self, ending: Ending, budget: int) -> Fault:
