@@ -135,6 +135,14 @@ def arena_go(request):
 
 
 @pytest.fixture
+def go(monkeypatch):
+    """The toolchain whose runtime the tests patch, as the `go` on PATH."""
+    found = arena_toolchain("386")
+    monkeypatch.setenv("PATH", str(Path(found.command).parent), prepend=os.pathsep)
+    return found
+
+
+@pytest.fixture
 def system():
     """The Go program that uses the system, for tests in which the CPU plays no part."""
     return toolchain("newest", "arm").build("system")

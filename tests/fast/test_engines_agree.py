@@ -17,6 +17,7 @@ from brklab._search.generate.orders import random_orders
 from brklab._search.generate.sizes import SizeChooser, size_table
 from brklab._trace.case import Case, Conditions
 from brklab._trace.script import parse_script
+from support.go_faults import guarded
 from support.replays import collection
 
 # Left out: what needs a memory hook, the watch on an own sbrk, or a view of many cycles.
@@ -61,7 +62,16 @@ def random_batch(plan, cases):
     ],
 )
 def test_both_engines_give_the_same_results_and_no_suspect(guest, segment, target, mode):
-    plan = plan_of(guest, target)
+    compare_engines(plan_of(guest, target), segment, mode)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", [Mode.QUICK, Mode.GUARDED], ids=lambda mode: mode.name)
+def test_both_agree_on_gos_arena(go, target, mode):
+    compare_engines(plan_of(guarded(go), target), "shared", mode)
+
+
+def compare_engines(plan, segment, mode):
     conditions, batch = Conditions(segment, 64 << 10, plan.offsets[-1]), random_batch(plan, 30)
     log = logged(plan, batch, conditions, mode)
     replayer = Replayer(plan.guest, plan.counted, plan.reach)

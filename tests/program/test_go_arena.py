@@ -1,13 +1,16 @@
 """Faults are put into Go's own runtime with an overlay, as a maintainer would."""
 
-import json
 import re
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from support.builds import built_once
+from support.go_faults import FAULTS, edited, guarded, overlay
 from support.go_toolchains import arena_toolchain
+from support.paths import COMMAND
 
 LAST_BLOCK = r"if uintptr\(v\)\+n == bloc \{(.*?)bloc -= n"
 DOUBLING = {
@@ -48,15 +51,13 @@ def patched(go, edits):
                 source, made = re.subn(pattern, replacement, source, count=1, flags=re.DOTALL)
                 assert made, f"{name} no longer has {pattern}"
             (folder / name).write_text(source)
-        replaced = {str(go.runtime / name): str(folder / name) for name in edits}
-        (folder / "overlay.json").write_text(json.dumps({"Replace": replaced}))
 
     folder = built_once("overlay", (go.command, edits), make)
-    return go.build("arena", LINK, "-overlay", folder / "overlay.json"), folder
+    return go.build("arena", LINK, *overlay(go, folder)), folder
 
 
-def blamed_line(finding, overlay):
-    return (overlay / Path(finding["file"]).name).read_text().splitlines()[finding["line"] - 1]
+def blamed_line(finding, folder):
+    return (folder / Path(finding["file"]).name).read_text().splitlines()[finding["line"] - 1]
 
 
 @pytest.mark.sampled
@@ -69,22 +70,22 @@ def test_the_stock_runtime_is_clean(arena_go, run, use):
 
 @pytest.mark.sampled
 def test_the_2015_fault_is_found_before_the_program_dies(arena_go, run):
-    program, overlay = patched(arena_go, AS_IN_2015)
+    program, folder = patched(arena_go, AS_IN_2015)
     done = run(program, "trace")
     assert done.checks[:2] == ["lost-memory", "live-above-break"]
     assert "refused-shrink" in done.checks
-    assert blamed_line(done.run["findings"][1], overlay).strip() == "bloc -= n"
+    assert blamed_line(done.run["findings"][1], folder).strip() == "bloc -= n"
     death = re.search("fatal error: .*(out of|cannot allocate) memory", done.stderr)
     assert done.stderr.index("live-above-break") < death.start()
 
 
 @pytest.mark.slow
 def test_doubling_alone_is_found_though_the_program_sees_no_error(arena_go, run):
-    program, overlay = patched(arena_go, DOUBLING)
+    program, folder = patched(arena_go, DOUBLING)
     done = run(program, "logged")
     assert (done.returncode, done.stdout) == (1, "done\n")
     assert done.checks[0] == "live-above-break"
-    assert blamed_line(done.run["findings"][0], overlay).strip() == "bloc -= twice"
+    assert blamed_line(done.run["findings"][0], folder).strip() == "bloc -= twice"
     assert "built from another version of this file" in done.stderr
 
 
@@ -121,3 +122,66 @@ def test_no_false_alarm_whatever_was_inlined(run, arch, inlining):
         done = run(program, use)
         assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr
         assert done.run["calls"] >= 8
+
+
+def test_a_pass_says_how_little_was_covered(run, system):
+    output = run(system, "echo").stderr
+    assert re.search(r"made \d+ allocations and 0 frees, and never ran .*sysFreeOS", output)
+    assert "`brklab fuzz " in output
+
+
+@pytest.mark.sampled
+def test_a_death_inside_a_call_is_a_finding_in_that_call(arena_go, run):
+    (finding,) = run(arena_go.build("system"), "huge", 20, 4092).run["findings"]
+    assert finding["check"] == "size-wrap"
+    assert "reserve_aligned(0xffc00000, " in finding["steps"][-1]
+
+
+@pytest.mark.slow
+def test_out_of_memory_is_a_fix_for_a_request_that_cannot_be_served(go, cli):
+    fixed = go.build("system", *overlay(go, guarded(go)))
+    done = cli(
+        "verify", "--cpus=2", "--budget=9G", go.build("system"), fixed, "--", "huge", 20, 4092
+    )
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"size-wrap +fixed", done.stderr)
+
+
+@pytest.mark.slow
+def test_another_program_on_the_same_runtime_is_no_fix(go, cli):
+    done = cli("verify", go.build("system"), go.build("arena", LINK), "--", "huge", 20, 4092)
+    assert done.returncode == 1
+    assert re.search(r"size-wrap +remaining", done.stderr)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["free-keeps-lock", "merge-drops-size"])
+def test_a_kept_lock_and_lost_memory_are_blamed_on_their_call(go, run, fault):
+    check, edit = FAULTS[fault]
+    done = run(go.build("arena", LINK, *overlay(go, guarded(go, edit))), "backwards")
+    (finding,) = done.run["findings"]
+    assert finding["check"] == check
+    assert finding["steps"][-1].startswith("free(")
+    assert abs(finding["line"] - edit.line((go.runtime / edit.file).read_text())) <= 3
+
+
+@pytest.mark.slow
+def test_a_trace_of_a_damaged_list_has_only_real_calls(go, run, cli):
+    program, _ = patched(go, CARELESS)
+    assert "and 2 frees" in run("--trace", "t", program, "neighbours").stderr
+    assert "FAILED free-list" in cli("replay", program, "t").stdout
+    assert cli("replay", edited(go), "t").returncode == 0
+
+
+@pytest.mark.slow
+def test_a_finding_prints_at_once_and_survives_ctrl_c(go):
+    command = [COMMAND, "run", "--quiet", patched(go, CARELESS)[0], "spin"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
+        try:
+            assert "found free-list" in child.stderr.readline()
+            child.send_signal(signal.SIGINT)
+            rest = child.stderr.read()
+        finally:
+            child.kill()
+    assert "FAILED free-list in runtime.memFree" in rest
+    assert rest.endswith("brklab: interrupted\n")

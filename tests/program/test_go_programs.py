@@ -9,11 +9,9 @@ from support.go_toolchains import toolchain
 from support.paths import COMMAND
 
 
-def go_test(go, package, *options):
+def go_test(go, package, *options, flags=()):
     runner = shlex.join([str(COMMAND), "run", *options])
-    return go(
-        "test", "-count=1", "-short", "-vet=off", "-ldflags=-s=false", "-exec", runner, package
-    )
+    return go("test", "-count=1", "-short", "-vet=off", *flags, "-exec", runner, package)
 
 
 def events(path):
@@ -117,11 +115,12 @@ def test_endless_use_meets_a_limit(system, use, limit):
 
 
 @pytest.mark.slow
-def test_a_stripped_program_has_its_breaks_traced(any_go, run, tmp_path):
+def test_a_stripped_program_is_checked_like_any_other(any_go, run, tmp_path):
     done = run("--trace", "trace", any_go.build("system", "-ldflags=-s"), "echo")
-    assert (done.returncode, done.run["calls"]) == (0, 0)
-    (line,) = [line for line in done.stderr.splitlines() if "-ldflags=-s=false" in line]
-    assert "live-above-break" in line
+    whole = run(any_go.build("system"), "echo").run
+    assert (done.returncode, done.run["calls"]) == (0, whole["calls"])
+    assert done.run["checks"] == whole["checks"]
+    assert "lost-memory" in whole["checks"]
     breaks = [event for event in events(tmp_path / "trace") if event["event"] == "brk"]
     assert len(breaks) >= 3
     functions = [site["function"] for site in breaks[0]["stack"]]
@@ -153,6 +152,14 @@ def test_go_test_passes(new_go):
     done = go_test(new_go, "container/list")
     assert done.returncode == 0, done.stdout
     assert done.stdout.startswith("ok  \tcontainer/list")
+
+
+@pytest.mark.slow
+def test_go_test_measures_coverage(any_go, tmp_path):
+    done = go_test(any_go, "container/list", flags=["-coverprofile", tmp_path / "cover"])
+    assert done.returncode == 0, done.stdout
+    assert "% of statements" in done.stdout
+    assert "container/list/list.go:" in (tmp_path / "cover").read_text()
 
 
 @pytest.mark.slow

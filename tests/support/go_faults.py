@@ -1,7 +1,10 @@
 """Patches to the arena of the installed Go: the guards that mend it, and faults to plant in it."""
 
+import json
 import re
 from typing import NamedTuple
+
+from support.builds import built_once
 
 SBRK, PLAN9 = "mem_sbrk.go", "mem_plan9.go"
 
@@ -79,12 +82,29 @@ FAULTS = {
 }
 
 
-def write_runtime(runtime, folder, edits):
-    """Copies of the arena's two files with the edits made: the guest, and the one for --source."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in SBRK, PLAN9:
-        source = (runtime / name).read_text()
-        for edit in edits:
-            source = edit.apply(source) if edit.file == name else source
-        (folder / name).write_text(source)
-    return folder / SBRK, folder / PLAN9
+def edited(go, *edits):
+    """A folder with copies of the arena's two files, in which the edits are made."""
+
+    def make(folder):
+        folder.mkdir()
+        for name in SBRK, PLAN9:
+            source = (go.runtime / name).read_text()
+            for edit in edits:
+                source = edit.apply(source) if edit.file == name else source
+            (folder / name).write_text(source)
+
+    return built_once("runtime", (go.command, edits), make)
+
+
+def guarded(go, *edits):
+    return edited(go, *GUARDS.values(), *edits)
+
+
+def overlay(go, folder):
+    """The flags that make `go build` use the files of the folder."""
+
+    def make(path):
+        replaced = {str(go.runtime / file.name): str(file) for file in folder.iterdir()}
+        path.write_text(json.dumps({"Replace": replaced}))
+
+    return "-overlay", built_once("overlay.json", folder, make)

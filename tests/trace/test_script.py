@@ -162,6 +162,27 @@ def test_a_script_needs_a_call(text):
         parse(text)
 
 
+def test_the_steps_of_gos_arena():
+    script = parse(
+        "a = Reserve_At(CURSOR - 4K, 1); b = sysReserveAligned(8K, 64K); c = split(b, 4K); free(c)"
+    )
+    assert lines(script) == [
+        "a = reserve_at(cursor-4096, 1)",
+        "b = reserve_aligned(8192, 65536)",
+        "c = split(b, 4096)",
+        "free(c)",
+    ]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["reserve_aligned(100, 8K)", "reserve_aligned(8K, 12K)", "split(a, 100)", "reserve_at(7, 1)"],
+)
+def test_a_call_that_the_runtime_could_not_make_is_refused(line):
+    with pytest.raises(BrklabError, match=r"^my\.calls:2: "):
+        parse(f"a = alloc(8K)\nb = {line}\n")
+
+
 def test_repeat_makes_the_steps_since_the_last_one_again():
     steps = parse("alloc(1); repeat(0); alloc(2); alloc(3); repeat(2); repeat(9); alloc(4)").steps
     made = [(index, step.size) for index, step in unrolled(steps)]
@@ -176,6 +197,7 @@ WORDS = st.integers(0, 2**32 - 1)
 STEPS = st.one_of(
     st.builds(Step, st.sampled_from(["alloc", "reserve"]), WORDS, st.just("b")),
     st.builds(Step, st.sampled_from(["calloc", "memalign"]), WORDS, st.just("b"), extra=WORDS),
+    st.builds(Step, st.just("reserve_at"), WORDS, st.just("b"), extra=WORDS),
     st.builds(Step, st.just("realloc"), WORDS, st.just("b"), st.sampled_from(["a", ""])),
     st.builds(Step, st.sampled_from(["brk", "steal"]), WORDS),
     st.builds(Step, st.just("sbrk"), st.integers(-(2**31), 2**31 - 1)),

@@ -49,10 +49,16 @@ func main() {
 		sysFree(c, block, stat)
 		sysFree(a, block, stat)
 		sysAlloc(block, stat, "")
-	case "neighbours":
+	case "neighbours", "spin":
 		a, b, _ := take(block)
 		sysFree(a, block, stat)
 		sysFree(b, block, stat)
+		for os.Args[1] == "spin" {
+		}
+	case "backwards":
+		a, b, _ := take(block)
+		sysFree(b, block, stat)
+		sysFree(a, block, stat)
 	case "odd":
 		_, _, c := take(block - 100)
 		sysFree(c, block-100, stat)

@@ -33,10 +33,24 @@ var uses = map[string]func(args []string){
 	"tcp":      tcp,
 	"files":    files,
 	"forever":  forever,
+	"huge":     huge,
 }
 
 func main() {
 	uses[os.Args[1]](os.Args[2:])
+}
+
+var kept [][]uint64
+
+// huge keeps so many blocks of a MiB, and then asks for one of so many MiB.
+func huge(args []string) {
+	const mib = 1 << 17
+	blocks, _ := strconv.Atoi(args[0])
+	size, _ := strconv.Atoi(args[1])
+	for i := 0; i < blocks; i++ {
+		kept = append(kept, make([]uint64, mib))
+	}
+	kept = append(kept, make([]uint64, size*mib))
 }
 
 func recoverFaults([]string) {
