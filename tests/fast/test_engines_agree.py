@@ -77,7 +77,8 @@ def compare_engines(plan, segment, mode):
     replayer = Replayer(plan.guest, plan.counted, plan.reach)
     runs = [replayer.replay(Case(batch.case(i), conditions), watch=False).run for i in range(30)]
 
-    results = np.where(log.flags & Flag.KEPT.value, 0, log.block)[batch.shape.kind <= Kind.REALLOC]
+    calls = (batch.shape.kind <= Kind.REALLOC) & (batch.shape.kind != Kind.SPLIT)
+    results = np.where(log.flags & Flag.KEPT.value, 0, log.block)[calls]
     assert results.tolist() == [result for run in runs for result in run.results]
     assert 0 in results
     assert calls_made(batch, log) == (sum(r.calls for r in runs), sum(r.succeeded for r in runs))

@@ -144,14 +144,14 @@ def test_out_of_memory_is_a_fix_for_a_request_that_cannot_be_served(go, cli):
         "verify", "--cpus=2", "--budget=9G", go.build("system"), fixed, "--", "huge", 20, 4092
     )
     assert done.returncode == 0, done.stderr
-    assert re.search(r"size-wrap +fixed", done.stderr)
+    assert re.search(r"size-wrap +fixed", done.stdout)
 
 
 @pytest.mark.slow
 def test_another_program_on_the_same_runtime_is_no_fix(go, cli):
     done = cli("verify", go.build("system"), go.build("arena", LINK), "--", "huge", 20, 4092)
     assert done.returncode == 1
-    assert re.search(r"size-wrap +remaining", done.stderr)
+    assert re.search(r"size-wrap +remaining", done.stdout)
 
 
 @pytest.mark.slow

@@ -26,10 +26,8 @@ def test_each_stock_fault(arena_go, cli, tmp_path):
         status, output = output_of(arena_go, source, cli)
         assert status == 1
         assert "FAULT: " in output or "fatal error: unexpected signal" in output
-        assert output_of(arena_go, source, cli, *overlay(arena_go, guarded(arena_go))) == (
-            0,
-            "ok\n",
-        )
+        mended = overlay(arena_go, guarded(arena_go))
+        assert output_of(arena_go, source, cli, *mended) == (0, "ok\n")
 
 
 @pytest.mark.parametrize("name", ["merge-drops-rest", "unlocks-twice"])

@@ -114,7 +114,7 @@ def test_a_script_can_make_each_kind_of_call(age):
     """
     run = replay(toolchain(age, "386").build("system"), script)
     assert not run.findings
-    a, _, d, _, refused, e = run.results
+    a, d, _, refused, e = run.results
     assert (d - a, refused, e % (64 << 10)) == (4096, 0, 0)
     assert e > a
 

@@ -90,7 +90,7 @@ def go_reproducer(finding: Finding, guest: Guest, steps: Sequence[Step]) -> str:
         ),
         environment=" ".join(f"{name}={value}" for name, value in settings.items()),
         alignment=alignment,
-        phase=page_up(guest.layout.start) % alignment,
+        start=page_up(guest.layout.start),
         one_page=calls.call("alloc", size="page"),
         free=calls.call("free", pointer="old.start", size="old.size"),
         body=body,
