@@ -132,8 +132,9 @@ def test_a_pass_says_how_little_was_covered(run, system):
 
 @pytest.mark.sampled
 def test_a_death_inside_a_call_is_a_finding_in_that_call(arena_go, run):
-    (finding,) = run(arena_go.build("system"), "huge", 20, 4092).run["findings"]
+    (finding,) = run(arena_go.build("arena", LINK), "wrap").run["findings"]
     assert finding["check"] == "size-wrap"
+    assert "died, by write" in finding["message"]
     assert "reserve_aligned(0xffc00000, " in finding["steps"][-1]
 
 

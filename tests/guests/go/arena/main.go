@@ -26,6 +26,7 @@ func sbrk(n uintptr) unsafe.Pointer
 var freeList uintptr
 
 var stat = new(uint64)
+var kept [][]uint64
 
 // take gives three blocks that end at the cursor.
 func take(size uintptr) (a, b, c unsafe.Pointer) {
@@ -59,6 +60,10 @@ func main() {
 		a, b, _ := take(block)
 		sysFree(b, block, stat)
 		sysFree(a, block, stat)
+	case "wrap": // size+align is 0 in the reservation for the second slice
+		for _, mib := range []int{20, 4092} {
+			kept = append(kept, make([]uint64, mib<<17))
+		}
 	case "odd":
 		_, _, c := take(block - 100)
 		sysFree(c, block-100, stat)
