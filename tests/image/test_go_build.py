@@ -23,6 +23,14 @@ def test_a_renamed_file_from_windows_is_matched_and_blamed(go, write):
 
 
 @pytest.mark.slow
+def test_accents_in_an_ascii_locale(go, cli, write):
+    patch = write("patch.go", ("// Café.\n".encode() + (go.runtime / SBRK).read_bytes()))
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = cli("replay", patch, write("zero.calls", ZERO), "--target=386", env=ascii_only)
+    assert "FAILED corruption in runtime.memAllocNoGrow" in done.stdout
+
+
+@pytest.mark.slow
 def test_a_build_is_kept(go, write, monkeypatch):
     guest, script = edited(go) / SBRK, write("zero.calls", ZERO)
     first = brklab.replay(guest, script)

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from brklab._errors import BrklabError
 from brklab._files import read_text
 from brklab._image.cache import cached
-from brklab._image.compiler import CompilerError, cache_folder, run_compiler
+from brklab._image.compiler import CompilerError, cache_folder, digest, run_compiler
 from brklab._image.plan9_abi import plan9_abi
 from brklab._image.target import Target
 from brklab._words import MIB
@@ -35,6 +35,11 @@ _ERROR_PLACE = re.compile(r"(?<![^\n\t])(\S.*?\.go):\d+", re.IGNORECASE)
 class _File(NamedTuple):
     path: Path
     text: str
+
+    def source(self) -> bytes:
+        """What the compiler is given."""
+        place = os.fsencode(self.path.resolve())
+        return b"//line %s:1:1\n%s" % (place, self.text.encode(errors="replace"))
 
 
 class _Go:
@@ -81,7 +86,7 @@ def build_runtime(paths: Sequence[Path], targets: Sequence[Target]) -> list[byte
         )
     files = list({path.resolve(): _read(path) for path in paths}.values())
     go = _Go(paths[0])
-    key = go.identity() + [part for path, text in files for part in (str(path.resolve()), text)]
+    key = go.identity() + [digest(file.source()) for file in files]
 
     def program(target: Target) -> bytes:
         return cached([target.name, *key], [], partial(_make, go, files, target))
@@ -134,9 +139,9 @@ def _make(go: _Go, files: Sequence[_File], target: Target, scratch: Path) -> tup
     except CompilerError as error:
         raise BrklabError(f"{go.version} cannot list its runtime for Plan 9: {error}") from None
     overlay = {}
-    for index, (name, (path, text)) in enumerate(zip(names, files, strict=True)):
+    for index, (name, file) in enumerate(zip(names, files, strict=True)):
         copy = scratch / f"{index}.txt"
-        copy.write_bytes(f"//line {path.resolve()}:1:1\n{text}".encode(errors="replace"))
+        copy.write_bytes(file.source())
         overlay[str(go.runtime / name)] = str(copy)
     (scratch / "overlay.json").write_text(json.dumps({"Replace": overlay}))
     (scratch / "main.go").write_text(_PROGRAM)
