@@ -57,7 +57,9 @@ static __attribute__((noinline)) int unusual_brk(u32 address)
         return base;
     if (address % PAGE)
         note(ODD_REQUEST);
-    if (address < control[DATA_BASE] || new == 0)
+    if (new == 0)
+        new = base;
+    if (address < control[DATA_BASE])
         return note(REFUSED), -1;
     if (new < control[TOP] && control[SHARED])
         return note(REFUSED | SHRINK_REFUSED), -1;

@@ -38,6 +38,11 @@ _PARAMETER_NAMES = {
 _PLAIN_POINTER = re.compile(r"(void|char|u?int8_t) ?\*$")
 
 
+def _parameters(image, symbol):
+    p = image.debug.prototype(symbol)
+    return p and [(n, t.name + " *" * t.is_pointer) for n, t in p.parameters]
+
+
 def _is_pointer(parameter: Parameter) -> bool:
     return parameter[1].endswith("*")
 
@@ -93,7 +98,7 @@ def guess_calls(image: Image, functions: Sequence[Symbol]) -> dict[str, str]:
     if "alloc" not in ranked:
         return {}
     alloc = min(ranked["alloc"], key=lambda each: (each[0], len(each[1].name)))[1]
-    context = next(filter(_is_pointer, image.debug.parameters(alloc) or ()), None)
+    context = next(filter(_is_pointer, _parameters(image, alloc) or ()), None)
 
     def closeness(candidate: tuple[int, Symbol]) -> tuple[int, int, int]:
         doubt, name = candidate[0], candidate[1].name
@@ -103,7 +108,7 @@ def guess_calls(image: Image, functions: Sequence[Symbol]) -> dict[str, str]:
     guessed: dict[str, tuple[str, list[str]]] = {}
     for key, wanted in _ROLES.items():
         for _, symbol in sorted(ranked.get(key, ()), key=closeness):
-            parameters = image.debug.parameters(symbol)
+            parameters = _parameters(image, symbol)
             roles = list(wanted) if parameters is None else _arguments(key, parameters, context)
             if set(wanted) <= set(roles):
                 guessed[key] = symbol.name, roles

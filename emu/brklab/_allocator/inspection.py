@@ -37,8 +37,9 @@ def behind_sbrk_r(image: Image, sbrk: Function) -> Function:
 def drop_unused_hint(image: Image, functions: dict[Op, Function]) -> None:
     """Arenas written for brklab often leave out the address hint that Go's reserve takes."""
     if reserve := functions.get("reserve"):
-        parameters = image.debug.parameters(image.symbols[reserve.name])
-        if parameters and len(parameters) < 3 and not parameters[0][1].endswith("*"):
+        prototype = image.debug.prototype(image.symbols[reserve.name])
+        parameters = prototype.parameters if prototype else ()
+        if parameters and len(parameters) < 3 and not parameters[0][1].is_pointer:
             functions["reserve"] = replace(reserve, arguments=("size", "scratch"))
 
 

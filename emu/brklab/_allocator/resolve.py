@@ -122,9 +122,10 @@ class _Resolver:
         self._check(key, signature)
         function = bind(self.image, signature)
         if written and (symbol := self.image.function(function.name)):
-            parameters = self.image.debug.parameters(symbol) or ()
+            prototype = self.image.debug.prototype(symbol)
+            parameters = prototype.parameters if prototype else ()
             if len(parameters) > len(function.arguments):
-                names = ", ".join(name or kind for name, kind in parameters)
+                names = ", ".join(name or kind.name for name, kind in parameters)
                 raise BrklabError(f"{function.name} takes {len(parameters)} arguments: {names}")
         return replace(function, result=NO_RESULT) if key in _GIVE_NOTHING else function
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from brklab._checks.findings import Result, Run, identity
 from brklab._errors import BrklabError
 from brklab._files import PathLike, read_text, write_bytes
+from brklab._image.model import demangled
 from brklab._words import MIB
 
 
@@ -21,7 +22,8 @@ class Baseline(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     known: tuple[_Known, ...] = ()
 
     def excuse(self, run: Run) -> Run:
-        known = tuple(f for f in run.findings if _Known(*identity(f)) in self.known)
+        listed = {(each.check, demangled(each.function)) for each in self.known}
+        known = tuple(finding for finding in run.findings if identity(finding) in listed)
         return replace(run, findings=tuple(f for f in run.findings if f not in known), known=known)
 
 

@@ -123,7 +123,7 @@ _CHECKS = (
     ),
     Check(
         "alignment",
-        "blocks are as aligned as promised, and on armv5 so is every access",
+        "blocks are as aligned as promised, and accesses as aligned as the CPU needs",
         "The start of the break is assumed to be aligned, or a size is not rounded.",
         "Align what sbrk returns, and round every size before splitting.",
         _ALLOCATORS,

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from brklab._checks.heap import HeapState
 from brklab._exact.observer import Attempt, Observer
+from brklab._image.operands import operands
 from brklab._process.process import Process
 from brklab._trace.blocks import Block
 from brklab._trace.events import Damage, Stack
@@ -73,15 +74,23 @@ class AccessWatch(Observer):
             self._overruns += 1
             while self._hooks:
                 self._process.machine.remove_hook(self._hooks.pop())
-        if self._cpu.strict_alignment and "misaligned" not in self._seen:
-            width = 8 if address % 8 == 4 and self._starts_doubleword(address) else min(size, 4)
-            self._previous = address
-            if address % width:
-                self._note(Damage(self._process.step, "misaligned", address, 0, width))
+        if "misaligned" not in self._seen and address % (width := self._needed(address, size)):
+            self._note(Damage(self._process.step, "misaligned", address, 0, width))
+        self._previous = address
         for block in self._blocks.touching(address, address + size):
             if block is not self._concerned:
                 return block
         return None
+
+    def _needed(self, address: int, size: int) -> int:
+        """The alignment without which the real CPU would not make this access."""
+        cpu, machine, width = self._cpu, self._process.machine, min(size, 4)
+        if cpu.strict_alignment:
+            return 8 if address % 8 == 4 and self._starts_doubleword(address) else width
+        if not (cpu.word_aligned and address % width):
+            return 1
+        instruction = operands(self._process.image, machine.pc, thumb=machine.in_thumb)
+        return width if instruction.mnemonic.startswith(cpu.word_aligned) else 1
 
     def _starts_doubleword(self, address: int) -> bool:
         """Unicorn makes a doubleword access as two words, of which this must be the first."""

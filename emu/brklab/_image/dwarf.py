@@ -1,11 +1,13 @@
-"""Source lines, inlined functions and parameters from DWARF, read one unit at a time.
+"""Source lines, inlined functions and prototypes from DWARF, read one unit at a time.
 
 Debug information is a courtesy: where it is missing or damaged, answers are empty.
 """
 
 import io
+import ntpath
 import os
 import posixpath
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,12 +19,13 @@ from elftools.dwarf.die import DIE
 from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.elf.elffile import ELFFile
 
-from brklab._image.model import Frame, Image, Symbol
+from brklab._image.dwarf_entries import attribute, name_of, prototype_of
+from brklab._image.model import Frame, Image, Prototype, Symbol
 from brklab._image.unwind import FrameTable, Unwinder
 from brklab._trace.events import Site, Stack
 
 _SCOPES = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine", "DW_TAG_lexical_block")
-_TYPE_DEPTH = 16
+_DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 _SIZE_LIMIT = 1 << 30
 
 
@@ -33,38 +36,12 @@ class _Row(NamedTuple):
     column: int
 
 
-def _value(die: DIE, name: str) -> Any:
-    """An attribute of the entry, or of the declaration that it is an instance of."""
-    for _ in range(_TYPE_DEPTH):
-        if name in die.attributes:
-            return (
-                die.get_DIE_from_attribute(name)
-                if name == "DW_AT_type"
-                else die.attributes[name].value
-            )
-        links = [k for k in ("DW_AT_abstract_origin", "DW_AT_specification") if k in die.attributes]
-        if not links:
-            break
-        die = die.get_DIE_from_attribute(links[0])
-    return None
-
-
-def _name(die: DIE) -> str:
-    name: bytes = _value(die, "DW_AT_name") or b""
-    return name.decode(errors="replace")
-
-
-def _type_name(die: DIE | None) -> str:
-    """The type's name, with one star if it is a pointer under whatever typedefs."""
-    name = ""
-    for _ in range(_TYPE_DEPTH):
-        if die is None:
-            break
-        if die.tag == "DW_TAG_pointer_type":
-            pointee = _value(die, "DW_AT_type")
-            return f"{name or (_name(pointee) if pointee else '') or 'void'} *"
-        name, die = name or _name(die), _value(die, "DW_AT_type")
-    return name
+def _path(*parts: bytes) -> str:
+    """A file that was compiled on Windows has a drive in its path, and backslashes."""
+    names = [os.fsdecode(part) for part in parts]
+    if any(_DRIVE.match(name) for name in names):
+        return ntpath.normpath(ntpath.join(*names)).replace("\\", "/")
+    return posixpath.normpath(posixpath.join(*names))
 
 
 def _ranges(die: DIE) -> Iterator[tuple[int, int]]:
@@ -73,7 +50,7 @@ def _ranges(die: DIE) -> Iterator[tuple[int, int]]:
         low, high = attributes["DW_AT_low_pc"].value, attributes["DW_AT_high_pc"]
         yield low, high.value if high.form.startswith("DW_FORM_addr") else low + high.value
     elif "DW_AT_ranges" in attributes and (lists := die.dwarfinfo.range_lists()):
-        base = _value(die.cu.get_top_DIE(), "DW_AT_low_pc") or 0
+        base = attribute(die.cu.get_top_DIE(), "DW_AT_low_pc") or 0
         unit: Any = die.cu
         entries: list[Any] = lists.get_range_list_at_offset(attributes["DW_AT_ranges"].value, unit)
         for entry in entries:
@@ -92,10 +69,10 @@ class _Unit:
         assert program
         # Files and folders count from 1 before DWARF 5; folder 0 is where the compiler ran.
         before_5 = program["version"] < 5
-        here = _value(self.top, "DW_AT_comp_dir") or b""
+        here = attribute(self.top, "DW_AT_comp_dir") or b""
         folders = [here] * before_5 + list(program["include_directory"])
-        paths = [posixpath.join(here, folders[f.dir_index], f.name) for f in program["file_entry"]]
-        self.files = [""] * before_5 + [posixpath.normpath(os.fsdecode(path)) for path in paths]
+        paths = [_path(here, folders[f.dir_index], f.name) for f in program["file_entry"]]
+        self.files = [""] * before_5 + paths
         self.rows: list[_Row] = []
         sequence: list[_Row] = []
         for state in filter(None, (entry.state for entry in program.get_entries())):
@@ -126,9 +103,9 @@ class _Unit:
             return
         _, file, line, column = self.rows[index]
         for scope in reversed(self.scopes(pc)[1:]):
-            yield Site(pc, _name(scope), 0, self.files[file], line, column)
+            yield Site(pc, name_of(scope), 0, self.files[file], line, column)
             file, line, column = (
-                _value(scope, f"DW_AT_call_{part}") or 0 for part in ("file", "line", "column")
+                attribute(scope, f"DW_AT_call_{part}") or 0 for part in ("file", "line", "column")
             )
         yield Site(pc, "", 0, self.files[file], line, column)
 
@@ -189,13 +166,11 @@ class Dwarf:
     def callers(self, pc: int, frame: Frame) -> Iterator[int]:
         return self._unwinder.callers(pc, frame)
 
-    def parameters(self, function: Symbol) -> tuple[tuple[str, str], ...] | None:
+    def prototype(self, function: Symbol) -> Prototype | None:
         pc = self._image.target.instruction(function.address)
         with suppress(Exception):
             if (unit := self._unit(pc)) and (scopes := unit.scopes(pc)):
-                return tuple(
-                    (_name(child), _type_name(_value(child, "DW_AT_type")))
-                    for child in scopes[0].iter_children()
-                    if child.tag == "DW_TAG_formal_parameter"
-                )
+                found = prototype_of(scopes[0])
+                # Assemblers, and -g1, describe a function and none of its types.
+                return found if found.parameters or found.result else None
         return None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Literal
 
-from elftools.elf.constants import P_FLAGS
+from elftools.elf.constants import P_FLAGS, SH_FLAGS
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import Section
 
@@ -37,6 +37,8 @@ def _read(name: str, content: bytes, target: Target | None) -> Image:
     elf = ELFFile(io.BytesIO(content))
     _refuse_unusable(name, elf, len(content))
     loads = tuple(_loads(name, elf, content))
+    if len(loads) == 1:
+        loads = _by_sections(elf, loads[0]) or loads
     if not any(load.executable and load.data for load in loads):
         raise BrklabError(f"{name} holds no code; is it a file of debug information alone?")
     symbols = tuple(_symbols(elf))
@@ -86,6 +88,21 @@ def _loads(name: str, elf: ELFFile, content: bytes) -> Iterator[Load]:
             raise BrklabError(f"{name}: the segment at {address:#x} has an impossible size")
         if size:
             yield Load(address, size, data, bool(flags & P_FLAGS.PF_W), bool(flags & P_FLAGS.PF_X))
+
+
+def _by_sections(elf: ELFFile, only: Load) -> tuple[Load, ...]:
+    """Keil's linker writes one segment, for flash. Only the sections say what lies in RAM."""
+    loads: list[Load] = []
+    for section in sorted(elf.iter_sections(), key=lambda each: each["sh_addr"]):
+        address, size, flags = section["sh_addr"], section["sh_size"], section["sh_flags"]
+        if flags & SH_FLAGS.SHF_ALLOC and not flags & SH_FLAGS.SHF_TLS and size:
+            data = b"" if section["sh_type"] == "SHT_NOBITS" else _stored(elf, section)
+            rights = bool(flags & SH_FLAGS.SHF_WRITE), bool(flags & SH_FLAGS.SHF_EXECINSTR)
+            loads.append(Load(address, size, data, *rights))
+        if len(loads) > _SEGMENT_LIMIT or (loads and loads[-1].end > 1 << 32):
+            return ()
+    outside = any(not only.address <= load.address < only.end for load in loads)
+    return tuple(loads) if outside else ()
 
 
 def _stored_copies(elf: ELFFile, loads: tuple[Load, ...]) -> Iterator[Load]:

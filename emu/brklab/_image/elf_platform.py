@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from elftools.elf.elffile import ELFFile
+from msgspec.structs import replace
 
 from brklab._errors import BrklabError
 from brklab._image.model import Load, Symbol, System
@@ -20,7 +21,8 @@ _ARCHITECTURES = {
     "v6-M": (11, 12),
     "v7E-M": (13,),
     "v8": (14, 15, 18, 19, 20, 22),
-    "v8-M": (16, 17),
+    "v8-M Baseline": (16,),
+    "v8-M": (17,),
     "v8.1-M": (21,),
 }
 _FPV5 = (7, 8)
@@ -58,12 +60,14 @@ def choose_target(
         likely = (each for each in fitting if (each.cpu.mode == "thumb") == thumb)
         target = wanted or next(likely, fitting[0])
         return target, next(reversed(target.cpu.cores.values()), "")
-    for target in fitting:
+    for target in sorted(fitting, key=lambda each: each != wanted):
         if architecture in target.cpu.cores:
             if wanted not in (None, target):
                 raise BrklabError(
                     f"{name} is ARM{architecture} code, which needs --target {target.name}"
                 )
+            if architecture in target.cpu.strict_cores:
+                target = replace(target, cpu=replace(target.cpu, strict_alignment=True))
             return target, target.cpu.cores[architecture]
     raise BrklabError(
         f"{name} is code for ARM architecture {architecture}, which the emulator has no core for; "

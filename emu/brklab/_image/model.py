@@ -15,6 +15,15 @@ System = Literal["plan9", "linux", "bare"]
 FILE_LIMIT = 256 << 20
 
 
+def demangled(name: str) -> str:
+    """A C++ or Rust symbol as its source has it. Other names stay as they are."""
+    if not name.startswith(("_Z", "_R")):
+        return name
+    from pydemumble import demangle
+
+    return str(demangle(name) or name)
+
+
 class Load(Struct, frozen=True):
     """`size` bytes at `address`: first `data`, then zeros."""
 
@@ -39,6 +48,37 @@ class Symbol(Struct, frozen=True, gc=False):
     local: bool = False
 
 
+class CType(Struct, frozen=True):
+    """`name` is the source's own, without any star. `spelling` is C that needs none of its headers."""
+
+    name: str
+    spelling: str
+    size: int = 4
+    signed: bool = False
+
+    @property
+    def is_pointer(self) -> bool:
+        return self.spelling.endswith("*")
+
+    @property
+    def mask(self) -> int:
+        """The bits of a word that it uses."""
+        return (1 << 8 * min(self.size, 4)) - 1
+
+    @property
+    def largest(self) -> int:
+        """The largest value that both it and a word can hold."""
+        return self.mask >> (self.signed and self.size <= 4)
+
+
+class Prototype(Struct, frozen=True):
+    """Each parameter's name and type. A void function has no `result`."""
+
+    parameters: tuple[tuple[str, CType], ...]
+    result: CType | None
+    variadic: bool = False
+
+
 class Frame(Protocol):
     """A stopped CPU, as an unwinder sees it."""
 
@@ -57,8 +97,8 @@ class DebugInfo(Protocol):
     def callers(self, pc: int, frame: Frame) -> Iterator[int]:
         """The return addresses above the instruction at `pc`, innermost first."""
 
-    def parameters(self, function: Symbol) -> tuple[tuple[str, str], ...] | None:
-        """Each parameter's name and type."""
+    def prototype(self, function: Symbol) -> Prototype | None:
+        """The types that the function takes and gives."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +173,7 @@ class Image:
         """Like `DebugInfo.sites`, but never empty: the symbol table fills the gaps."""
         if (known := self._stacks.get(pc)) is None:
             symbol = self.function_at(pc)
-            name = symbol.name if symbol else ""
+            name = demangled(symbol.name) if symbol else ""
             offset = pc - self.target.instruction(symbol.address) if symbol else 0
             known = self._stacks[pc] = tuple(
                 Site(pc, site.function or name, offset, site.file, site.line, site.column)

@@ -24,6 +24,9 @@ class Cpu(_Table, frozen=True):
 
     `cores` gives the model for each architecture that an ARM file's attributes can name, and
     `enable` the register values with which start-up code would turn on the floating-point unit.
+
+    Unicorn lets misaligned accesses through. With `strict_alignment`, or on one of the
+    `strict_cores`, the real CPU allows none. Otherwise only the `word_aligned` instructions fault.
     """
 
     arch: str
@@ -32,6 +35,8 @@ class Cpu(_Table, frozen=True):
     hosted_model: str
     tlb_page: int
     strict_alignment: bool = False
+    strict_cores: tuple[str, ...] = ()
+    word_aligned: tuple[str, ...] = ()
     doubleword: tuple[int, int] | None = None
     cores: dict[str, str] = {}
     enable: dict[str, int] = {}
@@ -40,7 +45,8 @@ class Cpu(_Table, frozen=True):
 class Registers(_Table, frozen=True):
     """Without `link`, the return address is on the stack; so are arguments past `arguments`.
 
-    `thumb_flag` and `it_state` are a register and the mask of those bits in it.
+    `thumb_flag` and `it_state` are a register and the mask of those bits in it. The
+    `segments` need descriptors once the `thread_segment` points at thread-local storage.
     """
 
     pc: str
@@ -51,6 +57,8 @@ class Registers(_Table, frozen=True):
     arguments: tuple[str, ...] = ()
     thumb_flag: tuple[str, int] | None = None
     it_state: tuple[str, int] | None = None
+    segments: tuple[str, ...] = ()
+    thread_segment: str = ""
 
 
 class MemoryMap(_Table, frozen=True):
@@ -94,7 +102,7 @@ class LinuxAbi(_Table, frozen=True):
 
     Only code that makes system calls matches `pattern`. `mappings` is the area for mmap.
     `helpers` is code that the kernel supplies, in hex by address. The thread pointer is kept at
-    `thread_word` among it, and in `thread_register`. `segments` need descriptors.
+    `thread_word` among it, and in `thread_register`. glibc has malloc give `glibc_alignment`.
     """
 
     machine: str
@@ -106,7 +114,7 @@ class LinuxAbi(_Table, frozen=True):
     helpers: dict[str, str] = {}
     thread_word: int = 0
     thread_register: str = ""
-    segments: tuple[str, ...] = ()
+    glibc_alignment: int = 8
 
 
 class Target(_Table, frozen=True):

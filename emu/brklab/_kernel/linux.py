@@ -13,18 +13,16 @@ from brklab._image.model import Image
 from brklab._kernel.host import TRANSFER_LIMIT, Host, fetch, store
 from brklab._kernel.mappings import REGION_LIMIT, Mappings
 from brklab._machine.cpu import Machine
+from brklab._machine.descriptors import THREAD_SLOT, describe_thread, load_flat_segments
 from brklab._machine.memory import EXECUTE, READ, WRITE
 from brklab._words import PAGE, page_up
 
-_EBADF, _ENOMEM, _EFAULT, _EEXIST, _EINVAL, _ENOSYS = -9, -12, -14, -17, -22, -38
+_EBADF, _EAGAIN, _ENOMEM, _EFAULT, _EEXIST, _EINVAL, _ENOSYS = -9, -11, -12, -14, -17, -22, -38
 _MAP_FIXED, _MAP_ANONYMOUS, _MAP_FIXED_NOREPLACE = 0x10, 0x20, 0x100000
 _MREMAP_MAYMOVE, _MADV_DONTNEED = 1, 4
 _PID, _VECTOR_LIMIT, _ARGUMENT_LIMIT = 1, 1024, 128 << 10
 _NOT_RANDOM = b"brklab, each run"
-# Linux's first slot for thread-local storage; the one before it describes all of memory.
-_TLS_SLOT, _FLAT_SLOT = 6, 5
-_DESCRIPTORS = 3072
-"""Where the 386's descriptor table lies in the scratch page."""
+_FUTEX_COMMAND, _FUTEX_WAITS = 0x7F, (0, 9)
 
 
 class _Aux(IntEnum):
@@ -34,6 +32,11 @@ class _Aux(IntEnum):
 def _rights(protection: int) -> int:
     """PROT_ bits have the values of `Memory`'s. What may be written may be read."""
     return protection & (READ | WRITE | EXECUTE) | (READ if protection & WRITE else 0)
+
+
+def _futex(_address: int, operation: int, *_: int) -> int:
+    """With one thread, a wake finds nobody, and a wait could only end by looking again."""
+    return _EAGAIN if operation & _FUTEX_COMMAND in _FUTEX_WAITS else 0
 
 
 def helper_spans(image: Image) -> list[tuple[int, int]]:
@@ -78,6 +81,7 @@ class Linux:
             "clock_gettime64": lambda _clock, address, *_: self._put(address, bytes(16)),
             "tgkill": partial(self._signal, 2),
         }
+        handlers |= dict.fromkeys(("futex", "futex_time64"), _futex)
         handlers |= dict.fromkeys(("kill", "tkill"), partial(self._signal, 1))
         handlers |= dict.fromkeys(("exit", "exit_group"), lambda status, *_: host.exit(status))
         handlers |= dict.fromkeys(("getpid", "gettid", "set_tid_address"), lambda *_: _PID)
@@ -114,12 +118,7 @@ class Linux:
         self._memory.write(top, struct.pack(f"<{len(words)}I", *words))
         machine = self._machine
         machine.set_register(machine.target.registers.sp, top)
-        if self._abi.segments:
-            # Once any segment register is loaded, the CPU takes the others at their word.
-            machine.set_register("gdtr", (0, machine.scratch + _DESCRIPTORS, 8 * _TLS_SLOT + 7, 0))
-            self._describe(_FLAT_SLOT, 0, ring=0)
-            for segment in self._abi.segments:
-                machine.set_register(segment, 8 * _FLAT_SLOT)
+        load_flat_segments(machine)
 
     def serve(self) -> None:
         number, *arguments = map(self._machine.register, self._abi.registers)
@@ -133,15 +132,9 @@ class Linux:
         if self._abi.thread_register:
             self._machine.set_register(self._abi.thread_register, pointer)
 
-    def _describe(self, slot: int, base: int, ring: int) -> None:
-        """A 32-bit writable data segment of 4 GiB."""
-        fields = 0xFFFF, base & 0xFFFF, base >> 16 & 0xFF, 0x93 | ring << 5, 0xCF, base >> 24
-        address = self._machine.scratch + _DESCRIPTORS + 8 * slot
-        self._memory.write(address, struct.pack("<HHBBBB", *fields))
-
     def _set_thread_area(self, request: int, *_: int) -> int:
-        self._describe(_TLS_SLOT, self._machine.peek(request + 4) or 0, ring=3)
-        return self._put(request, struct.pack("<I", _TLS_SLOT))
+        describe_thread(self._machine, self._machine.peek(request + 4) or 0)
+        return self._put(request, struct.pack("<I", THREAD_SLOT))
 
     def _put(self, address: int, data: bytes) -> int:
         return 0 if store(self._memory, address, data) else _EFAULT
@@ -253,7 +246,9 @@ class Linux:
         if address % PAGE:
             return _EINVAL
         if advice == _MADV_DONTNEED and size:
-            if not self._memory.allows(address, page_up(size), WRITE):
+            end = address + page_up(size)
+            mapped = self._mappings.covers(address, end)
+            if not (mapped or self._memory.allows(address, end - address, WRITE)):
                 return _ENOMEM
-            self._memory.zero(address, address + page_up(size))
+            self._memory.zero(address, end)
         return 0

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from brklab._words import page_up
+from brklab._words import WORD_MAX, page_up
 
 SIZE_CAP = 1984 << 20
 
@@ -65,7 +65,8 @@ class Segment:
         old = self.top
         if address == 0:
             return Move(0, old, old, self.base)
-        new = page_up(max(address, self.base))
+        # The kernel's rounding wraps in the last page, so that it takes the request for a shrink.
+        new = page_up(max(address, self.base)) & WORD_MAX or self.base
         if address < self.data_base:
             error = NO_MEMORY
         elif new < old and self.shared:

@@ -10,7 +10,7 @@ from brklab._trace.ops import OPERATIONS
 
 
 def _features(guest: Guest, *, driven: bool) -> set[Feature]:
-    allocator, source = guest.allocator, guest.source
+    allocator, source, cpu = guest.allocator, guest.source, guest.image.target.cpu
     is_heap = allocator.contract == "heap"
     has: dict[Feature, object] = {
         "break": source.uses_break,
@@ -21,7 +21,7 @@ def _features(guest: Guest, *, driven: bool) -> set[Feature]:
         # An arena's blocks are held to pages, and only driven calls have their accesses watched.
         "checked-alignment": is_heap
         or "reserve_aligned" in allocator.functions
-        or (driven and guest.image.target.cpu.strict_alignment),
+        or (driven and (cpu.strict_alignment or cpu.word_aligned)),
         "free-list": allocator.go and allocator.go.free_list,
         "lock": allocator.go and allocator.go.lock,
     }

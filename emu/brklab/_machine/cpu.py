@@ -173,6 +173,10 @@ class Machine:
         """System calls and CPU exceptions, by number. After a call, pc is already past it."""
         self._uc.hook_add(const.UC_HOOK_INTR, lambda _uc, number, _data: handle(number))
 
+    def on_invalid(self, handle: Callable[[], bool]) -> None:
+        """An instruction that the CPU lacks. To go on, `handle` moves the pc and gives True."""
+        self._uc.hook_add(const.UC_HOOK_INSN_INVALID, lambda _uc, _data: handle())
+
     def on_code(self, address: int, handle: Callable[[], None]) -> int:
         """Just before the instruction at a code pointer."""
         at = self.target.instruction(address)

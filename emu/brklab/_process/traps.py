@@ -60,6 +60,8 @@ class Traps:
                 if symbol := image.function(name):
                     machine.on_code(symbol.address, stand_in)
         machine.on_trap(self._trap)
+        # The newer instruction for semihosting is undefined on the older cores.
+        machine.on_invalid(partial(self._semihosting.serve, image.target.traps.breakpoint))
         watch_aborts(process, self._die)
         if process.allocator.go:
             watch_deaths(process, self._die, lambda: True)

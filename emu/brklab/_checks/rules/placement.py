@@ -104,7 +104,7 @@ def damage(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
         place = f"byte {seen.address - seen.block:,} of {block.name if block else 'the block'}"
         if seen.kind == "misaligned":
             message = f"{function} made a {seen.size}-byte access at {seen.address:#x}"
-            note = "The emulator lets this through; ARMv5 rotates the data or faults."
+            note = "The emulator lets this through; the real CPU faults, or on ARMv5 may rotate the data."
             yield Violation("alignment", message, stack, "misaligned", (note,), None, seen.address)
         elif seen.kind == "read":
             message = f"{function} read {place}, which the call does not concern"

@@ -52,7 +52,7 @@ class GoDebug:
                 if sites and sites[-1].file == file:
                     yield function.first_line
 
-    def parameters(self, function: Symbol) -> None:
+    def prototype(self, function: Symbol) -> None:
         return None
 
     def callers(self, pc: int, frame: Frame) -> Iterator[int]:
