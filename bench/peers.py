@@ -16,8 +16,9 @@ from unicorn.unicorn_py3.unicorn import Uc
 
 from brklab._fast import driver
 from brklab._fast.batch import Batch, Kind
-from brklab._image.build import Sources, build
+from brklab._image.build import build
 from brklab._image.bundled import guest_folder
+from brklab._image.sources import Sources
 from brklab._search.generate.orders import random_orders
 from brklab._search.generate.sizes import SizeChooser, size_table
 from brklab._search.plan import SearchPlan

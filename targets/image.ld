@@ -24,7 +24,7 @@ SECTIONS {
     .bss : { *(.bss .bss.* COMMON) . = ALIGN(8) + 8; } :data
 
     brklab_end = MAX(ABSOLUTE(.), brklab_break_base);
-    /DISCARD/ : { *(.ARM.exidx* .ARM.extab* .eh_frame .comment) }
+    /DISCARD/ : { *(.ARM.exidx* .ARM.extab* .eh_frame .gcc_except_table* .fini_array* .comment) }
 }
 
 /* The names under which libraries and vendors' sbrk functions look for the heap. */

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 PAGE = 4096
 KIB, MIB = 1 << 10, 1 << 20
@@ -18,6 +19,18 @@ def page_down(value: int) -> int:
 
 def signed(word: int) -> int:
     return (word & WORD_MAX) - (word & 0x80000000) * 2
+
+
+class Area(NamedTuple):
+    """One piece of memory, such as a variable or a pool."""
+
+    start: int
+    end: int
+    name: str = ""
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
 
 
 class Ranges:

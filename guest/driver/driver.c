@@ -3,8 +3,8 @@
    brklab builds it for each shape of allocator, and passes in as macros the layout of `control`,
    the address of each column, the kinds and flags, and a CALL_ macro for each function.
    Blocks are reached at MIRROR bytes from their own address, which may be 0.
-   Operation i is row i of every column. Its order is its kind, and above that the row whose block
-   it takes.
+   Operation i is row i of every column. Its order is its kind, then its form, and above those the
+   row whose block it takes.
    The driver only notes what it sees; the host decides what that means. */
 #include <stdint.h>
 
@@ -12,12 +12,16 @@ typedef uint32_t u32;
 
 #define control ((volatile u32 *)CONTROL)
 #define column(name) ((volatile u32 *)COLUMN_##name)
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static inline __attribute__((always_inline, unused))
 
 enum { PAGE = 4096, WHOLE_LIMIT = 65536 };
 static const u32 MARK = 0xA5A5A5A5;
 
 INLINE u32 page_up(u32 n) { return (n + PAGE - 1) & -PAGE; }
+
+INLINE u32 kind_of(u32 order) { return order % (1 << FORM_SHIFT); }
+INLINE u32 form_of(u32 order) { return order % (1 << REF_SHIFT) >> FORM_SHIFT; }
+INLINE u32 ref_of(u32 order) { return order >> REF_SHIFT; }
 
 /* The host hooks these two. The first resets the heap and sets FIRST and STOP to the next case. */
 __attribute__((weak)) void next_case(void) { __asm__ volatile("nop" ::: "memory"); }
@@ -138,18 +142,44 @@ INLINE void verify(u32 i, u32 block, u32 size, int thorough)
         column(FLAGS)[i] |= CHANGED;
 }
 
+/* To the host, a bad status is like any other call that does not come back. */
+INLINE u32 require(int holds)
+{
+    if (!holds)
+        __builtin_trap();
+    return 0;
+}
+
+INLINE u32 never_null(u32 block)
+{
+    if (!block)
+        note(NULL_NEW);
+    return block;
+}
+
+/* The alignment that a row's block was first made with. */
+INLINE u32 alignment_of(u32 row)
+{
+    while (kind_of(column(ORDER)[row]) == REALLOC)
+        row = ref_of(column(ORDER)[row]);
+    return kind_of(column(ORDER)[row]) == MEMALIGN ? column(EXTRA)[row] : ALIGNMENT;
+}
+
+/* The call of a row whose form is not 0. A delete is given the size of its block. */
+static __attribute__((noinline)) u32 call_form(u32 i, u32 pointer, u32 size)
+{
+    u32 order = column(ORDER)[i], form = form_of(order), ref = ref_of(order);
+    u32 count = column(EXTRA)[i], alignment = count;
+    (void)pointer, (void)ref, (void)alignment;
+    size = form == REALLOCARRAY ? column(ELEMENT)[i] : size;
+    return (void)size, CALL_FORM;
+}
+
 /* The allocator's own account of a new block, where it gives one. */
 INLINE int too_small(u32 pointer, u32 size)
 {
     (void)pointer;
     return HAS_USABLE_SIZE && CALL_USABLE_SIZE < size;
-}
-
-/* To the host, a self-check that fails is like any other call that does not come back. */
-INLINE void self_check(void)
-{
-    if (!SELF_CHECK_PASSES)
-        __builtin_trap();
 }
 
 /* Take the block that row i returned. One that cannot be written to ends the case. */
@@ -159,7 +189,7 @@ INLINE int accept(u32 i, u32 block, u32 size, int zeroed, int thorough)
     if (!block || !size)
         return 1;
     if (!granted(block, size) ||
-        (HAS_USABLE_SIZE && column(ORDER)[i] % 16 != STEAL && too_small(block, size)))
+        (HAS_USABLE_SIZE && kind_of(column(ORDER)[i]) != STEAL && too_small(block, size)))
         return column(FLAGS)[i] |= OUTSIDE, 0;
     if (zeroed && differs(block, size, size, 0, thorough))
         column(FLAGS)[i] |= DIRTY;
@@ -171,7 +201,7 @@ INLINE int reallocate(u32 i, u32 ref, u32 size, int thorough)
 {
     u32 pointer = column(BLOCK)[ref], held = pointer ? column(SIZE)[ref] : 0;
     verify(i, pointer, held, thorough);
-    u32 block = CALL_REALLOC;
+    u32 block = form_of(column(ORDER)[i]) ? call_form(i, pointer, size) : CALL_REALLOC;
     if (!block && size) {
         column(FLAGS)[i] |= KEPT;
         column(BLOCK)[i] = pointer;
@@ -189,13 +219,25 @@ INLINE int reallocate(u32 i, u32 ref, u32 size, int thorough)
 #include "go_arena.h"
 #endif
 
-static __attribute__((noinline)) int other_operation(u32 i, u32 kind, u32 ref, int thorough)
+static __attribute__((noinline)) void release_any(u32 i, u32 ref, int thorough)
 {
-    u32 size = column(SIZE)[i];
+    u32 pointer = column(BLOCK)[ref], size = column(SIZE)[ref];
+    verify(i, pointer, size, thorough);
+    if (pointer && (size || !GO)) /* Go never frees an empty block */
+        (void)(form_of(column(ORDER)[i]) ? call_form(i, pointer, size) : CALL_FREE);
+}
+
+static __attribute__((noinline)) int other_operation(u32 i, u32 order, int thorough)
+{
+    u32 kind = kind_of(order), ref = ref_of(order), size = column(SIZE)[i];
     u32 count = column(EXTRA)[i], alignment = count;
     (void)alignment;
     if (kind == REALLOC)
         return reallocate(i, ref, size, thorough);
+    if (kind == FREE)
+        return release_any(i, ref, thorough), 1;
+    if (form_of(order))
+        return accept(i, call_form(i, 0, size), size, 0, thorough);
     if (kind == CALLOC) {
         u32 product = size;
         size = column(ELEMENT)[i];
@@ -273,13 +315,6 @@ INLINE int allocate(u32 i, int thorough)
     return 1;
 }
 
-static __attribute__((noinline)) void release_any(u32 i, u32 pointer, u32 size, int thorough)
-{
-    verify(i, pointer, size, thorough);
-    if (pointer && (size || !GO)) /* Go never frees an empty block */
-        (void)CALL_FREE;
-}
-
 INLINE void release(u32 i, u32 ref, int thorough)
 {
     u32 pointer = column(BLOCK)[ref], size = column(SIZE)[ref];
@@ -287,17 +322,17 @@ INLINE void release(u32 i, u32 ref, int thorough)
         __builtin_expect(!ends_differ(pointer, size, MARK), 1))
         (void)CALL_FREE;
     else
-        release_any(i, pointer, size, thorough);
+        release_any(i, ref, thorough);
 }
 
 INLINE int operate(u32 i, int thorough)
 {
-    u32 order = column(ORDER)[i], kind = order % 16, ref = order / 16;
-    if (kind == ALLOC)
+    u32 order = column(ORDER)[i], kind_and_form = order % (1 << REF_SHIFT);
+    if (kind_and_form == ALLOC)
         return allocate(i, thorough);
-    if (__builtin_expect(kind != FREE, 0))
-        return other_operation(i, kind, ref, thorough);
-    release(i, ref, thorough);
+    if (__builtin_expect(kind_and_form != FREE, 0))
+        return other_operation(i, order, thorough);
+    release(i, ref_of(order), thorough);
     return 1;
 }
 
@@ -336,7 +371,7 @@ INLINE void drive(int thorough)
             if (LOG_CURSOR && !GO)
                 column(CURSOR)[i] = *cursor;
             if (thorough || i + 1 == stop)
-                self_check();
+                require(SELF_CHECK_PASSES);
         }
         if (control[WIPE])
             wipe_marks(control[FIRST], i);

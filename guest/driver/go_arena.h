@@ -53,7 +53,7 @@ INLINE u32 free_bytes(u32 start, u32 cursor)
    cursor would be if no block were free. */
 INLINE int check_arena(u32 i, int went_well)
 {
-    u32 order = column(ORDER)[i], kind = order % 16, row = kind == FREE ? order / 16 : i;
+    u32 order = column(ORDER)[i], kind = kind_of(order), row = kind == FREE ? ref_of(order) : i;
     if (kind != SPLIT && column(BLOCK)[row])
         control[ACCOUNTED] += kind == FREE ? -page_up(column(SIZE)[row]) : page_up(column(SIZE)[row]);
     u32 cursor = column(CURSOR)[i] = variable(CURSOR);

@@ -4,15 +4,22 @@
 
 #include "runtime.h"
 
-#define NOTHING(name)                                                                              \
-    WEAK int name(void) { return 0; }
-
 NOTHING(pthread_mutex_init)
 NOTHING(pthread_mutex_destroy)
 NOTHING(pthread_mutex_lock)
 NOTHING(pthread_mutex_trylock)
 NOTHING(pthread_mutex_unlock)
+NOTHING(pthread_spin_init)
+NOTHING(pthread_spin_lock)
+NOTHING(pthread_spin_unlock)
 NOTHING(sched_yield)
+
+WEAK int pthread_once(int *done, void (*function)(void))
+{
+    if (!*done)
+        *done = 1, function();
+    return 0;
+}
 
 /* newlib */
 WEAK struct _reent *_impure_ptr = &(struct _reent){0};

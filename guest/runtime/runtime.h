@@ -2,5 +2,12 @@
    own definition always wins. */
 #define WEAK __attribute__((weak))
 
+#define NOTHING(name)                                                                              \
+    WEAK int name(void) { return 0; }
+
 /* A wrapper that leaves no frame is never blamed for its caller's request. */
+#if __ARM_ARCH_ISA_THUMB == 1 && __thumb__
+#define TAIL_CALL return /* Thumb-1 has none */
+#else
 #define TAIL_CALL __attribute__((musttail)) return
+#endif

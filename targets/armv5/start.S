@@ -10,7 +10,8 @@ _start:
     .cfi_startproc
     .cfi_undefined lr
     mov r0, sp
-    bic r1, r0, #7
+    lsrs r1, r0, #3
+    lsls r1, r1, #3
     mov sp, r1
     bl brklab_start
     .cfi_endproc

@@ -5,7 +5,7 @@ import pytest
 import brklab
 from brklab._allocator.adapter import listed, presets
 from brklab._allocator.signature import parse_signature
-from brklab._image.build import Sources
+from brklab._image.sources import Sources
 from support.paths import BUNDLED
 from support.replays import checks, replay
 from support.toolchains import arm_elf, glibc_elf

@@ -15,11 +15,14 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from brklab._errors import BrklabError
+from brklab._image.target import target_named
 from brklab._text import suggestion
 
 ADAPTER_LIMIT = 1 << 20
-_ENTRY_LIMIT = 1000
+_ENTRY_LIMIT, _REGION_LIMIT = 1000, 8
+Size = int | str | None
 Several = str | Annotated[tuple[str, ...], msgspec.Meta(max_length=_ENTRY_LIMIT)]
+_BUILD_KEYS = "include", "define", "preinclude", "compile_commands", "aliases", "variables"
 Choice = Several | bool | None
 """A call; or several, of which the first that exists is used; or false for none."""
 
@@ -30,6 +33,9 @@ class Functions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     realloc: Choice = None
     calloc: Choice = None
     memalign: Choice = None
+    aligned_alloc: Choice = None
+    posix_memalign: Choice = None
+    reallocarray: Choice = None
     reserve: Choice = None
     trim: Choice = None
     usable_size: Choice = None
@@ -45,26 +51,37 @@ class Adapter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     include: Several = ()
     define: Several = ()
     preinclude: Several = ()
+    compile_commands: str | None = None
+    targets: Several = ()
     binary: str | None = None
     symbols: str | None = None
     preset: str | None = None
     contract: Literal["arena", "heap", "sbrk"] | None = None
     alignment: int | None = None
+    block_size: Size = None
+    min_size: Size = None
+    max_size: Size = None
     cursor: str | None = None
-    array: str | None = None
-    pool_limit: int | str | None = None
+    array: Several | None = None
+    pool_limit: Size = None
+    regions: Annotated[int, msgspec.Meta(ge=1, le=_REGION_LIMIT)] | None = None
     init: Several | None = None
     stubs: Several = ()
+    aliases: Several = ()
+    variables: Several = ()
+    operators: bool | None = None
     functions: Functions = Functions()
 
 
 class Preset(Adapter, frozen=True):
     """It fits an image that has its `alloc`, and one of the `a|b` names in each of its `needs`.
 
-    `alignment_macro` overrides `alignment` where debug information has that macro's value.
+    `alignment_macro` overrides `alignment` where debug information has that macro's value. A `late`
+    one came after version 1 of adapters, and so must not take over one that names no preset.
     """
 
     needs: tuple[str, ...] = ()
+    late: bool | None = None
     alignment_macro: str | None = None
 
 
@@ -99,10 +116,17 @@ def presets() -> dict[str, Preset]:
     """In the order in which they are tried."""
     text = files("brklab._allocator").joinpath("presets.toml").read_bytes()
     written = msgspec.toml.decode(text, type=dict[str, Preset])
-    return {
-        name: extend(written[preset.preset], preset) if preset.preset else preset
-        for name, preset in written.items()
-    }
+
+    def whole(preset: Preset) -> Preset:
+        return extend(whole(written[preset.preset]), preset) if preset.preset else preset
+
+    return {name: whole(preset) for name, preset in written.items()}
+
+
+def preset_named(name: str) -> Preset:
+    if name not in presets():
+        raise BrklabError(f"{name[:60]!r} is not one of {', '.join(presets())}")
+    return presets()[name]
 
 
 def parse_adapter(text: str, origin: str) -> Adapter:
@@ -119,13 +143,16 @@ def parse_adapter(text: str, origin: str) -> Adapter:
     with blaming(origin, "sources"):
         if bool(adapter.sources) == bool(adapter.binary):
             raise BrklabError('give either sources = ["heap.c"] or binary = "firmware.elf"')
-    for key in ("include", "define", "preinclude") if adapter.binary else ("symbols",):
+    for key in _BUILD_KEYS if adapter.binary else ("symbols",):
         with blaming(origin, key):
             if getattr(adapter, key):
                 raise BrklabError(f"it goes with `{'sources' if adapter.binary else 'binary'}`")
     with blaming(origin, "preset"):
-        if adapter.preset is not None and adapter.preset not in presets():
-            raise BrklabError(f"{adapter.preset!r} is not one of {', '.join(presets())}")
+        if adapter.preset is not None:
+            preset_named(adapter.preset)
+    with blaming(origin, "targets"):
+        for name in listed(adapter.targets):
+            target_named(name)
     with blaming(origin, "alignment"):
         alignment = adapter.alignment
         if alignment is not None and not (0 < alignment < 1 << 31 and alignment.bit_count() == 1):

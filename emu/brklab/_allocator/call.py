@@ -1,50 +1,46 @@
 """How one of a guest's functions is called, and how its result is read."""
 
-from collections.abc import Callable, Mapping
-from typing import Literal
+from collections.abc import Mapping
+from typing import Literal, get_args
 
 from msgspec import Struct
 
+from brklab._image.model import CType, Prototype
 from brklab._machine.convention import C, Convention, GoConvention
 from brklab._machine.cpu import Machine
 from brklab._words import WORD_MAX
 
 Role = Literal[
-    "size", "pointer", "count", "alignment", "hint", "context", "scratch", "pool", "pool_size",
-    "pool_end", "regions",
+    "size", "pointer", "count", "alignment", "old_size", "hint", "out", "context", "scratch",
+    "block_size", "regions", "pool", "pool_size", "pool_end", "pool2", "pool2_size", "pool2_end",
+    "pool3", "pool3_size", "pool3_end",
 ]  # fmt: skip
 """What to pass for one argument.
 
-context: what the init call returned. scratch: a pointer to spare bytes. regions: a pointer to a
-table of {start, size} pairs that holds the pool and ends in zeros. pool_end: the address above it.
+out: where the call stores its block. context: what the init call gave. scratch: a pointer to spare
+bytes. regions: a pointer to a table of {start, size} pairs that holds the pools and ends in zeros.
+pool_end: the address above the pool.
 """
 
-PER_CALL: tuple[Role, ...] = ("size", "pointer", "count", "alignment", "hint")
+PER_CALL: tuple[Role, ...] = ("size", "pointer", "count", "alignment", "old_size", "hint", "out")
 """The roles whose values differ from call to call."""
-
-
-class Returned(Struct, frozen=True):
-    """A result that is returned. Only the bits in `mask` count: a C bool sets one byte on 386."""
-
-    mask: int = WORD_MAX
-
-
-class StoredAt(Struct, frozen=True):
-    """A result that is stored where the `role` argument points, if the call returns `success`."""
-
-    role: Role
-    success: int = 0
-
-
-NO_RESULT = Returned(mask=0)
+FIXED: tuple[Role, ...] = tuple(role for role in get_args(Role) if role not in PER_CALL)
+POOLS: tuple[tuple[Role, Role, Role], ...] = (
+    ("pool", "pool_size", "pool_end"),
+    ("pool2", "pool2_size", "pool2_end"),
+    ("pool3", "pool3_size", "pool3_end"),
+)
+_WORD = CType("", "size_t")
 
 
 class Function(Struct, frozen=True):
     """A function in an image, ready to be called, traced or written as C.
 
-    `arguments` are roles or constants, and `written` has them as the adapter spells them. An init
-    call with `gives_context` must not return 0. A self-check is sound if its result is `passes`,
-    or anything but 0 if that is None. A Go function that `gives_size` has that as a second result.
+    `arguments` are roles or constants, and `written` has them as the adapter spells them. Only the
+    bits in `mask` of what it returns count, since a narrow result sets part of a register on 386.
+    That is a status if the call `passes` with one value of it. An init call with `gives_context`
+    must not give 0. A Go function that `gives_size` has that as a second result. `form` is as in a
+    `Step`, and `symbol` is the name for the linker.
     """
 
     name: str
@@ -52,10 +48,13 @@ class Function(Struct, frozen=True):
     arguments: tuple[Role | int, ...] = ()
     gives_context: bool = False
     written: tuple[str, ...] = ()
-    result: Returned | StoredAt = Returned()
+    mask: int = WORD_MAX
     passes: int | None = None
     convention: Convention = C
     gives_size: bool = False
+    form: str = ""
+    prototype: Prototype | None = None
+    symbol: str = ""
 
     @property
     def spelled(self) -> list[tuple[Role | int, str]]:
@@ -64,40 +63,72 @@ class Function(Struct, frozen=True):
         words = self.written if known else map(str, self.arguments)
         return list(zip(self.arguments, words, strict=True))
 
+    @property
+    def typed(self) -> list[tuple[Role | int, CType]]:
+        """Each argument with its type, which is a word unless debug information says otherwise."""
+        known = [kind for _, kind in self.prototype.parameters] if self.prototype else []
+        return list(zip(self.arguments, known + [_WORD] * len(self.arguments), strict=False))
+
+    @property
+    def needs_whole_multiples(self) -> bool:
+        """C11 lets aligned_alloc insist on a size that is a multiple of the alignment."""
+        return "aligned_alloc" in (self.form, self.name)
+
+    def largest(self, role: Role) -> int:
+        """The largest value that the role's parameter can hold."""
+        return min((kind.largest for each, kind in self.typed if each == role), default=WORD_MAX)
+
+    def _slots(self, machine: Machine) -> list[int]:
+        """The word at which each argument starts, and then their total. ARM pads 64-bit ones."""
+        slots, next_free = [], 0
+        for _, kind in self.typed:
+            wide = kind.size > 4
+            slots.append(next_free + next_free % 2 * (wide and bool(machine.target.registers.link)))
+            next_free = slots[-1] + 1 + wide
+        return [*slots, next_free]
+
     def prepare_call(self, machine: Machine, values: Mapping[Role, int], stack_top: int) -> None:
         """Put the arguments in place. `values` has one for each role that the function takes."""
-        arguments = [role if isinstance(role, int) else values[role] for role in self.arguments]
-        self.convention.prepare_call(machine, arguments, stack_top)
+        *slots, total = self._slots(machine)
+        words = [0] * total
+        for slot, role in zip(slots, self.arguments, strict=True):
+            words[slot] = role if isinstance(role, int) else values[role]
+        if "out" in self.arguments:
+            machine.memory.set_word(values["out"], 0)
+        self.convention.prepare_call(machine, words, stack_top)
 
     def read_arguments(self, machine: Machine) -> dict[Role, int]:
         """At the function's first instruction, the value of each role."""
         return {
-            role: self.convention.argument(machine, index)
-            for index, role in enumerate(self.arguments)
+            role: self.convention.argument(machine, slot) & kind.mask
+            for slot, (role, kind) in zip(self._slots(machine), self.typed, strict=False)
             if isinstance(role, str)
         }
 
+    def read_status(self, machine: Machine) -> int:
+        """At the return address, what the function itself returned."""
+        return self.convention.result(machine) & self.mask
+
     def read_result(self, machine: Machine, values: Mapping[Role, int]) -> int:
-        """At the return address of a call that was given `values`."""
-        rule, returned = self.result, self.convention.result(machine)
-        if isinstance(rule, Returned):
-            return returned & rule.mask
-        return machine.peek(values[rule.role]) or 0 if returned == rule.success else 0
+        """At the return address of a call that was given `values`: its block, or its answer."""
+        status = self.read_status(machine)
+        if "out" not in self.arguments:
+            return status
+        return 0 if self.fails(status) else machine.peek(values["out"]) or 0
 
     def read_size(self, machine: Machine) -> int | None:
         """At the return address, the size of the block if the function tells it."""
         go = self.convention
         return go.result(machine, 1) if self.gives_size and isinstance(go, GoConvention) else None
 
-    def as_c(self, callee: str, spell: Callable[[Role | int, str], str]) -> str:
-        """The call as a C expression. `spell` writes one of the `spelled` arguments."""
-        return f"{callee}({', '.join(spell(role, word) for role, word in self.spelled)})"
+    def fails(self, status: int) -> bool:
+        return self.passes is not None and status != self.passes
 
     def is_sound(self, result: int) -> bool:
+        """For a self-check, which by default passes with anything but 0."""
         return bool(result) if self.passes is None else result == self.passes
 
-    def sound_in_c(self, word: str) -> str:
-        """`is_sound` as a C expression, of the whole `word` that the call returned."""
-        assert isinstance(self.result, Returned)
-        test = "!= 0" if self.passes is None else f"== {self.passes}u"
-        return f"(({word} & {self.result.mask}u) {test})"
+    def shown(self, status: int) -> int:
+        """A status as its source would write it, such as -1."""
+        sign = self.mask + 1 >> 1
+        return status - 2 * (status & sign)

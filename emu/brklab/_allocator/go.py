@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from brklab._allocator.call import NO_RESULT, Function, Returned, Role
+from brklab._allocator.call import Function, Role
 from brklab._allocator.go_variables import find_variables
 from brklab._allocator.model import Allocator, GoArena
 from brklab._image.go.debug import GoDebug
 from brklab._image.model import Image
 from brklab._machine.convention import GoClosure, GoConvention
 from brklab._trace.ops import Op
-from brklab._words import PAGE
+from brklab._words import PAGE, WORD_MAX
 
 
 class _Entry(NamedTuple):
@@ -81,9 +81,9 @@ def find_go_arena(image: Image) -> Allocator | None:
 def _function(image: Image, debug: GoDebug, name: str, entry: _Entry) -> Function | None:
     if not ((symbol := image.function(name)) and (found := debug.function_at(symbol.address))):
         return None
-    result = Returned() if entry.results else NO_RESULT
+    mask = WORD_MAX if entry.results else 0
     if _FREE_CLOSURE.search(name):
-        return Function(name, found.entry, entry.arguments, result=result, convention=GoClosure())
+        return Function(name, found.entry, entry.arguments, mask=mask, convention=GoClosure())
     words = found.arguments // 4 - entry.results
     if not len(entry.arguments) <= words <= ARGUMENT_LIMIT:
         return None
@@ -93,7 +93,7 @@ def _function(image: Image, debug: GoDebug, name: str, entry: _Entry) -> Functio
         name,
         found.entry,
         arguments,
-        result=result,
+        mask=mask,
         convention=GoConvention(4 * words),
         gives_size=entry.results == 2,
     )

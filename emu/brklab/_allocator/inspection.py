@@ -1,13 +1,15 @@
 """What names alone do not settle, read from an image's code and debug information."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from brklab._allocator.call import Function
-from brklab._allocator.signature import is_built
+from brklab._allocator.signature import Signature, bind, is_built
 from brklab._image.build import is_runtime
 from brklab._image.model import Image, Symbol
+from brklab._trace.forms import FORMS
 from brklab._trace.ops import Op
 
 
@@ -17,6 +19,32 @@ def _code(image: Image, function: Symbol) -> Iterator[str]:
     start = image.target.instruction(function.address)
     listing = instructions(image, start, function.size, thumb=start != function.address)
     return (text for _, text in listing)
+
+
+def is_stand_in(image: Image, function: Symbol) -> bool:
+    """Whether brklab's own runtime supplied the function."""
+    return is_built(image) and is_runtime(image, function)
+
+
+def operators_in(image: Image) -> dict[str, Function]:
+    """The forms of C++'s new and delete that the user's code or its library defines."""
+    return {
+        name: bind(image, Signature((form.symbol,), form.arguments, False, None))
+        for name, form in FORMS.items()
+        if (symbol := image.function(form.symbol)) and not is_stand_in(image, symbol)
+    }
+
+
+def macro_value(image: Image, macro: str) -> int | None:
+    """Of a macro that is a small power of two. DWARF keeps its name, a space and its value."""
+    pattern = rb"%s [( ]*(1|2|4|8|16|32|64)[uUlL) ]*\0" % macro.encode()
+    return min(map(int, re.findall(pattern, image.content)), default=None)
+
+
+def malloc_alignment(image: Image) -> int:
+    """What the C library promises of malloc, whoever supplies it. glibc raised it in 2.26."""
+    recent_glibc = image.system == "linux" and image.function("_dl_relocate_static_pie")
+    return image.target.linux.glibc_alignment if recent_glibc and image.target.linux else 8
 
 
 def idles(image: Image, stub: Symbol, value: int) -> bool:
@@ -34,11 +62,10 @@ def behind_sbrk_r(image: Image, sbrk: Function) -> Function:
     return Function(outer.name, outer.address, ("scratch", "size"))
 
 
-def drop_unused_hint(image: Image, functions: dict[Op, Function]) -> None:
+def drop_unused_hint(functions: dict[Op, Function]) -> None:
     """Arenas written for brklab often leave out the address hint that Go's reserve takes."""
     if reserve := functions.get("reserve"):
-        prototype = image.debug.prototype(image.symbols[reserve.name])
-        parameters = prototype.parameters if prototype else ()
+        parameters = reserve.prototype.parameters if reserve.prototype else ()
         if parameters and len(parameters) < 3 and not parameters[0][1].is_pointer:
             functions["reserve"] = replace(reserve, arguments=("size", "scratch"))
 

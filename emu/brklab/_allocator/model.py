@@ -1,10 +1,16 @@
 """An allocator as found in one image: everything is an address, ready to call."""
 
+from typing import cast
+
 from msgspec import Struct
 
-from brklab._allocator.call import Function
+from brklab._allocator.call import Function, Role
+from brklab._text import count
 from brklab._trace.events import ARENAS, Contract
-from brklab._trace.ops import Op
+from brklab._trace.forms import FORMS
+from brklab._trace.ops import ALLOCATING, Op, StepOp
+from brklab._trace.steps import Step
+from brklab._words import Area
 
 
 class GoArena(Struct, frozen=True):
@@ -24,34 +30,75 @@ class GoArena(Struct, frozen=True):
 class Allocator(Struct, frozen=True):
     """The functions, variables and promises of one allocator.
 
-    `cursor` is the address of its own break variable, or 0. `stubs` return a constant without
-    running, and `stubbed` also names those that may run because they do nothing anyway. `missing`
-    names the preset's functions that the image lacks. `notes` say, for a summary, what is left
-    untested.
+    `forms` are its other entry points, by their names in scripts. A request is legal from
+    `min_size` to `max_size`. `cursor` is the address of its own break variable, or 0. `stubs`
+    return a constant without running, and `stubbed` also names those that may run because they do
+    nothing anyway. `variables` are those that the adapter defines. `missing` names the preset's
+    functions that the image lacks. `notes` say, for a summary, what is left untested.
 
-    `pool`, `pool_limit`, `array` (start and size), `sbrk` and `own_sbrk` are what was declared
-    about its memory. Only the loader reads them, to settle the guest's `MemorySource`.
+    `pools`, `pool_limit`, `regions`, `arrays`, `sbrk` and `own_sbrk` are what was declared about
+    its memory. Only the loader reads them, to settle the guest's `MemorySource`.
     """
 
     preset: str = ""
     contract: Contract = "none"
     functions: dict[Op, Function] = {}
+    forms: dict[str, Function] = {}
     init: tuple[Function, ...] = ()
     alignment: int = 1
+    block_size: int = 0
+    min_size: int = 0
+    max_size: int | None = None
     cursor: int = 0
-    pool: bool = False
-    array: tuple[int, int] | None = None
+    pools: int = 0
+    pool_limit: int = 0
+    regions: int = 1
+    arrays: tuple[Area, ...] = ()
     sbrk: Function | None = None
     own_sbrk: bool = False
     usable_size: Function | None = None
     self_check: Function | None = None
     stubs: tuple[tuple[int, int], ...] = ()
-    missing: tuple[str, ...] = ()
-    pool_limit: int = 0
-    notes: tuple[str, ...] = ()
     stubbed: tuple[tuple[str, int], ...] = ()
+    variables: tuple[tuple[str, int], ...] = ()
+    missing: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     go: GoArena | None = None
 
     @property
     def is_arena(self) -> bool:
         return self.contract in ARENAS
+
+    @property
+    def entry_points(self) -> list[tuple[Op, Function]]:
+        forms = ((FORMS[name].op, function) for name, function in self.forms.items())
+        return list(dict.fromkeys([*self.functions.items(), *forms]))
+
+    def allocates(self, function: Function) -> bool:
+        return any(op in ALLOCATING and each == function for op, each in self.entry_points)
+
+    def function(self, op: StepOp, form: str | None = "") -> Function | None:
+        """What a step calls: its own form, or the nearest that the allocator has."""
+        while form and form not in self.forms:
+            form = FORMS[form].fallback
+        if form is None:
+            return None
+        return self.forms[form] if form else self.functions.get(cast(Op, op))
+
+    def objection(self, step: Step) -> str:
+        """Why the allocator may not be asked for this block; or nothing, if it may."""
+        if step.op not in ALLOCATING or not (function := self.function(step.op, step.form)):
+            return ""
+        asked: dict[Role, int] = {
+            "size": step.size,
+            "count": step.count,
+            "alignment": step.alignment,
+        }
+        for role, value in asked.items():
+            if value > (largest := function.largest(role)):
+                return f"{function.name} takes no {role} above {largest:,}"
+        if step.wanted < self.min_size:
+            return f"the smallest legal request is {count(self.min_size, 'byte')}"
+        if self.max_size is not None and step.wanted > self.max_size:
+            return f"the largest legal request is {count(self.max_size, 'byte')}"
+        return ""

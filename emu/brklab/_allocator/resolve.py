@@ -3,82 +3,58 @@
 What a preset names is used if the image has it. What an adapter names must be there.
 """
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
 from brklab._allocator.adapter import Adapter, Functions, Preset, blaming, extend, listed, presets
-from brklab._allocator.call import NO_RESULT, PER_CALL, Function
+from brklab._allocator.call import POOLS, Function
+from brklab._allocator.choice import SBRK_ONLY, choose_preset, other_allocators
 from brklab._allocator.go import find_go_arena
 from brklab._allocator.inspection import (
     behind_sbrk_r,
     drop_unused_hint,
     has_fallback_malloc,
-    has_own_sbrk,
     idles,
+    macro_value,
+    malloc_alignment,
+    operators_in,
 )
 from brklab._allocator.model import Allocator
+from brklab._allocator.shapes import OPERATION_OF_KEY, check_prototype, check_signature
 from brklab._allocator.signature import (
     Absent,
-    Signature,
     bind,
     find_function,
     find_variable,
     is_built,
-    number,
     parse_signature,
     parse_stub,
+    parse_variable,
 )
 from brklab._errors import BrklabError
 from brklab._image.model import Image, Symbol
 from brklab._text import suggestion
-from brklab._trace.ops import CALLS, OPERATIONS, Op
-from brklab._words import PAGE
+from brklab._trace.events import Contract
+from brklab._trace.forms import FORMS, is_new
+from brklab._trace.ops import CALLS, Op
+from brklab._trace.script import parse_size
+from brklab._words import PAGE, Area, page_down
 
 _POOL_LIMIT = 64 << 20
-_SBRK_ONLY = "sbrk"
 _OPS = tuple(op for op in CALLS if op in Functions.__struct_fields__)
-# The roles that each call must take. It may take no other that differs from call to call.
-_TAKES: dict[str, tuple[str, ...]] = {op: OPERATIONS[op].roles for op in _OPS}
-_TAKES["usable_size"] = ("pointer",)
-_GIVE_NOTHING = {op for op in _OPS if not OPERATIONS[op].gives}
-
-
-def _has(image: Image, calls: tuple[str, ...]) -> bool:
-    for text in calls:
-        with suppress(Absent):
-            return bool(find_function(image, *parse_signature(text).names))
-    return False
-
-
-def fitting_presets(image: Image) -> list[str]:
-    return [
-        name
-        for name, preset in presets().items()
-        if _has(image, listed(preset.functions.alloc))
-        and all(image.address_of(*names.split("|")) is not None for names in preset.needs)
-    ]
-
-
-def _choose_preset(image: Image, adapter: Adapter) -> str:
-    """An adapter that names its own alloc borrows nothing from another allocator in the image."""
-    if adapter.preset:
-        return adapter.preset
-    if adapter.functions.alloc:
-        return ""
-    fitting = [] if adapter.contract == "sbrk" else fitting_presets(image)
-    return next(iter(fitting), _SBRK_ONLY if adapter.functions.sbrk or has_own_sbrk(image) else "")
+_C_FORMS = tuple(name for name in FORMS if name in Functions.__struct_fields__)
 
 
 class _Resolver:
     def __init__(self, image: Image, adapter: Adapter, origin: str, traced: bool) -> None:
         self.image, self.adapter, self.origin, self.traced = image, adapter, origin, traced
-        self.name = _choose_preset(image, adapter)
-        bare = Preset(functions=presets()[_SBRK_ONLY].functions)
+        self.name = choose_preset(image, adapter, traced=traced)
+        bare = Preset(functions=presets()[SBRK_ONLY].functions)
         self.plan = extend(presets().get(self.name, bare), adapter)
-        self.missing: list[str] = []
+        self.contract: Contract = self.plan.contract or "heap"
+        self.missing: dict[str, str] = {}
 
     @contextmanager
     def _key(self, key: str, *, required: object) -> Iterator[None]:
@@ -101,33 +77,16 @@ class _Resolver:
             return "; is it static, or in a file that is not in `sources`?"
         return f"; if the linker dropped it, link with -Wl,-u,{name}"
 
-    def _check(self, key: str, signature: Signature) -> None:
-        takes = _TAKES.get(key, ())
-        for role in PER_CALL:
-            if role in takes and role not in signature.arguments:
-                raise BrklabError(f"the call must take `{role}`")
-            if (
-                role in signature.arguments
-                and role not in takes
-                and (key, role) != ("free", "size")
-            ):
-                raise BrklabError(f"this call has no `{role}` to pass")
-        if signature.gives_context and key != "init":
-            raise BrklabError("only an init call gives the context")
-        if signature.passes is not None and key != "self_check":
-            raise BrklabError("only self_check has a value to compare with")
-
     def _bind(self, key: str, text: str, *, written: object) -> Function:
         signature = parse_signature(text)
-        self._check(key, signature)
+        check_signature(key, signature, fixed_blocks=self.plan.block_size is not None)
         function = bind(self.image, signature)
-        if written and (symbol := self.image.function(function.name)):
-            prototype = self.image.debug.prototype(symbol)
-            parameters = prototype.parameters if prototype else ()
-            if len(parameters) > len(function.arguments):
-                names = ", ".join(name or kind.name for name, kind in parameters)
-                raise BrklabError(f"{function.name} takes {len(parameters)} arguments: {names}")
-        return replace(function, result=NO_RESULT) if key in _GIVE_NOTHING else function
+        if written:
+            check_prototype(function)
+        if key in _C_FORMS:
+            return replace(function, form=key)
+        silent = key in OPERATION_OF_KEY and not OPERATION_OF_KEY[key].gives
+        return replace(function, mask=0) if silent and function.passes is None else function
 
     def function(self, key: str) -> Function | None:
         written = getattr(self.adapter.functions, key)
@@ -142,16 +101,51 @@ class _Resolver:
                     return self._bind(key, text, written=written)
             for text in ordered[-1:]:
                 return self._bind(key, text, written=written)
-        if choices and key not in ("sbrk", "usable_size", "self_check"):
-            self.missing.append(parse_signature(choices[0]).names[0])
+        if choices and key in _OPS and key != "sbrk":
+            self.missing[key] = parse_signature(choices[0]).names[0]
         return None
 
-    def init(self) -> Iterator[Function]:
+    def _forms(self) -> dict[str, Function]:
+        """An operation that the adapter turns off loses the forms that the preset would add."""
+        own = self.adapter.functions
+        found = {name: function for name in _C_FORMS if (function := self.function(name))}
+        found |= operators_in(self.image) if self.plan.operators else {}
+        return {
+            name: function
+            for name, function in found.items()
+            if getattr(own, FORMS[name].op) is not False or getattr(own, name, None)
+        }
+
+    def _entry_points(self) -> tuple[dict[Op, Function], dict[str, Function]]:
+        functions: dict[Op, Function] = {op: f for op in _OPS if (f := self.function(op))}
+        forms, alloc = self._forms(), functions.get("alloc")
+        aligned = [forms[name] for name in ("aligned_alloc", "posix_memalign") if name in forms]
+        aligned += [alloc] if alloc and "alignment" in alloc.arguments else []
+        if aligned and self.adapter.functions.memalign is not False:
+            functions.setdefault("memalign", aligned[0])
+            self.missing.pop("memalign", None)
+        if alloc and is_new(alloc.form):
+            forms |= {each.form: each for each in functions.values() if each.form}
+        return functions, forms
+
+    def _sbrk(self, functions: dict[Op, Function]) -> Function | None:
+        sbrk = functions.pop("sbrk", None)
+        if sbrk and self.name == "newlib" and not self.adapter.functions.sbrk:
+            sbrk = behind_sbrk_r(self.image, sbrk)
+        key = "sbrk" if self.contract == "sbrk" else "alloc"
+        with blaming(self.origin, f"functions.{key}"):
+            if not (sbrk if key == "sbrk" else functions.get("alloc")):
+                name = self.missing.get("alloc")
+                lacks = f"the preset's {name} is not there" if name else "not set"
+                raise BrklabError(f"{lacks}; give the call, such as my_function(size)")
+        return sbrk
+
+    def _init(self) -> Iterator[Function]:
         for text in listed(self.plan.init):
             with self._key("init", required=self.adapter.init):
                 yield self._bind("init", text, written=self.adapter.init)
 
-    def stubs(self) -> Iterator[tuple[Symbol, int]]:
+    def _stubs(self) -> Iterator[tuple[Symbol, int]]:
         for text in listed(self.plan.stubs):
             written = text in listed(self.adapter.stubs)
             # A whole program needs its real scheduler.
@@ -160,89 +154,99 @@ class _Resolver:
                     name, value = parse_stub(text)
                     yield find_function(self.image, name, static=True), value
 
-    def _variable(self, key: str, text: str | None) -> tuple[int, int] | None:
-        """The address and size of `NAME` or `NAME[SIZE]`, which must be writable."""
-        with self._key(key, required=getattr(self.adapter, key)):
-            if not text:
+    def _variables(self, key: str) -> Iterator[Area]:
+        """Each `NAME` or `NAME[SIZE]` under the key, which must be writable."""
+        for text in listed(getattr(self.plan, key)):
+            with self._key(key, required=getattr(self.adapter, key)):
+                name, length = parse_variable(text)
+                symbol = find_variable(self.image, name)
+                start, size = symbol.address, 4 if key == "cursor" else length or symbol.size
+                if not size:
+                    raise Absent(f"its size is unknown; write it like {name}[64K]")
+                loads = self.image.loads
+                if not any(a.writable and a.address <= start <= a.end - size for a in loads):
+                    raise Absent(f"{text} is not inside the writable memory of the file")
+                yield Area(start, start + size, name)
+
+    def _alignment(self, init: tuple[Function, ...]) -> int:
+        plan = self.plan
+        if self.adapter.alignment is None:
+            if self.traced and any("alignment" in function.arguments for function in init):
+                return 1  # the program chooses its own
+            if plan.alignment_macro and (value := macro_value(self.image, plan.alignment_macro)):
+                return value
+        for_heaps = malloc_alignment(self.image) if self.name in ("standard", "glibc") else 8
+        return plan.alignment or {"arena": PAGE, "sbrk": 1}.get(self.contract, for_heaps)
+
+    def _size(self, key: str, least: int = 1) -> int | None:
+        with blaming(self.origin, key):
+            if (value := getattr(self.plan, key)) is None:
                 return None
-            name, _, length = text.partition("[")
-            symbol = find_variable(self.image, name.strip())
-            start, size = symbol.address, number(length.rstrip("] ")) if length else symbol.size
-            size = 4 if key == "cursor" else size
-            if not size:
-                raise Absent(f"its size is unknown; write it like {name}[64K]")
-            loads = self.image.loads
-            if not any(a.writable and a.address <= start <= a.end - size for a in loads):
-                raise Absent(f"{text} is not inside the writable memory of the file")
-            return start, size
-        return None
+            if (size := parse_size(str(value))) < least:
+                raise BrklabError(f"{size} is too small; it is at least {least}")
+            return size
 
-    def _alignment(self, default: int) -> int:
-        if (macro := self.plan.alignment_macro) and self.adapter.alignment is None:
-            # DWARF keeps a macro as its name, a space and its value.
-            pattern = rb"%s [( ]*(1|2|4|8|16|32|64)[uU) ]*\0" % macro.encode()
-            if values := re.findall(pattern, self.image.content):
-                return min(map(int, values))
-        return self.plan.alignment or default
+    def _with_sizes(self, allocator: Allocator) -> Allocator:
+        block, least = self._size("block_size") or 0, self._size("min_size", 0) or 0
+        most = self._size("max_size", max(least, 1)) or block or None
+        alloc = allocator.functions.get("alloc")
+        if block and alloc and "size" not in alloc.arguments:
+            least = most = block
+        return replace(allocator, block_size=block, min_size=least, max_size=most)
 
-    def _pool_limit(self) -> int:
-        with blaming(self.origin, "pool_limit"):
-            limit = number(
-                str(_POOL_LIMIT if self.plan.pool_limit is None else self.plan.pool_limit)
+    def _with_memory(self, allocator: Allocator) -> Allocator:
+        init, limit = allocator.init, self._size("pool_limit", PAGE) or _POOL_LIMIT
+        roles = {role for function in init for role in function.arguments}
+        named = (count for count, (start, _, _) in enumerate(POOLS, 1) if start in roles)
+        pools = max(named, default=int("regions" in roles))
+        for function in init:
+            largest = min(function.largest(size) for _, size, _ in POOLS)
+            limit = min(limit, page_down(largest) or largest & -8)
+        # A preset's array is for builds that take no pool, and a traced program brings its own.
+        unused = pools and (self.traced or not self.adapter.array)
+        return replace(
+            allocator,
+            pools=0 if self.traced else pools,
+            pool_limit=limit,
+            regions=self.plan.regions or 1 if "regions" in roles else 1,
+            arrays=() if unused else tuple(sorted(self._variables("array"))),
+        )
+
+    def _with_sbrk(self, allocator: Allocator, sbrk: Function | None, own: bool) -> Allocator:
+        functions, on_linux = allocator.functions, self.image.system == "linux"
+        if allocator.pools or allocator.arrays or allocator.is_arena or (on_linux and functions):
+            sbrk = sbrk if self.adapter.functions.sbrk else None
+        if sbrk and (own or self.contract == "sbrk"):
+            return replace(
+                allocator, functions={**functions, "sbrk": sbrk}, sbrk=sbrk, own_sbrk=True
             )
-            if limit < PAGE:
-                raise BrklabError(f"a pool has at least {PAGE} bytes")
-        return limit
+        return replace(allocator, sbrk=sbrk)
 
     def allocator(self, own_sbrk: bool) -> Allocator:
-        image, plan = self.image, self.plan
-        functions: dict[Op, Function] = {
-            op: function for op in _OPS if (function := self.function(op))
-        }
-        sbrk = functions.pop("sbrk", None)
-        if sbrk and self.name == "newlib" and not self.adapter.functions.sbrk:
-            sbrk = behind_sbrk_r(image, sbrk)
-        contract = plan.contract or "heap"
-        with blaming(self.origin, "functions.sbrk" if contract == "sbrk" else "functions.alloc"):
-            if not (sbrk if contract == "sbrk" else functions.get("alloc")):
-                lacks = (
-                    f"the preset's {self.missing[0]} is not there" if self.missing else "not set"
-                )
-                raise BrklabError(f"{lacks}; give the call, such as my_function(size)")
-        init = tuple(self.init())
+        image, (functions, forms) = self.image, self._entry_points()
+        sbrk, init = self._sbrk(functions), tuple(self._init())
         queries = self.function("usable_size"), self.function("self_check")
-        self._check_context(init, [*functions.values(), *filter(None, queries)])
-        roles = {role for function in init for role in function.arguments}
-        pool = bool(roles & {"pool", "regions"})
-        array = None if pool else self._variable("array", plan.array)
-        pool = pool and not self.traced
-        if pool or array or contract == "arena" or (image.system == "linux" and functions):
-            sbrk = sbrk if self.adapter.functions.sbrk else None
-        own_sbrk = bool(sbrk) and (own_sbrk or contract == "sbrk")
-        if sbrk and own_sbrk:
-            functions["sbrk"] = sbrk
+        self._check_context(init, [*functions.values(), *forms.values(), *filter(None, queries)])
         if self.name == "arena" and not self.adapter.functions.reserve:
-            drop_unused_hint(image, functions)
-        stubs = dict(self.stubs())
-        return Allocator(
+            drop_unused_hint(functions)
+        stubs = dict(self._stubs())
+        found = Allocator(
             preset=self.name,
-            contract=contract,
+            contract=self.contract,
             functions=functions,
+            forms=forms,
             init=init,
-            alignment=self._alignment({"arena": PAGE, "heap": 8, "sbrk": 1}[contract]),
-            cursor=(self._variable("cursor", plan.cursor) or (0, 0))[0],
-            pool=pool,
-            array=array,
-            sbrk=sbrk,
-            own_sbrk=own_sbrk,
+            alignment=self._alignment(init),
+            cursor=next((variable.start for variable in self._variables("cursor")), 0),
             usable_size=queries[0],
             self_check=queries[1],
             stubs=tuple((s.address, v) for s, v in stubs.items() if not idles(image, s, v)),
             stubbed=tuple((symbol.name, value) for symbol, value in stubs.items()),
-            missing=tuple(self.missing),
-            pool_limit=self._pool_limit(),
+            variables=tuple((each.name, each.size) for each in self._variables("variables")),
+            missing=tuple(self.missing.values()),
             notes=tuple(self._notes()),
         )
+        return self._with_sbrk(self._with_memory(self._with_sizes(found)), sbrk, own_sbrk)
 
     def _check_context(self, init: tuple[Function, ...], others: list[Function]) -> None:
         for function in (*init, *others):
@@ -256,22 +260,17 @@ class _Resolver:
                 return
 
     def _notes(self) -> Iterator[str]:
-        image = self.image
-        if self.missing:
-            flags = ",".join(f"-u,{name}" for name in self.missing)
+        image, missing = self.image, self.missing.values()
+        if missing:
+            flags = ",".join(f"-u,{name}" for name in missing)
             advice = "" if is_built(image) else f"; to keep them, link with -Wl,{flags}"
-            yield f"not tested, because the file lacks them: {', '.join(self.missing)}{advice}"
-        if self.name == _SBRK_ONLY and not self.adapter.contract:
+            yield f"not tested, because the file lacks them: {', '.join(missing)}{advice}"
+        if self.name == SBRK_ONLY and not self.adapter.contract:
             yield "only sbrk was tested; `brklab init` drafts an adapter for any allocator above it"
         if has_fallback_malloc(image):
             yield "the sources call malloc and define none, so that one is brklab's heap-firstfit"
-        tested = {listed(presets()[self.name].functions.alloc)[:1]} if self.name else set()
-        for name in fitting_presets(image):
-            alloc = listed(presets()[name].functions.alloc)[:1]
-            ours = name == "standard" and has_fallback_malloc(image)
-            if alloc not in tested and not ours and self.name and not self.adapter.preset:
-                tested.add(alloc)
-                yield f'another allocator is not tested; an adapter picks it by preset = "{name}"'
+        if self.name and not self.adapter.preset:
+            yield from other_allocators(image, self.name)
 
 
 def find_allocator(
@@ -290,5 +289,5 @@ def find_allocator(
         return find_go_arena(image) or Allocator()
     resolver = _Resolver(image, adapter or Adapter(), origin or image.name, traced)
     if not resolver.name and adapter is None:
-        return Allocator()
+        return Allocator(notes=tuple(other_allocators(image, "")))
     return resolver.allocator(own_sbrk)

@@ -2,7 +2,8 @@
 
     [context =] NAME[|NAME...](ARGUMENT, ...) [== VALUE]
 
-A NAME may be an address. An ARGUMENT is a role, a number, or `&symbol` for an address.
+A NAME may be an address, or have C++'s `::`. An ARGUMENT is a role, a number, or `&symbol` for an
+address.
 """
 
 import re
@@ -10,14 +11,15 @@ from typing import get_args
 
 from msgspec import Struct
 
-from brklab._allocator.call import Function, Returned, Role
+from brklab._allocator.call import Function, Role
 from brklab._errors import BrklabError
-from brklab._image.model import Image, Symbol
+from brklab._image.model import Image, Prototype, Symbol, demangled, source_name
 from brklab._text import suggestion
+from brklab._trace.forms import OPERATORS
 from brklab._trace.script import parse_size
 from brklab._words import WORD_MAX
 
-_CALL = re.compile(r"(context *= *)?([\w.$]+(?: *\| *[\w.$]+)*) *\(([^()]*)\)(?: *== *(\S+))?;?")
+_CALL = re.compile(r"(context *= *)?([\w.$:]+(?: *\| *[\w.$:]+)*) *\(([^()]*)\)(?: *== *(\S+))?;?")
 _STUB = re.compile(r"([A-Za-z_]\w*|0[xX][0-9a-fA-F]+)(?: *= *(\S+))?", re.ASCII)
 _ARGUMENT_LIMIT = 8
 # Only Go's arena is given hints, and it needs no adapter.
@@ -76,19 +78,51 @@ def parse_stub(text: str) -> tuple[str, int]:
     return match[1], number(match[2] or "0")
 
 
+def parse_variable(text: str) -> tuple[str, int | None]:
+    """`name`, or `name[SIZE]`."""
+    name, _, size = text.partition("[")
+    return name.strip(), number(size.rstrip("] ")) if size else None
+
+
 def is_built(image: Image) -> bool:
     """Whether brklab linked the image, from source and its own runtime."""
     return "brklab_start" in image.symbols
 
 
-def find_function(image: Image, *names: str, static: bool = False) -> Symbol:
-    """The first of `names` that can be called. With `static`, any function will do."""
+def _mangled(image: Image, name: str) -> list[Symbol]:
+    """The C++ symbols of that name, which is several for an overloaded function."""
+    last = name.rpartition(":")[2]
+    likely = (each for each in image.symbol_table if each.name[:2] == "_Z" and last in each.name)
+    return [symbol for symbol in likely if source_name(symbol.name) == name]
+
+
+def _overload(image: Image, name: str, arguments: int | None) -> Symbol | None:
+    def takes_them(symbol: Symbol) -> bool:
+        prototype = image.debug.prototype(symbol)
+        return prototype is None or arguments in (None, len(prototype.parameters))
+
+    functions = [symbol for symbol in _mangled(image, name) if symbol.kind == "function"]
+    fitting = list(filter(takes_them, functions)) if len(functions) > 1 else functions
+    if len(fitting) > 1:
+        symbols = ", ".join(symbol.name for symbol in fitting)
+        raise Absent(f"{name} is overloaded; write one of its symbols: {symbols}")
+    return next(iter(fitting or functions), None)
+
+
+def find_function(
+    image: Image, *names: str, static: bool = False, arguments: int | None = None
+) -> Symbol:
+    """The first of `names` that can be called. With `static`, any function will do.
+
+    The number of `arguments` tells overloads apart.
+    """
     # A compiler may pass a static function's arguments as it likes; gcc for ARM does not.
     static = static or (bool(image.target.registers.arguments) and not is_built(image))
     for name in names:
         if name[0].isdigit():
             return _function_at(image, number(name))
-        if (symbol := image.function(name)) and (static or not symbol.local):
+        symbol = image.function(name) or _overload(image, name, arguments)
+        if symbol and (static or not symbol.local):
             return symbol
     if symbol := image.function(*names):
         raise Absent(f"{symbol.name} is static, so it cannot be called from outside its file")
@@ -108,11 +142,12 @@ def find_variable(image: Image, name: str) -> Symbol:
         return Symbol(name, number(name), 0, "object")
     if symbol := image.symbols.get(name):
         return symbol
-    # gcc numbers the names of statics inside functions, and of all under link-time optimisation.
-    numbered = [each for each in image.symbol_table if each.name.startswith(f"{name}.")]
-    if len(numbered) != 1:
+    # gcc adds a number to the name of a static inside a function, and clang the function's name.
+    changed = [each for each in image.symbol_table if name in each.name.split(".")[:2]]
+    found = [each for each in changed + _mangled(image, name) if each.kind != "function"]
+    if len(found) != 1:
         raise Absent(f"there is no variable {name}", name)
-    return numbered[0]
+    return found[0]
 
 
 def _argument(image: Image, word: str) -> Role | int:
@@ -121,15 +156,30 @@ def _argument(image: Image, word: str) -> Role | int:
     return find_variable(image, word[1:].strip()).address if word[0] == "&" else number(word)
 
 
+def _prototype(image: Image, symbol: Symbol, arguments: int) -> Prototype | None:
+    """None also if the adapter has split a 64-bit argument into words by itself."""
+    prototype = image.debug.prototype(symbol)
+    parameters = prototype.parameters if prototype else ()
+    split = arguments > len(parameters) and any(kind.size > 4 for _, kind in parameters)
+    return None if split else prototype
+
+
 def bind(image: Image, signature: Signature) -> Function:
-    symbol, passes = find_function(image, *signature.names), signature.passes
-    is_bool = passes is not None and passes.lower() in ("true", "false")
+    words, passes = signature.arguments, signature.passes
+    symbol = find_function(image, *signature.names, arguments=len(words))
+    prototype = _prototype(image, symbol, len(words))
+    mask = prototype.result.mask if prototype and prototype.result else WORD_MAX
+    if passes and passes.lower() in ("true", "false"):
+        mask = 0xFF
     return Function(
-        symbol.name,
+        demangled(symbol.name),
         symbol.address,
-        tuple(_argument(image, word) for word in signature.arguments),
+        tuple(_argument(image, word) for word in words),
         signature.gives_context,
-        signature.arguments,
-        Returned(0xFF if is_bool else WORD_MAX),
-        number(passes) if passes else None,
+        words,
+        mask,
+        number(passes) & mask if passes else None,
+        form=OPERATORS.get(symbol.name, ""),
+        prototype=prototype,
+        symbol=symbol.name,
     )

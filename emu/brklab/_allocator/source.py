@@ -5,20 +5,20 @@ from typing import ClassVar
 from msgspec import Struct
 
 from brklab._allocator.call import Function
-from brklab._words import PAGE, page_up
+from brklab._words import PAGE, Area, page_up
 
 
 class MemorySource(Struct, frozen=True, kw_only=True):
     """The memory that an allocator may use. Each subclass is one way of getting it.
 
-    `areas` are the start and size of each part of the image in which blocks may lie. brklab
+    A block may also lie wholly inside any one of the `areas` of the image, which are sorted. brklab
     answers in place of the `model_sbrk`, and lets the `watched_sbrk` run, which may round to
     `grain`. `default_limit` bounds the break where the user gives no limit.
     """
 
     uses_break: ClassVar[bool] = True
 
-    areas: tuple[tuple[int, int], ...] = ()
+    areas: tuple[Area, ...] = ()
     model_sbrk: Function | None = None
     watched_sbrk: Function | None = None
     grain: int = PAGE
@@ -42,9 +42,17 @@ class MemorySource(Struct, frozen=True, kw_only=True):
         """Where the heap begins, given the layout's `start` and a case's `offset`."""
         return start
 
+    def extent(self, limit: int) -> int:
+        """How far the heap may reach from its start, under a case's `limit`."""
+        return limit
+
     def capacity(self, break_room: int, mapping_room: int) -> int:
         """The most that the allocator could ever obtain."""
-        return break_room + mapping_room + sum(size for _, size in self.areas)
+        return break_room + mapping_room + sum(area.size for area in self.areas)
+
+    @property
+    def largest_area(self) -> int:
+        return max((area.size for area in self.areas), default=0)
 
 
 class Plan9Break(MemorySource, frozen=True):
@@ -74,26 +82,40 @@ class OwnSbrk(MemorySource, frozen=True):
 
 
 class GivenPool(MemorySource, frozen=True):
-    """A pool of at most `limit` bytes for the init call. It is a break that is already full."""
+    """Pools of at most `limit` bytes each, for the init calls. They are a break that is full.
+
+    The calls name `count` of them, and a table of them may hold up to `regions`.
+    """
 
     uses_break: ClassVar[bool] = False
 
     limit: int
+    count: int = 1
+    regions: int = 1
 
     def first_address(self, start: int, offset: int) -> int:
         return page_up(start)
 
+    def pools(self, start: int, size: int, regions: int) -> tuple[Area, ...]:
+        """Each starts on a page, and at least a page lies between two."""
+        size = min(size, self.limit)
+        count, stride = max(self.count, regions), page_up(size) + PAGE
+        return tuple(Area(at, at + size) for at in range(start, start + count * stride, stride))
+
+    def extent(self, limit: int) -> int:
+        return self.pools(0, limit, self.regions)[-1].end
+
     def capacity(self, break_room: int, mapping_room: int) -> int:
-        return break_room
+        return max(break_room, self.largest_area)
 
 
-class StaticArray(MemorySource, frozen=True):
-    """An array in the image, which is the one area."""
+class StaticArrays(MemorySource, frozen=True):
+    """Variables of the image, and nothing else."""
 
     uses_break: ClassVar[bool] = False
 
     def capacity(self, break_room: int, mapping_room: int) -> int:
-        return self.areas[0][1]
+        return self.largest_area
 
 
 class LinkerRegion(MemorySource, frozen=True):

@@ -16,8 +16,10 @@ from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Search
 from brklab._search.exploration import ORDER_LIMIT, explore_orders, orders_up_to
 from brklab._search.generate.enumeration import count_orders
+from brklab._search.generate.legal import Legaliser
 from brklab._search.plan import SearchPlan
 from brklab._search.pools.open import open_pool
+from brklab._trace.steps import Step
 from brklab._words import PAGE, WORD_MAX
 
 _DEPTH_LIMIT = 32
@@ -64,7 +66,8 @@ def _checked_sizes(
             "explore needs an allocating and a freeing function, "
             f"and {plans[0].guest.image.name} lacks one"
         )
-    return chosen
+    legal = Legaliser(plans[0].guest.allocator)
+    return tuple(sorted({legal.step(Step("alloc", size)).size for size in chosen}))
 
 
 def _run(search: Search, request: Request, sizes: tuple[int, ...], depth: int) -> Run:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO, Unpack
 
-from brklab._allocator.source import StaticArray
+from brklab._allocator.source import StaticArrays
 from brklab._api.options import Options, Request, request_for
 from brklab._api.outputs import guarding
 from brklab._api.searching import plans_of, record_findings, run_of, show_totals, start_searches
@@ -84,8 +84,9 @@ def fuzz_searches(
         notes = [f"{search.total.cases:,} cases with seed {budget.seed}{resumed}"]
         if search.sweep_cut:
             notes.append("time ran out before the boundary sweep had finished; give more --time")
-        if not isinstance(plan.guest.source, StaticArray):
+        if not isinstance(plan.guest.source, StaticArrays):
             sizes = ", ".join(byte_size(limit) for limit in sorted(plan.limits))
+            sizes += f", in up to {plan.regions[-1]} regions" * (len(plan.regions) > 1)
             notes.append(f"heaps of {sizes}; {' and '.join(plan.segments)} segments")
         runs.append(run_of(search, request, *notes))
     return runs

@@ -7,15 +7,17 @@ from typing import Literal, TypedDict
 from msgspec import Struct
 from msgspec.structs import replace
 
+from brklab._allocator.adapter import preset_named
 from brklab._checks.baseline import Baseline, read_baseline
 from brklab._checks.catalog import Selection
 from brklab._checks.findings import Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike, status_of
-from brklab._image.build import Sources
+from brklab._image.sources import Sources
 from brklab._loader.guest import Guest, load_guests
 from brklab._loader.spec import GuestSpec
 from brklab._process.array_probe import with_static_heap
+from brklab._process.survey import require_init
 from brklab._trace.case import Case, Overrides
 from brklab._words import WORD_MAX
 
@@ -28,6 +30,9 @@ class Options(TypedDict, total=False):
     include: Sequence[PathLike]
     define: Sequence[str]
     preinclude: Sequence[PathLike]
+    compile_commands: PathLike | None
+    preset: str | None
+    call_budget: int | None
     segment: Literal["shared", "private"] | None
     brk_base: int | None
     brk_limit: int | None
@@ -71,7 +76,11 @@ class Request(Struct, frozen=True):
                     f"the break of {guest.image.name} cannot start at {required:#x}: "
                     f"its heap is linked to start at {guest.layout.start:#x}, after the bss"
                 )
-        return guests if spec.traced else list(map(with_static_heap, guests))
+        if spec.traced:
+            return guests
+        for guest in guests:
+            require_init(guest, case.conditions.limit)
+        return list(map(with_static_heap, guests))
 
     def on(self, *targets: str) -> "Request":
         return replace(self, spec=replace(self.spec, targets=targets))
@@ -118,15 +127,21 @@ def request_for(guest: PathLike, options: Options) -> Request:
     base, limit = options.get("brk_base"), options.get("brk_limit")
     if not 0 <= (base or 0) <= WORD_MAX or not 0 <= (limit or 0) <= WORD_MAX:
         raise BrklabError("the break's base and limit must fit in 32 bits")
+    database = options.get("compile_commands")
     extra = Sources(
         _paths(options.get("sources", ())),
         _paths(options.get("include", ())),
         tuple(as_list(options.get("define", ()))),
         _paths(options.get("preinclude", ())),
+        compile_commands=_paths([database])[0] if database else None,
     )
-    baseline = options.get("baseline")
+    baseline, targets = options.get("baseline"), tuple(_names(options.get("targets", ())))
+    if preset := (options.get("preset") or "").lower():
+        preset_named(preset)
+    if (call_budget := options.get("call_budget")) is not None and call_budget < 1:
+        raise BrklabError("--call-budget must be at least 1 instruction")
     return Request(
-        GuestSpec(str(guest), tuple(_names(options.get("targets", ()))), extra),
+        GuestSpec(str(guest), targets, extra, preset=preset, call_budget=call_budget),
         Selection.of(_names(options.get("only", ())), _names(options.get("skip", ()))),
         Overrides(segment, limit, base, None if sbrk is None else sbrk == "own"),
         read_baseline(baseline) if baseline else Baseline(),

@@ -75,13 +75,14 @@ def replay_on(guest: Guest, case: Case, request: Request, sink: Emit | None) -> 
     replayed = Replayer(guest, counted, output=guest_output()).replay(case, sink=sink)
     run = _compared_with_log(replayed, case)
     notes = [*case.notes, *run.notes]
+    if replayed.gave_up:
+        notes.append("a call that could not allocate threw, aborted or trapped, as C++ allows")
     if replayed.stopped_at:
         notes.append(
             f"the guest died, so the steps from line {replayed.stopped_at.line} were not made"
         )
-    failure = (
-        "" if replayed.alive or run.findings else "the guest died, by a check that was left out"
-    )
+    explained = replayed.alive or replayed.gave_up or run.findings
+    failure = "" if explained else "the guest died, by a check that was left out"
     findings = tuple(explain(finding, guest, case) for finding in run.findings)
     run = replace(run, findings=findings, notes=tuple(notes), failure=failure)
     return request.finish(with_possible_checks(run, guest, driven=True), guest)

@@ -50,7 +50,18 @@ def write_reproducers(folder: PathLike, guest: Guest, run: Run) -> Run:
 
 def _c_source(finding: Finding, guest: Guest, run: Run) -> str:
     shown = _widened(finding, guest, run)
-    return reproducer(shown, guest, _smallest_heap(shown, guest, run))
+    conditions = _smallest_heap(shown, guest, run)
+    return reproducer(
+        shown, guest, conditions, in_variables=_in_variables(shown, guest, conditions)
+    )
+
+
+def _in_variables(finding: Finding, guest: Guest, conditions: Conditions) -> bool:
+    """Whether a heap with a pool gives any of the finding's blocks from a variable."""
+    if not isinstance(guest.source, GivenPool):
+        return False
+    made = Replayer(guest).replay(Case(steps_of(finding), conditions), watch=False).made
+    return any(area.start <= block < area.end for _, block in made for area in guest.source.areas)
 
 
 def _go_source(finding: Finding, guest: Guest, run: Run) -> str:

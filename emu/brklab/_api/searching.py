@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from brklab._allocator.uncalled import uncalled
 from brklab._api.options import Request
 from brklab._api.recording import recording
 from brklab._checks.catalog import Selection
@@ -84,10 +85,13 @@ def show_totals(progress: ProgressLine) -> Callable[[Sequence[Search]], None]:
 
 def _bounds(plan: SearchPlan, only: Sequence[Op]) -> Iterator[str]:
     allocator = plan.guest.allocator
-    called = (function for op, function in allocator.functions.items() if op in only or not only)
+    usual = [allocator.functions[op] for op in only]
+    called = usual or [function for _, function in allocator.entry_points]
     names = ", ".join(dict.fromkeys(function.name for function in called))
     preset = f" ({allocator.preset})" if allocator.preset and not allocator.go else ""
     yield f"tested {names} under the {allocator.contract} contract{preset}"
+    if left := uncalled(plan.guest.image, allocator, called):
+        yield f"not called directly: {', '.join(left)}"
     yield from allocator.notes
     if left_out := Selection().counted(allocator.contract, driven=True) - plan.counted:
         yield f"checks left out: {', '.join(sorted(left_out))}"

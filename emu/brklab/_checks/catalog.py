@@ -16,7 +16,7 @@ Clue = Literal["wrapped", "chosen", "uncleared", "copied", "gave-up"]
 
 Feature = Literal[
     "break", "cursor", "plan9-break", "watched-sbrk", "zeroed-blocks", "checked-alignment",
-    "free-list", "lock",
+    "free-list", "lock", "throwing-new",
 ]  # fmt: skip
 """What a guest may have or lack, and some check is about."""
 
@@ -180,6 +180,15 @@ _CHECKS = (
         clue="gave-up",
     ),
     Check(
+        "null-new",
+        "a throwing operator new never returns NULL",
+        "It passes on the result of malloc, or of its pool, without testing it.",
+        "Throw std::bad_alloc, or abort, when there is no memory.",
+        ("heap",),
+        about=("throwing-new",),
+        clue="gave-up",
+    ),
+    Check(
         "sbrk-contract",
         "sbrk returns the old break or -1, keeps within its memory, and shrinks back",
         "No limit is checked, failure is reported as NULL, or the increment is unsigned.",
@@ -246,7 +255,7 @@ _CHECKS = (
         "hang",
         "every call returns, and every program ends, within its instruction budget",
         "A list has a cycle, a loop's bound wrapped, or every proc waits for another.",
-        "Start from the loop at the blamed line.",
+        "Start from the loop at the blamed line. If the call is only slow, raise --call-budget.",
         _ALL,
         stops_guest=True,
         also_shows=_ANY_DAMAGE,

@@ -1,11 +1,13 @@
 """What the rules know: the heap as events have left it, and the call being judged."""
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
 from brklab._checks.findings import Word
+from brklab._checks.traits import Traits
 from brklab._trace.blocks import Block, LiveBlocks
 from brklab._trace.events import (
     ARENAS,
@@ -20,7 +22,7 @@ from brklab._trace.events import (
     Stack,
 )
 from brklab._trace.ops import ALLOCATING
-from brklab._words import Ranges, page_down
+from brklab._words import Area, Ranges, page_down
 
 _RECENT_FREES = 4
 
@@ -84,15 +86,15 @@ class HeapState:
     `first_cursor` is its first known value.
     """
 
-    def __init__(self, header: Header) -> None:
-        self.header = header
+    def __init__(self, header: Header, traits: Traits | None = None) -> None:
+        self.header, self.traits = header, traits or Traits()
         self.is_arena = header.contract in ARENAS
         self.blocks = LiveBlocks(frees_pages=header.contract == "go")
         self.top = header.top
         self.cursor = self.first_cursor = 0
         self.free_list: tuple[FreeBlock, ...] = ()
         self.set_cursor(header.cursor)
-        self.grants = Ranges()
+        self.mappings = Ranges()
         self.freed: deque[Block] = deque(maxlen=_RECENT_FREES)
         self.last_fall: Cursor | None = None
         self.lost_blocks: Stack = ()
@@ -107,13 +109,16 @@ class HeapState:
     def cannot_fit(self, call: Call) -> bool:
         return call.op in ALLOCATING and call.wanted > self.header.capacity
 
-    def areas(self) -> Iterator[tuple[int, int]]:
-        """The memory that the allocator was granted."""
-        yield self.header.start, self.top
-        yield from self.grants
+    def areas_near(self, address: int) -> Iterator[Area]:
+        """The memory that the allocator was granted, but only the variables beside an address."""
+        traits = self.traits
+        yield from traits.pools or [Area(self.header.start, self.top)]
+        yield from (Area(*span) for span in self.mappings)
+        above = bisect_right(traits.areas, address, key=lambda area: area.start)
+        yield from traits.areas[max(above - 1, 0) : above + 1]
 
-    def area_holding(self, start: int, end: int) -> tuple[int, int] | None:
-        return next((area for area in self.areas() if area[0] <= start and end <= area[1]), None)
+    def area_holding(self, start: int, end: int) -> Area | None:
+        return next((a for a in self.areas_near(start) if a.start <= start and end <= a.end), None)
 
     def highest_block(self, below: int) -> Block | None:
         """The topmost live block in the break's memory, of those that start under `below`."""

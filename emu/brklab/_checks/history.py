@@ -72,7 +72,7 @@ def picture(
     if new and not heap.cannot_fit(record.call):
         spans.append(Span(new.name, new.start, new.size, "new"))
     marks = [(heap.cursor, "cursor")] if heap.cursor else []
-    if not heap.grants or heap.top != heap.header.top:
+    if not (heap.mappings or heap.traits.areas) or heap.top != heap.header.top:
         marks.append((heap.top, "break"))
     marks += [(brk.request, "refused") for brk in record.brks if brk.error][-1:]
     return tuple(sorted(spans, key=lambda span: (span.start, span.name))), tuple(marks)

@@ -10,6 +10,7 @@ from brklab._checks.history import new_history, picture, row
 from brklab._checks.rules import breaks, placement, progress
 from brklab._checks.rules.frees import Frees
 from brklab._checks.rules.go_arena import ArenaRules, list_details
+from brklab._checks.traits import Traits
 from brklab._trace.blocks import Block, Change
 from brklab._trace.case import Conditions
 from brklab._trace.events import (
@@ -41,8 +42,10 @@ class Judge:
     consequence.
     """
 
-    def __init__(self, header: Header, counted: frozenset[str], sink: Emit | None = None) -> None:
-        self.heap = HeapState(header)
+    def __init__(
+        self, header: Header, traits: Traits, counted: frozenset[str], sink: Emit | None = None
+    ) -> None:
+        self.heap = HeapState(header, traits)
         self.counted, self._sink = counted, sink
         self.findings: dict[Identity, Finding] = {}
         self.tainted = False
@@ -71,7 +74,7 @@ class Judge:
                 self._inside.setdefault(event.step, []).append(event)
             else:
                 self._outside_call(event)
-        elif isinstance(event, Grant):
+        elif isinstance(event, Grant) and event.source == "mmap":
             self._grant(event)
         elif isinstance(event, Refusal):
             self._history.append(event)
@@ -92,7 +95,7 @@ class Judge:
         )
 
     def _grant(self, event: Grant) -> None:
-        change = self.heap.grants.remove if event.revoked else self.heap.grants.add
+        change = self.heap.mappings.remove if event.revoked else self.heap.mappings.add
         change(event.start, event.start + event.size)
 
     def _steal(self, event: Steal) -> None:
@@ -157,8 +160,8 @@ class Judge:
 
     def _note_reach(self, block: Block) -> None:
         """Where no break moves, as in a pool or an array, the highest block stands in for it."""
-        low, _ = self.heap.area_holding(block.start, block.end) or (block.start, 0)
-        self._peak_reach = max(self._peak_reach, block.end - low)
+        area = self.heap.area_holding(block.start, block.end)
+        self._peak_reach = max(self._peak_reach, block.end - (area or block).start)
 
     def _violations(self, record: CallRecord, change: Change) -> Iterator[Violation]:
         """Causes come before their consequences, which a fatal cause then silences."""
@@ -199,7 +202,7 @@ class Judge:
             spans=spans,
             marks=marks,
             related=violation.related,
-            conditions=Conditions(header.segment, header.limit, header.offset),
+            conditions=Conditions.of(header),
             address=violation.address,
             extent=violation.extent,
             words=violation.words,

@@ -7,6 +7,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
+from brklab._allocator.adapter import presets
 from brklab._checks.catalog import CHECKS
 from brklab._errors import BrklabError
 from brklab._image.bundled import bundled_guests
@@ -86,6 +87,18 @@ source_options = together(
     _many("-D", "define", metavar="NAME[=VALUE]", help="Define a macro."),
     _many("--source", "sources", type=FILE, metavar="FILE", help="Build another file with it."),
     _many("--preinclude", type=FILE, metavar="FILE", help="Include FILE first, as -include does."),
+    click.option(
+        "--compile-commands",
+        type=FILE,
+        metavar="PATH",
+        help="Take each file's flags from compile_commands.json.",
+    ),
+    click.option(
+        "--preset",
+        metavar="NAME",
+        shell_complete=completing(presets),
+        help="Which of several known allocators to test.",
+    ),
     click.option("--brk-base", type=size, metavar="ADDR", help="Where the break starts."),
 )
 
@@ -101,6 +114,12 @@ guest_options = together(
         "--sbrk",
         type=click.Choice(["model", "own"], case_sensitive=False),
         help="Replace the guest's sbrk (the default), or run it and watch.",
+    ),
+    click.option(
+        "--call-budget",
+        callback=instructions,
+        metavar="N",
+        help="Instructions before one call is a hang. Default: from 3M, growing with the heap.",
     ),
     _many(
         "--only",

@@ -28,6 +28,7 @@ _BUILD_FLAGS = {
     "sources": "--source",
     "preinclude": "--preinclude",
 }
+_SINGLE_FLAGS = "compile_commands", "preset", "call_budget"
 _COLOURS = {"error[": "red", "FAILED": "red", "PASSED": "green"}
 
 Advice = Callable[[Finding], Sequence[tuple[str, str]]]
@@ -36,6 +37,8 @@ Advice = Callable[[Finding], Sequence[tuple[str, str]]]
 def command_line(words: Sequence[str], options: Mapping[str, Any]) -> str:
     """A brklab command to paste, with the flags that the guest needs to build."""
     flags = [(flag, value) for key, flag in _BUILD_FLAGS.items() for value in options.get(key, ())]
+    given = (key for key in _SINGLE_FLAGS if options.get(key))
+    flags += [(f"--{key.replace('_', '-')}", str(options[key])) for key in given]
     return shlex.join(["brklab", *words, *(word for pair in flags for word in pair)])
 
 

@@ -23,7 +23,7 @@ class AccessWatch(Observer):
     def __init__(self, process: Process) -> None:
         self._process = process
         self._cpu = process.image.target.cpu
-        statics = [(start, start + size) for start, size in process.source.areas]
+        statics = process.static_spans
         self._ranges = Ranges.of_pages([process.heap.span, process.layout.mappings, *statics])
         self._hooks: list[int] = []
         self._in_call = False

@@ -23,7 +23,8 @@ class Replayed(Struct, frozen=True):
     """What came of one case.
 
     `lengths` says how many steps each finding took, and `made` pairs allocations with results.
-    If the guest is no longer `alive`, `stopped_at` is the first step that was not made.
+    If the guest is no longer `alive`, `stopped_at` is the first step that was not made. It
+    `gave_up` if that was C++'s legal way to refuse a request.
     """
 
     run: Run
@@ -32,6 +33,7 @@ class Replayed(Struct, frozen=True):
     alive: bool
     stopped_at: Step | None
     accesses: int
+    gave_up: bool
 
 
 class Replayer:
@@ -114,6 +116,5 @@ class Replayer:
         )
         results = tuple(result for _, result in made)
         run = replace(run, findings=findings, results=results, notes=session.notes())
-        return Replayed(
-            run, tuple(lengths), tuple(made), session.alive, stopped_at, session.accesses
-        )
+        end = session.alive, stopped_at, session.accesses, session.gave_up
+        return Replayed(run, tuple(lengths), tuple(made), *end)

@@ -1,6 +1,7 @@
 """The exact engine: steps made one at a time, with real traps, and judged as they end."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from brklab._allocator.model import GoArena
 from brklab._allocator.source import OwnSbrk
 from brklab._checks.heap import HeapState
 from brklab._checks.judge import Judge
+from brklab._checks.traits import Traits
 from brklab._errors import BrklabError
 from brklab._exact.accesses import AccessWatch
 from brklab._exact.observer import Attempt, Observer
@@ -18,16 +20,18 @@ from brklab._process.caller import Caller
 from brklab._process.cursor import CursorWatch
 from brklab._process.go_arena import arena_state
 from brklab._process.process import Process
+from brklab._process.survey import traits_of
 from brklab._trace.blocks import Block, keeps_its_block
 from brklab._trace.case import Conditions
 from brklab._trace.events import Call, Emit, Fault, Grant, Refusal, Split, Steal
+from brklab._trace.forms import is_new, release_of
 from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
 from brklab._trace.steps import Step
-from brklab._words import WORD_MAX, page_up, signed
+from brklab._words import WORD_MAX, page_up
 
 _BASE_BUDGET = 3_000_000
-_PER_BYTE, _PER_CALL = 8, 200
-_CLEARED_LIMIT = 32 << 20
+_PER_BYTE, _PER_CALL, _PER_PAIR = 8, 200, 16
+_CLEARED_LIMIT, _PAIRED_LIMIT = 32 << 20, 4096
 
 
 class _Handle(Struct):
@@ -68,6 +72,7 @@ class Session:
         self.process = process = self.caller.process
         self._watch = AccessWatch(process) if watch else None
         arena = guest.allocator.go and _ArenaObserver(process, guest.allocator.go)
+        self._known_traits: dict[Conditions, Traits] = {}
         self._always = [each for each in (self._watch, _CursorObserver(process), arena) if each]
 
     def begin(
@@ -80,7 +85,7 @@ class Session:
         process = self.process
         process.listeners.clear()
         start_up = self.caller.start(conditions)
-        self.judge = Judge(process.header(driven=True), counted, sink)
+        self.judge = Judge(process.header(driven=True), self._traits(conditions), counted, sink)
         process.listeners.append(self.judge.observe)
         process.grant_areas()
         for event in start_up:
@@ -88,9 +93,21 @@ class Session:
                 process.emit(event)
         self.alive = not any(isinstance(event, Fault) for event in start_up)
         self._handles: dict[str, _Handle] = {}
+        self._objections: dict[str, None] = {}
         self._observers = [*self._always, *observers]
         for observer in self._observers:
             observer.begin(process, self.judge.heap)
+
+    def _traits(self, conditions: Conditions) -> Traits:
+        """Kept, with all that they have found out."""
+        if conditions not in self._known_traits:
+            self._known_traits[conditions] = traits_of(self.guest, self.process)
+        return self._known_traits[conditions]
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether the guest is no longer alive only because C++ lets a failing call end so."""
+        return not self.alive and self.caller.gave_up
 
     @property
     def accesses(self) -> int:
@@ -101,7 +118,7 @@ class Session:
         """What this session could not do."""
         gave_up = self._watch and self._watch.gave_up
         note = "so many calls cleared or copied memory that later ones ran without memory hooks"
-        return (*self.caller.notes, *([note] if gave_up else []))
+        return (*self.caller.notes, *self._objections, *([note] if gave_up else []))
 
     def make(self, step: Step) -> int | None:
         """What the call returned; None if there was no call, or if it did not return."""
@@ -119,9 +136,12 @@ class Session:
         if step.op == "split":
             self._split(step, handle)
             return None
-        if step.op == "free" and step.block and not self._can_free(handle.block):
+        step, function = self._adapted(step, handle.block)
+        if function is None:
+            if step.name:
+                self._handles[step.name] = handle
             return None
-        self._call(step, step.op, handle.block)
+        self._call(step, function, handle.block)
         record = self.judge.last
         assert record
         if not keeps_its_block(record.call):
@@ -131,9 +151,39 @@ class Session:
             self._handles[step.name] = handle
         return record.call.result
 
-    def _can_free(self, block: Block | None) -> bool:
-        """Go never frees an empty block."""
-        return block is not None and bool(block.size or not self.guest.allocator.go)
+    def _adapted(self, step: Step, old: Block | None) -> tuple[Step, Function | None]:
+        """The step as this allocator takes it, and its function; or None if no call may be made."""
+        allocator, maker = self.guest.allocator, old.made.form if old else ""
+        if step.op == "free":
+            # Go never frees an empty block.
+            if step.block and (old is None or (allocator.go and not old.size)):
+                return step, None
+            step = replace(step, form=release_of(maker, step.form))
+            if step.form:
+                return step, allocator.function("free", step.form)
+        if step.op == "realloc" and is_new(maker):
+            raise BrklabError("a block from operator new cannot be passed to realloc")
+        if OPERATIONS[step.op].plainer and not allocator.function(step.op):
+            step = replace(step, op="reserve")
+        function = self._function(step)
+        if "size" not in function.arguments and step.op == "alloc":
+            step = replace(step, size=max(step.size, allocator.block_size))
+        if objection := allocator.objection(step):
+            self._objections[f"illegal calls were not made: {objection}"] = None
+            return step, None
+        return step, None if old is None and "old_size" in function.arguments else function
+
+    def _function(self, step: Step) -> Function:
+        allocator = self.guest.allocator
+        plainer = OPERATIONS[step.op].plainer
+        function = allocator.function(step.op, step.form) or (
+            plainer and allocator.function(plainer)
+        )
+        if not function:
+            has = ", ".join([*allocator.functions, *allocator.forms]) or "no allocator"
+            wanted = step.form or step.op
+            raise BrklabError(f"{self.guest.image.name} has no {wanted} function; it has {has}")
+        return function
 
     def _split(self, step: Step, handle: _Handle) -> None:
         """With no page above the offset, the new name is like that of a failed allocation."""
@@ -172,21 +222,11 @@ class Session:
             self.process.emit(Steal(move.old, size))
             self._blocks_changed(None, next(self.judge.heap.blocks.touching(move.old, move.new)))
 
-    def _function(self, op: Op) -> Function:
-        allocator = self.guest.allocator
-        function = allocator.functions.get(op)
-        if function is None and (plainer := OPERATIONS[op].plainer):
-            return self._function(plainer)
-        if function is None:
-            has = ", ".join(allocator.functions) or "no allocator"
-            raise BrklabError(f"{self.guest.image.name} has no {op} function; it has {has}")
-        return function
-
-    def _call(self, step: Step, op: Op, old: Block | None) -> None:
-        process, function = self.process, self._function(op)
-        if OPERATIONS[op].plainer and op not in self.guest.allocator.functions:
-            step, op = replace(step, op="reserve"), "reserve"
+    def _call(self, step: Step, function: Function, old: Block | None) -> None:
+        process, op = self.process, cast(Op, step.op)
         freed = old if op == "free" else None
+        # Rust's and C++'s calls are told the alignment that the block was made with.
+        kept = old.made.alignment if old and "alignment" in function.arguments else 0
         process.step = self.judge.calls + 1
         call = Call(
             process.step,
@@ -196,9 +236,10 @@ class Session:
             size=freed.size if freed else step.size,
             pointer=old.start if old else 0,
             count=step.count,
-            alignment=step.alignment,
+            alignment=step.alignment or kept,
             name=freed.name if freed else step.name,
             distance=step.distance,
+            form=function.form,
         )
         attempt = Attempt(call, old, process.segment.top)
         for observer in self._observers:
@@ -207,10 +248,15 @@ class Session:
             "size": call.size,
             "pointer": call.pointer,
             "count": call.count,
-            "alignment": call.alignment,
+            "old_size": old.size if old else 0,
             "hint": self.judge.heap.cursor + call.distance & WORD_MAX,
         }
-        result = self.caller.call(function, values, lambda: self._budget(call))
+        if "alignment" in step.operation.operands or kept:
+            values["alignment"] = call.alignment
+        result = self.caller.call(function, values, lambda: self._budget(attempt))
+        if freed and result is not None and function.fails(result):
+            message = f"{function.name} returned {function.shown(result)} for a live block"
+            process.emit(Fault(call.step, "abort", message, (call.entry,)))
         usable = function.read_size(process.machine) if result else None
         self.alive, attempt.call = result is not None, replace(call, result=result, usable=usable)
         for observer in self._observers:
@@ -237,17 +283,22 @@ class Session:
             return
         answer = self._ask(function)
         if answer is not None and not function.is_sound(answer):
-            message = f"{function.name} returned {signed(answer)} after this call"
+            message = f"{function.name} returned {function.shown(answer)} after this call"
             self.process.emit(Fault(call.step, "abort", message, (call.entry,)))
 
-    def _budget(self, call: Call | None = None) -> int:
-        """Enough to clear or copy the block and those merged with it, and to walk a free list."""
-        judge, header = self.judge, self.judge.heap.header
-        in_use = (
-            self.process.segment.top
-            - header.start
-            + sum(end - start for start, end in judge.heap.grants)
-        )
-        size = abs(call.wanted) + call.alignment if call else 0
-        handled = min(max(in_use, 0), size + min(judge.peak_live, _CLEARED_LIMIT))
-        return _BASE_BUDGET + _PER_BYTE * handled + _PER_CALL * judge.calls
+    def _budget(self, attempt: Attempt | None = None) -> int:
+        """Enough to clear or copy the block and those merged with it, and to walk a free list.
+
+        A heap may also paint the memory that is new to it, and compare every two live blocks.
+        """
+        if self.guest.call_budget:
+            return self.guest.call_budget
+        judge, heap, top = self.judge, self.judge.heap, self.process.segment.top
+        in_use = top - heap.header.start + sum(end - start for start, end in heap.mappings)
+        in_use = max(in_use, 0) + self.guest.source.largest_area
+        size = abs(attempt.call.wanted) + attempt.call.alignment if attempt else 0
+        new = max(top - attempt.top_before, 0) if attempt and judge.succeeded else in_use
+        cleared = min(judge.peak_live + new * (not heap.is_arena), _CLEARED_LIMIT)
+        pairs = min(len(heap.blocks.placed), _PAIRED_LIMIT) ** 2 * (not heap.is_arena)
+        work = _PER_BYTE * min(in_use, size + cleared) + _PER_CALL * judge.calls + _PER_PAIR * pairs
+        return _BASE_BUDGET + work

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from brklab._trace.forms import FORMS, is_new, release_of
 from brklab._trace.ops import OPERATIONS
 from brklab._trace.steps import Step, block_name
 from brklab._words import PAGE, WORD_MAX
@@ -42,6 +43,10 @@ class Kind(IntEnum):
 
 KINDS = {op: Kind[op.upper()] for op in OPERATIONS if op.upper() in Kind.__members__}
 _OPS = {kind: op for op, kind in KINDS.items()}
+FORM_NAMES = "", *FORMS
+"""Forms as the driver numbers them."""
+REALLOCARRAY = FORM_NAMES.index("reallocarray")
+FORM_SHIFT, REF_SHIFT = 4, 12
 _WITH_BLOCK = (Kind.FREE, Kind.REALLOC, Kind.SPLIT)
 _WITH_EXTRA = (Kind.CALLOC, Kind.MEMALIGN, Kind.RESERVE_AT, Kind.RESERVE_ALIGNED)
 
@@ -50,20 +55,34 @@ class BatchShape:
     """The shape of a batch: who allocates and frees when, but no sizes.
 
     Case c is rows `starts[c]` to `starts[c + 1]`. `ref` is the row that made the block which a
-    row takes. What the checks need of the shape is worked out once, for any number of batches.
+    row takes, and `form` indexes `FORM_NAMES`. What the checks need of the shape is worked out
+    once, for any number of batches.
     """
 
-    def __init__(self, kind: Words, ref: Indices, starts: Indices) -> None:
+    def __init__(
+        self, kind: Words, ref: Indices, starts: Indices, form: Words | None = None
+    ) -> None:
         self.kind, self.ref, self.starts = kind, ref, starts
+        self.form = np.zeros_like(kind) if form is None else form
         self.cases = len(starts) - 1
+        self._calling: dict[tuple[Kind, int], Indices] = {}
 
     def rows_of(self, *kinds: Kind) -> Indices:
         return np.flatnonzero(np.logical_or.reduce([self.kind == kind.value for kind in kinds]))
 
+    def rows_calling(self, kind: Kind, form: int) -> Indices:
+        if (kind, form) not in self._calling:
+            self._calling[kind, form] = np.flatnonzero(
+                (self.kind == kind.value) & (self.form == form)
+            )
+        return self._calling[kind, form]
+
     @cached_property
     def packed(self) -> Words:
-        """Kind and ref in one word, which saves the driver a load."""
-        return self.kind | self.ref.astype(np.uint32) << np.uint32(4)
+        """Kind, form and ref in one word, which saves the driver two loads."""
+        refs = self.ref.astype(np.uint32) << np.uint32(REF_SHIFT)
+        packed: Words = self.kind | self.form << np.uint32(FORM_SHIFT) | refs
+        return packed
 
     @cached_property
     def case_of(self) -> Indices:
@@ -83,8 +102,14 @@ class BatchShape:
         return self.ref[self.frees]
 
     @cached_property
-    def callocs(self) -> Indices:
-        return self.rows_of(Kind.CALLOC)
+    def counts(self) -> Mask:
+        """The rows that ask for a count of elements."""
+        mask: Mask = (self.kind == Kind.CALLOC.value) | (self.form == REALLOCARRAY)
+        return mask
+
+    @cached_property
+    def counted(self) -> Indices:
+        return np.flatnonzero(self.counts)
 
     @cached_property
     def in_pages(self) -> Indices:
@@ -92,7 +117,7 @@ class BatchShape:
 
     @cached_property
     def takes_extra(self) -> bool:
-        return len(self.rows_of(*_WITH_EXTRA)) > 0
+        return len(self.counted) > 0 or len(self.rows_of(*_WITH_EXTRA)) > 0
 
     @cached_property
     def is_call(self) -> Mask:
@@ -138,7 +163,7 @@ class Batch(NamedTuple):
 
     def wanted(self) -> Words:
         """The bytes that each row asks for, at most the largest word."""
-        rows = self.shape.callocs
+        rows = self.shape.counted
         if not len(rows):
             return self.size
         wanted = self.size.copy()
@@ -147,33 +172,36 @@ class Batch(NamedTuple):
 
     def products(self, rows: Indices) -> NDArray[np.uint64]:
         """The bytes that these rows ask for, however many."""
-        counts = np.where(self.shape.kind[rows] == Kind.CALLOC.value, self.extra[rows], 1)
+        counts = np.where(self.shape.counts[rows], self.extra[rows], 1)
         return self.size[rows].astype(np.uint64) * counts.astype(np.uint64)
 
     def steps(self, last: int) -> tuple[Step, ...]:
         """The case that holds row `last`, as far as that row."""
         shape = self.shape
         rows = slice(int(shape.starts[shape.case_of[last]]), last + 1)
-        columns = (
-            column[rows].tolist() for column in (shape.kind, shape.ref, self.size, self.extra)
-        )
+        parts = shape.kind, shape.ref, shape.form, self.size, self.extra
+        columns = (column[rows].tolist() for column in parts)
         names: dict[int, str] = {}
         steps = []
-        for row, (kind, ref, size, extra) in enumerate(zip(*columns, strict=True), rows.start):
+        for row, (kind, ref, form, size, extra) in enumerate(
+            zip(*columns, strict=True), rows.start
+        ):
             if kind <= Kind.REALLOC and kind != Kind.STEAL:
                 names[row] = block_name(len(names))
             if kind != Kind.LOOK:
                 block = names[ref] if kind in _WITH_BLOCK else ""
                 size = size if kind <= Kind.REALLOC else 0
-                extra = extra if kind in _WITH_EXTRA else 0
-                steps.append(Step(_OPS[kind], size, names.get(row, ""), block, extra))
+                extra = extra if kind in _WITH_EXTRA or shape.counts[row] else 0
+                name = names.get(row, "")
+                steps.append(Step(_OPS[kind], size, name, block, extra, form=FORM_NAMES[form]))
         return tuple(steps)
 
     def tiled(self, times: int) -> "Batch":
         shape, rows = self.shape, len(self.size)
         shift = np.arange(times)[:, None] * rows
         starts = np.append((shape.starts[:-1] + shift).ravel(), rows * times)
-        tiled = BatchShape(np.tile(shape.kind, times), (shape.ref + shift).ravel(), starts)
+        kind, form = np.tile(shape.kind, times), np.tile(shape.form, times)
+        tiled = BatchShape(kind, (shape.ref + shift).ravel(), starts, form)
         return Batch(tiled, np.tile(self.size, times), np.tile(self.extra, times))
 
     def case(self, index: int) -> tuple[Step, ...]:
@@ -182,7 +210,7 @@ class Batch(NamedTuple):
 
 def batch_of(cases: Iterable[Sequence[Step]]) -> Batch:
     """Steps that the driver cannot make are left out, and so are frees of unknown blocks."""
-    rows: list[tuple[int, int, int, int]] = []
+    rows: list[tuple[int, int, int, int, int]] = []
     starts = [0]
     for steps in cases:
         live: dict[str, int] = {}
@@ -190,18 +218,20 @@ def batch_of(cases: Iterable[Sequence[Step]]) -> Batch:
             kind, ref = KINDS.get(step.op), live.get(step.block)
             if kind is None or (kind in (Kind.FREE, Kind.SPLIT) and ref is None):
                 continue
-            if OPERATIONS[step.op].takes_block:
-                live.pop(step.block, None)
-            if kind == Kind.REALLOC and ref is None:
-                kind = Kind.ALLOC
+            form, maker = step.form, "" if ref is None else FORM_NAMES[rows[ref][2]]
+            if kind == Kind.REALLOC and (ref is None or is_new(maker)):
+                kind, form = Kind.ALLOC, ""
+            elif OPERATIONS[step.op].takes_block:
+                del live[step.block]
+                form = release_of(maker, form) if kind == Kind.FREE else form
             if kind <= Kind.REALLOC:
                 live[step.name or f"#{len(rows)}"] = len(rows)
-            rows.append((kind, ref or 0, step.size, step.extra))
-        rows += [(Kind.LOOK, row, 0, 0) for row in live.values()]
+            rows.append((kind, ref or 0, FORM_NAMES.index(form), step.size, step.extra))
+        rows += [(Kind.LOOK, row, 0, 0, 0) for row in live.values()]
         if len(rows) > starts[-1]:
             starts.append(len(rows))
-    kinds, refs, sizes, extras = np.array(rows, np.uint32).reshape(-1, 4).T.copy()
-    return Batch(BatchShape(kinds, refs.astype(np.intp), np.array(starts)), sizes, extras)
+    kinds, refs, forms, sizes, extras = np.array(rows, np.uint32).reshape(-1, 5).T.copy()
+    return Batch(BatchShape(kinds, refs.astype(np.intp), np.array(starts), forms), sizes, extras)
 
 
 def batches_of(cases: Iterable[Sequence[Step]]) -> Iterable[Batch]:

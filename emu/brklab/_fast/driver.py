@@ -1,25 +1,22 @@
 """Building the batch driver, and the layout of the memory that it shares with the host."""
 
-from collections.abc import Iterator
 from enum import IntEnum, IntFlag, auto
 from pathlib import Path
 
-from brklab._allocator.call import PER_CALL, Function, Role
-from brklab._allocator.go import ARGUMENT_LIMIT
 from brklab._allocator.model import Allocator
 from brklab._allocator.source import Plan9Break
-from brklab._fast.batch import KINDS, ROW_LIMIT, Kind
-from brklab._image.build import STRICT, link, target_flags
+from brklab._fast.batch import FORM_SHIFT, REF_SHIFT, ROW_LIMIT, Kind
+from brklab._fast.calls import call_macros
+from brklab._image.build import link
 from brklab._image.bundled import guest_folder
 from brklab._image.cache import cached
 from brklab._image.compiler import compile_all
 from brklab._image.elf import read_elf
+from brklab._image.flags import STRICT, target_flags
 from brklab._image.model import Image
 from brklab._image.target import targets_folder
 from brklab._loader.guest import Guest
 from brklab._loader.layout import TOOL_AREA
-from brklab._machine.convention import GoConvention
-from brklab._trace.ops import CALLS
 from brklab._words import PAGE
 
 # Offsets from the target's tool address. The TLB is direct-mapped, and these keep the driver's
@@ -29,20 +26,10 @@ CONTROL = 0x600000
 COLUMNS = CONTROL + PAGE
 COLUMN_SIZE = 4 * ROW_LIMIT
 _MIRRORED_BELOW = 128 << 20
-OPS = tuple(op for op in CALLS if op in KINDS)
-"""The operations that the driver makes by calling the allocator."""
-
-
-def functions_of(allocator: Allocator) -> dict[str, Function | None]:
-    """All that the driver may call. Their addresses follow the `Control` words, in this order."""
-    # The judge holds only a heap to its usable size.
-    usable_size = allocator.usable_size if allocator.contract == "heap" else None
-    queries = {"usable_size": usable_size, "self_check": allocator.self_check}
-    return {op: allocator.functions.get(op) for op in OPS} | queries
 
 
 class Control(IntEnum):
-    """The first words of the control block. The address of each function follows."""
+    """The first words of the control block. Those that `call_macros` names follow."""
 
     INDEX = 0
     FIRST = auto()
@@ -69,12 +56,6 @@ class Control(IntEnum):
     GOROUTINE = auto()
     FIRST_CURSOR = auto()
     ACCOUNTED = auto()
-    ROLE_CONTEXT = auto()
-    ROLE_SCRATCH = auto()
-    ROLE_POOL = auto()
-    ROLE_POOL_SIZE = auto()
-    ROLE_POOL_END = auto()
-    ROLE_REGIONS = auto()
 
 
 class Column(IntEnum):
@@ -108,6 +89,7 @@ class Flag(IntFlag):
     SHRINK_REFUSED = auto()
     ODD_REQUEST = auto()
     STOPPED = auto()
+    NULL_NEW = auto()
     LOCKED = auto()
     BAD_LIST = auto()
     UNCOVERED = auto()
@@ -124,37 +106,11 @@ def logs_cursor(allocator: Allocator, counted: frozenset[str]) -> bool:
     return bool(allocator.cursor) or opted_in
 
 
-def _spell(role: Role | int, _word: str) -> str:
-    if isinstance(role, int):
-        return f"{role}u"
-    return role if role in PER_CALL else f"control[ROLE_{role.upper()}]"
-
-
-def _call(function: Function, address: str) -> str:
-    if isinstance(go := function.convention, GoConvention):
-        arguments = [*(_spell(role, "") for role in function.arguments), *["0"] * ARGUMENT_LIMIT]
-        words = address, str(go.result_at), *arguments[:ARGUMENT_LIMIT], "control[GOROUTINE]"
-        return f"call_go({', '.join(words)})"
-    types = ",".join(["u32"] * len(function.arguments)) or "void"
-    return function.as_c(f"((u32(*)({types})){address})", _spell)
-
-
 def go_variables(allocator: Allocator) -> dict[str, int]:
     """The address of each, by the name that the driver has for it."""
     if (go := allocator.go) is None:
         return {}
     return {"FREE_LIST": go.free_list, "HIGH_WATER": go.high_water, "LOCK": go.lock}
-
-
-def _call_macros(allocator: Allocator) -> Iterator[str]:
-    functions = functions_of(allocator)
-    for word, (name, function) in enumerate(functions.items(), len(Control)):
-        call = _call(function, f"control[FUNCTION_{name.upper()}]") if function else "0"
-        yield f"FUNCTION_{name.upper()}={word}"
-        yield f"CALL_{name.upper()}={call}"
-    yield f"HAS_USABLE_SIZE={int(bool(functions['usable_size']))}"
-    check = allocator.self_check
-    yield f"SELF_CHECK_PASSES={check.sound_in_c('CALL_SELF_CHECK') if check else 1}"
 
 
 def mirror_shift(guest: Guest, reach: int) -> int:
@@ -185,7 +141,9 @@ def driver_macros(
             for name, value in kind.__members__.items()
         ),
         *(f"COLUMN_{c.name}={tool + COLUMNS + c * COLUMN_SIZE}u" for c in Column),
-        *_call_macros(allocator),
+        f"FORM_SHIFT={FORM_SHIFT}",
+        f"REF_SHIFT={REF_SHIFT}",
+        *call_macros(allocator, len(Control)),
     ]
 
 

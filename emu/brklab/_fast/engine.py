@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from brklab._allocator.call import FIXED
 from brklab._allocator.source import OwnSbrk
 from brklab._fast import driver
 from brklab._fast.batch import NO_ROWS, ROW_LIMIT, Batch, Indices, Words
+from brklab._fast.calls import functions_of
 from brklab._fast.driver import Column, Control, Flag
 from brklab._fast.process import BatchProcess
-from brklab._fast.snapshot import Snapshot
+from brklab._fast.snapshot import Bounds, Snapshot
 from brklab._fast.watchdog import Watchdog
 from brklab._image.model import Image
 from brklab._loader.guest import Guest
@@ -27,7 +29,7 @@ from brklab._words import PAGE, WORD_MAX
 _TLB_COVER = 8 << 20
 _QUICK_CLEAR = 1 << 20
 _ZEROS = memoryview(bytes(_QUICK_CLEAR))
-_STALL, _STALL_PER_BYTE = 0.03, 2e-8
+_STALL, _STALL_PER_BYTE, _STALL_PER_INSTRUCTION = 0.03, 2e-8, 5e-9
 _HANG_LIMIT = 2
 _INDEX, _FIRST, _STOP, _TOP, _HIGH_WATER, _GROWABLE, _WIPE = map(int, list(Control)[:7])
 
@@ -53,6 +55,7 @@ class Log(NamedTuple):
     """
 
     header: Header
+    bounds: Bounds
     block: Words
     held: Words
     flags: Words
@@ -84,6 +87,8 @@ class FastEngine:
         self._process = process = BatchProcess(guest, driver_image, reach, guarded=guarded)
         self._machine, self._control = process.machine, process.control
         self._traps, self._watchdog = Traps(process), Watchdog(process.machine.stop)
+        self._traps.stop_at_throws()
+        self._stall = max(_STALL, _STALL_PER_INSTRUCTION * (guest.call_budget or 0))
         self._columns = np.frombuffer(process.columns, np.uint32).reshape(len(Column), ROW_LIMIT)
         symbols = driver_image.symbols
         self._machine.on_code(symbols["next_case"].address, self._next_case)
@@ -174,7 +179,7 @@ class FastEngine:
 
     def _control_words(self, snapshot: Snapshot) -> "array[int]":
         process, allocator, segment = self._process, self._process.allocator, self._process.segment
-        statics = process.source.areas or [(0, 0)]
+        statics = process.static_spans or [(0, 0)]
         tool = process.image.target.memory.tool
         values = {
             Control.START: segment.start,
@@ -182,18 +187,18 @@ class FastEngine:
             Control.DATA_BASE: segment.data_base,
             Control.HIGHEST: segment.highest,
             Control.SHARED: segment.shared,
-            Control.STATIC_START: min(start for start, _ in statics),
-            Control.STATIC_END: max(start + size for start, size in statics),
+            Control.STATIC_START: statics[0][0],
+            Control.STATIC_END: statics[-1][1],
             Control.MAPPED_START: process.layout.mappings[0],
             Control.MAPPED_END: process.layout.mappings[1],
             Control.CURSOR_ADDRESS: allocator.cursor or tool + driver.CONTROL + 4 * _TOP,
             Control.GOROUTINE: snapshot.goroutine,
-        } | {Control[f"ROLE_{role.upper()}"]: value for role, value in snapshot.fixed.items()}
+        }
         for name, address in driver.go_variables(allocator).items():
             values[Control[f"{name}_ADDRESS"]] = address
-        functions = driver.functions_of(allocator).values()
-        addresses = [function.address if function else 0 for function in functions]
-        return array("I", [*(values.get(word, 0) for word in Control), *addresses])
+        roles = [snapshot.fixed[role] for role in FIXED]
+        addresses = [each.address if each else 0 for each in functions_of(allocator).values()]
+        return array("I", [*(values.get(word, 0) for word in Control), *roles, *addresses])
 
     def run(self, batch: Batch, snapshot: Snapshot, mode: Mode, deadline: float = math.inf) -> Log:
         shape, rows, quick = batch.shape, len(batch.size), mode is Mode.QUICK
@@ -215,8 +220,20 @@ class FastEngine:
         cases = min(self._case + 1, shape.cases)
         block, flags, cursor, fell_to = columns[Column.BLOCK :]
         noted, held = (flags != 0).nonzero()[0], columns[Column.SIZE] * (block != 0)
-        notes = flags, noted, int(np.bitwise_or.reduce(flags[noted]))
-        log = Log(snapshot.header, block, held, *notes, cursor, fell_to, cases, stops, intact)
+        log = Log(
+            header=snapshot.header,
+            bounds=snapshot.bounds,
+            block=block,
+            held=held,
+            flags=flags,
+            noted=noted,
+            any_flags=int(np.bitwise_or.reduce(flags[noted])),
+            cursor=cursor,
+            fell_to=fell_to,
+            cases=cases,
+            stops=stops,
+            intact=intact,
+        )
         held[log.having(Flag.OUTSIDE)] = 0
         return log
 
@@ -232,7 +249,7 @@ class FastEngine:
             case = min(max(self._case, 0), cases)
             sizes = wanted[starts[case] : starts[case + 1]]
             largest = int(sizes[sizes <= capacity].max(initial=0))
-            return (case, control[_INDEX]), _STALL + _STALL_PER_BYTE * largest
+            return (case, control[_INDEX]), self._stall + _STALL_PER_BYTE * largest
 
         with self._watchdog.watching(progress) as stalled:
             while self._case < cases and hangs < _HANG_LIMIT:

@@ -2,16 +2,43 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
+import numpy as np
+
+from brklab._checks.traits import small_request
+from brklab._fast.batch import Words
 from brklab._image.go.debug import GoDebug
 from brklab._machine.memory import Memory
 from brklab._process.caller import Caller
+from brklab._process.process import Process
 from brklab._trace.case import Conditions
-from brklab._words import PAGE, Ranges, page_up
+from brklab._words import PAGE, Area, Ranges, page_up
 
 # A span up to this size is put back by one copy. Of a larger one only the non-zero pages are kept.
 _COPY_LIMIT = 256 << 10
 _STACK_BELOW = 16 * PAGE
+
+
+class Bounds(NamedTuple):
+    """What the host checks of a block, beyond the driver: that it keeps to one pool or variable.
+
+    `starts` and `ends` are sorted. A block that starts in none of the `open_spans` must lie in one.
+    `small` is as in `Traits`.
+    """
+
+    starts: Words
+    ends: Words
+    open_spans: tuple[tuple[int, int], ...]
+    small: int
+
+
+def _bounds(process: Process) -> Bounds:
+    pools, segment = process.heap.pools, process.segment
+    areas = sorted([Area(0, 0), *process.source.areas, *pools])
+    starts, ends = np.array([area[:2] for area in areas], np.uint32).T
+    heap = (0, 0) if pools else (segment.start, segment.highest)
+    return Bounds(starts, ends, (heap, process.layout.mappings), small_request(process.allocator))
 
 
 class Snapshot:
@@ -30,6 +57,7 @@ class Snapshot:
         self.goroutine = debug.goroutine(process.machine) if isinstance(debug, GoDebug) else 0
         self.kernel = caller.traps.save()
         self.header, self.top = process.header(driven=True), process.segment.top
+        self.bounds = _bounds(process)
         memory, layout, scratch = process.memory, process.layout, process.machine.scratch
         spans = process.writable_spans()
         self._each_case = [_Span(memory, start, end) for start, end in spans]

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brklab._checks.catalog import CHECKS
-from brklab._checks.rules.progress import SMALL
-from brklab._fast.batch import NO_ROWS, Batch, Indices, Kind, Mask, Words
+from brklab._fast.batch import NO_ROWS, REF_SHIFT, Batch, Indices, Kind, Mask, Words
 from brklab._fast.driver import ENDS_CASE, Flag
 from brklab._fast.engine import Log
 from brklab._trace.events import ARENAS
@@ -25,13 +24,15 @@ _BY_CAUSE = sorted((check for check in CHECKS.values() if check.final), key=lamb
 _FINAL = (*(check.name for check in _BY_CAUSE), STOPPED)
 NEAR_WRAP = 0xFFFF0000
 _BOTH_TRUE = 0x0101
+_KIND_AND_FORM = (1 << REF_SHIFT) - 1
 
 
 class SuspectKey(NamedTuple):
     """What tells suspects apart: those with one key are likely the same fault.
 
-    `detail` is where a guest stopped, or else 1 for a size near 2^32 and 2 for a product past it.
-    For Go, 4 is added if the cursor fell.
+    `kind` includes the form. `detail` is where a guest stopped, or else 1 for a size near 2^32 and
+    2 for a product past it. For Go, 4 is added if the cursor fell. For `no-progress`, it says how
+    well the block that was freed last would serve.
     """
 
     check: str
@@ -79,9 +80,22 @@ class _Tests:
     def fell(self) -> Indices:
         return self.log.having(Flag.FELL)
 
+    @cached_property
+    def outside(self) -> Indices:
+        """The rows whose block lies outside the heap, or in more than one pool or variable."""
+        bounds, flagged = self.log.bounds, self.log.having(Flag.OUTSIDE)
+        if len(bounds.starts) == 1:
+            return flagged
+        held = self.size > 0
+        for low, high in bounds.open_spans:
+            held &= (self.start < low) | (self.start >= high)
+        rows = np.flatnonzero(held)
+        limit = bounds.ends[np.searchsorted(bounds.starts, self.start[rows], "right") - 1]
+        return np.append(flagged, self.shape.births[rows.compress(self.end[rows] > limit)])
+
     def wrapped(self) -> Indices:
-        harm = Flag.OUTSIDE | Flag.BAD_LIST | Flag.UNCOVERED | Flag.COVERED_TWICE
-        rows = np.concatenate((self.log.having(harm), self.fell, self.doubtful_falls))
+        harm = self.log.having(Flag.BAD_LIST | Flag.UNCOVERED | Flag.COVERED_TWICE)
+        rows = np.concatenate((self.outside, harm, self.fell, self.doubtful_falls))
         return np.sort(self.by_size(rows)[1])
 
     def refused_shrinks(self) -> Indices:
@@ -143,9 +157,16 @@ class _Tests:
 
     def no_progress(self) -> Indices:
         rows = self.shape.lone_births.compress(self.log.block[self.shape.lone_births] == 0)
-        small = (self.wanted[rows] > 0) & (self.wanted[rows] <= SMALL)
+        small = (self.wanted[rows] > 0) & (self.wanted[rows] <= self.log.bounds.small)
         small &= self.shape.kind[rows] != Kind.RESERVE_AT.value
         return rows.compress(small & (self.log.flags[rows] & Flag.REFUSED.value == 0))
+
+    def fit_of_last_freed(self, rows: Indices) -> Indices:
+        """3 on a fresh heap, 2 if the row before freed the same size, 1 if more, and else 0."""
+        shape = self.shape
+        freed = self.log.held[shape.ref[rows - 1]] * (shape.kind[rows - 1] == Kind.FREE.value)
+        fit = np.sign(freed.astype(np.intp) - self.wanted[rows])
+        return np.where(rows == shape.starts[shape.case_of[rows]], 3, (2 - fit) % 3)
 
     def misaligned(self) -> Indices:
         if self.arena:
@@ -153,11 +174,7 @@ class _Tests:
             return asked.compress(self.log.block[asked] & self.batch.extra[asked] - 1 != 0)
         births, promised = self.shape.births, self.log.header.alignment
         kind = _at(self.shape.kind, births)
-        needed = np.where(
-            kind == Kind.MEMALIGN.value,
-            np.maximum(_at(self.batch.extra, births), promised),
-            promised,
-        )
+        needed = np.where(kind == Kind.MEMALIGN.value, _at(self.batch.extra, births), promised)
         odd = np.flatnonzero(self.start & (needed - 1).astype(np.uint32))
         excused = (self.size[odd] < promised) & (kind[odd] != Kind.MEMALIGN.value)
         excused &= self.start[odd] & -self.start[odd] > self.size[odd] // 2
@@ -190,13 +207,14 @@ class _Tests:
 
 FAST_TESTS: dict[str, Callable[[_Tests], Indices]] = {
     "size-wrap": _Tests.wrapped,
-    "out-of-bounds": lambda tests: tests.by_size(tests.log.having(Flag.OUTSIDE))[0],
+    "out-of-bounds": lambda tests: tests.by_size(tests.outside)[0],
     STOPPED: lambda tests: tests.log.having(Flag.STOPPED),
     "corruption": lambda tests: tests.log.having(Flag.CHANGED),
     "not-zeroed": lambda tests: tests.log.having(Flag.DIRTY),
     "refused-shrink": _Tests.refused_shrinks,
     "overlap": _Tests.overlaps,
     "no-progress": _Tests.no_progress,
+    "null-new": lambda tests: tests.log.having(Flag.NULL_NEW),
     "live-above-break": _Tests.above_break,
     "alignment": _Tests.misaligned,
     "page-rounding": _Tests.unrounded,
@@ -235,13 +253,16 @@ def suspects(batch: Batch, log: Log, counted: frozenset[str]) -> dict[SuspectKey
         rows = rows[np.argsort(rows - shape.starts[shape.case_of[rows]], kind="stable")]
         if check == STOPPED:
             details = np.array([log.stops[row] for row in rows.tolist()], np.int64)
+        elif check == "no-progress":
+            details = tests.fit_of_last_freed(rows).astype(np.int64)
         else:
             details = (tests.wanted[rows] > NEAR_WRAP).astype(np.int64)
             details += batch.products(rows) > WORD_MAX
             details += 4 * (tests.go & (log.cursor[rows] < tests.before[rows]))
-        for index in np.unique(details << 4 | shape.kind[rows], return_index=True)[1]:
+        kinds = shape.packed[rows] & _KIND_AND_FORM
+        for index in np.unique(details << REF_SHIFT | kinds, return_index=True)[1]:
             row = int(rows[index])
-            key = SuspectKey(check, int(shape.kind[row]), int(details[index]))
+            key = SuspectKey(check, int(kinds[index]), int(details[index]))
             length = row - int(shape.starts[shape.case_of[row]])
             shortest[key] = min(shortest.get(key, (length, row)), (length, row))
     return {key: row for key, (_, row) in shortest.items()}

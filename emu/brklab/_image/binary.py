@@ -1,15 +1,13 @@
 """Telling executable formats apart."""
 
 from brklab._errors import BrklabError
-from brklab._image.model import Image
+from brklab._image.model import ELF_MAGIC, Image
 from brklab._image.target import Target
-
-_ELF_MAGIC = b"\x7fELF"
 
 
 def read_binary(name: str, content: bytes, target: Target | None = None) -> Image | None:
     """The image, or None if this is no executable. `target` is the user's choice, if any."""
-    if content.startswith(_ELF_MAGIC):
+    if content.startswith(ELF_MAGIC):
         from brklab._image.elf import read_elf
 
         return read_elf(name, content, target)

@@ -76,7 +76,8 @@ def _type_of(die: DIE) -> CType | None:
     if chain[-1].tag not in _POINTERS:
         return _integer(chain)
     pointee = _chain(attribute(chain[-1], "DW_AT_type"))
-    return CType(_first_name(chain + pointee) or "void", f"{_pointee(pointee)}*")
+    reach = attribute(pointee[-1], "DW_AT_byte_size") if pointee else 0
+    return CType(_first_name(chain + pointee) or "void", f"{_pointee(pointee)}*", reach=reach or 0)
 
 
 def prototype_of(function: DIE) -> Prototype:

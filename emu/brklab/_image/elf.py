@@ -4,7 +4,7 @@ import io
 import struct
 from collections.abc import Iterator
 from itertools import islice
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
 from elftools.elf.elffile import ELFFile
@@ -35,6 +35,7 @@ def read_elf(name: str, content: bytes, target: Target | None = None) -> Image:
 
 def _read(name: str, content: bytes, target: Target | None) -> Image:
     elf = ELFFile(io.BytesIO(content))
+    refuse_foreign(name, elf)
     _refuse_unusable(name, elf, len(content))
     loads = tuple(_loads(name, elf, content))
     if len(loads) == 1:
@@ -52,7 +53,7 @@ def _read(name: str, content: bytes, target: Target | None) -> Image:
     return Image(name, content, target, model, system, elf["e_entry"], loads, symbols, Dwarf)
 
 
-def _refuse_unusable(name: str, elf: ELFFile, size: int) -> None:
+def refuse_foreign(name: str, elf: ELFFile) -> None:
     wanted = "brklab runs 32-bit little-endian 386 and ARM code"
     if elf.elfclass != 32:
         raise BrklabError(f"{name} is a 64-bit ELF file ({elf.get_machine_arch()}); {wanted}")
@@ -60,6 +61,9 @@ def _refuse_unusable(name: str, elf: ELFFile, size: int) -> None:
         raise BrklabError(f"{name} is a big-endian ELF file ({elf.get_machine_arch()}); {wanted}")
     if all(target.elf_machine != elf["e_machine"] for target in all_targets().values()):
         raise BrklabError(f"{name} is an ELF file for {elf.get_machine_arch()}; {wanted}")
+
+
+def _refuse_unusable(name: str, elf: ELFFile, size: int) -> None:
     if elf["e_type"] != "ET_EXEC":
         kind = {"ET_REL": "an object file", "ET_DYN": "position-independent or a shared library"}
         raise BrklabError(
@@ -96,7 +100,7 @@ def _by_sections(elf: ELFFile, only: Load) -> tuple[Load, ...]:
     for section in sorted(elf.iter_sections(), key=lambda each: each["sh_addr"]):
         address, size, flags = section["sh_addr"], section["sh_size"], section["sh_flags"]
         if flags & SH_FLAGS.SHF_ALLOC and not flags & SH_FLAGS.SHF_TLS and size:
-            data = b"" if section["sh_type"] == "SHT_NOBITS" else _stored(elf, section)
+            data = b"" if section["sh_type"] == "SHT_NOBITS" else section_bytes(elf, section)
             rights = bool(flags & SH_FLAGS.SHF_WRITE), bool(flags & SH_FLAGS.SHF_EXECINSTR)
             loads.append(Load(address, size, data, *rights))
         if len(loads) > _SEGMENT_LIMIT or (loads and loads[-1].end > 1 << 32):
@@ -123,20 +127,36 @@ def _array_bounds(elf: ELFFile) -> Iterator[Symbol]:
             yield Symbol(f"__{array}_end", start + section["sh_size"], 0, "other", local=True)
 
 
-def _symbols(elf: ELFFile) -> Iterator[Symbol]:
+class SymbolEntry(NamedTuple):
+    """A `section` of 0 means undefined, and a `binding` of 0 local."""
+
+    name: str
+    address: int
+    size: int
+    binding: int
+    kind: int
+    hidden: int
+    section: int
+
+
+def symbol_entries(elf: ELFFile) -> Iterator[SymbolEntry]:
     """pyelftools takes fifty times as long over the table, and a C library's is large."""
     for table in islice(elf.iter_sections("SHT_SYMTAB"), 1):
-        names = _stored(elf, elf.get_section(table["sh_link"]))
-        for at, address, size, info, hidden, section in _SYMBOL.iter_unpack(_stored(elf, table)):
+        names = section_bytes(elf, elf.get_section(table["sh_link"]))
+        for at, address, size, info, *rest in _SYMBOL.iter_unpack(section_bytes(elf, table)):
             name = names[at : at + _NAME_LIMIT].partition(b"\0")[0].decode(errors="replace")
-            binding, kind = divmod(info, 16)
-            # Names with a dollar sign only mark where ARM code, Thumb code and data begin.
-            if section and name and not name.startswith("$") and kind in _KINDS:
-                # The linker makes hidden symbols local, but they are not static.
-                yield Symbol(name, address, size, _KINDS[kind], local=not (binding or hidden))
+            yield SymbolEntry(name, address, size, *divmod(info, 16), *rest)
 
 
-def _stored(elf: ELFFile, section: Section) -> bytes:
+def _symbols(elf: ELFFile) -> Iterator[Symbol]:
+    for name, address, size, binding, kind, hidden, section in symbol_entries(elf):
+        # Names with a dollar sign only mark where ARM code, Thumb code and data begin.
+        if section and name and not name.startswith("$") and kind in _KINDS:
+            # The linker makes hidden symbols local, but they are not static.
+            yield Symbol(name, address, size, _KINDS[kind], local=not (binding or hidden))
+
+
+def section_bytes(elf: ELFFile, section: Section) -> bytes:
     """The bytes in the file. `Section.data` would make up any size that a header claims."""
     elf.stream.seek(section["sh_offset"])
     content: bytes = elf.stream.read(section["sh_size"])

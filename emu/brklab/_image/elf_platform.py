@@ -45,14 +45,29 @@ def _arm_architecture(elf: ELFFile) -> str:
     return "v7E-M with FPv5" if name == "v7E-M" and tags.get("TAG_FP_ARCH") in _FPV5 else name
 
 
+def targets_for(name: str, elf: ELFFile) -> list[Target]:
+    """Those that have a core for the file's architecture, the most general first."""
+    architecture = _arm_architecture(elf)
+    if found := [
+        target
+        for target in all_targets().values()
+        if target.elf_machine == elf["e_machine"]
+        and (not architecture or architecture in target.cpu.cores)
+    ]:
+        return found
+    raise BrklabError(
+        f"{name} is code for ARM architecture {architecture}, which the emulator has no core for; "
+        "build it for an older core, such as Cortex-M33"
+    )
+
+
 def choose_target(
     name: str, elf: ELFFile, symbols: Sequence[Symbol], wanted: Target | None
 ) -> tuple[Target, str]:
     """The target, and the model of its core: the newest, if the file names none."""
-    fitting = [each for each in all_targets().values() if each.elf_machine == elf["e_machine"]]
-    if wanted and wanted not in fitting:
+    if wanted and wanted.elf_machine != elf["e_machine"]:
         raise BrklabError(f"{name} is {elf.get_machine_arch()} code, not for {wanted.name}")
-    architecture = _arm_architecture(elf)
+    fitting, architecture = targets_for(name, elf), _arm_architecture(elf)
     if not architecture:
         # A core without ARM mode is the likely home of a file that has only Thumb code.
         code = [elf["e_entry"], *(each.address for each in symbols if each.kind == "function")]
@@ -60,19 +75,13 @@ def choose_target(
         likely = (each for each in fitting if (each.cpu.mode == "thumb") == thumb)
         target = wanted or next(likely, fitting[0])
         return target, next(reversed(target.cpu.cores.values()), "")
-    for target in sorted(fitting, key=lambda each: each != wanted):
-        if architecture in target.cpu.cores:
-            if wanted not in (None, target):
-                raise BrklabError(
-                    f"{name} is ARM{architecture} code, which needs --target {target.name}"
-                )
-            if architecture in target.cpu.strict_cores:
-                target = replace(target, cpu=replace(target.cpu, strict_alignment=True))
-            return target, target.cpu.cores[architecture]
-    raise BrklabError(
-        f"{name} is code for ARM architecture {architecture}, which the emulator has no core for; "
-        "build it for an older core, such as Cortex-M33"
-    )
+    if (target := wanted or fitting[0]) not in fitting:
+        raise BrklabError(
+            f"{name} is ARM{architecture} code, which needs --target {fitting[0].name}"
+        )
+    if architecture in target.cpu.strict_cores:
+        target = replace(target, cpu=replace(target.cpu, strict_alignment=True))
+    return target, target.cpu.cores[architecture]
 
 
 def choose_system(

@@ -13,6 +13,7 @@ from brklab._trace.events import Site, Stack
 
 System = Literal["plan9", "linux", "bare"]
 FILE_LIMIT = 256 << 20
+ELF_MAGIC = b"\x7fELF"
 
 
 def demangled(name: str) -> str:
@@ -22,6 +23,11 @@ def demangled(name: str) -> str:
     from pydemumble import demangle
 
     return str(demangle(name) or name)
+
+
+def source_name(symbol: str) -> str:
+    """As an adapter writes it: a C++ function's name comes without its parameters."""
+    return demangled(symbol).replace("(anonymous namespace)::", "").partition("(")[0]
 
 
 class Load(Struct, frozen=True):
@@ -49,12 +55,16 @@ class Symbol(Struct, frozen=True, gc=False):
 
 
 class CType(Struct, frozen=True):
-    """`name` is the source's own, without any star. `spelling` is C that needs none of its headers."""
+    """`name` is the source's own, without any star. `spelling` needs none of its headers.
+
+    For a pointer, `reach` is the size of what it points to, where that is known.
+    """
 
     name: str
     spelling: str
     size: int = 4
     signed: bool = False
+    reach: int = 0
 
     @property
     def is_pointer(self) -> bool:

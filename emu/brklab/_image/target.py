@@ -118,7 +118,10 @@ class LinuxAbi(_Table, frozen=True):
 
 
 class Target(_Table, frozen=True):
-    """`driver_compiler` holds the further flags that make code run on every one of its cores."""
+    """`driver_compiler` holds the further flags that make code run on every one of its cores.
+
+    `gcc_cpus` matches the values of -mcpu and -march in a project that is meant for it.
+    """
 
     description: str
     elf_machine: str
@@ -131,6 +134,7 @@ class Target(_Table, frozen=True):
     code: Code
     linux: LinuxAbi | None = None
     driver_compiler: tuple[str, ...] = ()
+    gcc_cpus: str = ""
     aout_magic: int = 0
     default: bool = False
     name: str = ""

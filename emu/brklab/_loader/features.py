@@ -6,6 +6,7 @@ from brklab._allocator.source import Plan9Break
 from brklab._checks.catalog import CHECKS, Feature
 from brklab._checks.findings import Run
 from brklab._loader.guest import Guest
+from brklab._trace.forms import throws
 from brklab._trace.ops import OPERATIONS
 
 
@@ -22,6 +23,7 @@ def _features(guest: Guest, *, driven: bool) -> set[Feature]:
         "checked-alignment": is_heap
         or "reserve_aligned" in allocator.functions
         or (driven and (cpu.strict_alignment or cpu.word_aligned)),
+        "throwing-new": any(map(throws, allocator.forms)),
         "free-list": allocator.go and allocator.go.free_list,
         "lock": allocator.go and allocator.go.lock,
     }

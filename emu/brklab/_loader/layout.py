@@ -12,10 +12,12 @@ from brklab._allocator.source import (
     ModelSbrk,
     OwnSbrk,
     Plan9Break,
-    StaticArray,
+    StaticArrays,
 )
 from brklab._errors import BrklabError
 from brklab._image.model import Image
+from brklab._kernel.segment import SIZE_CAP
+from brklab._loader.areas import variables_of
 from brklab._loader.linker_symbols import (
     DEFAULT_RAM,
     array_at,
@@ -25,7 +27,7 @@ from brklab._loader.linker_symbols import (
     next_in_use,
 )
 from brklab._loader.sbrk_probe import Behaviour, probe_sbrk
-from brklab._words import page_down, page_up
+from brklab._words import PAGE, Area, page_down, page_up
 
 TOOL_AREA = 16 << 20
 """Kept free at the target's tool address, for the batch driver and its buffers."""
@@ -65,7 +67,7 @@ def plan_memory(image: Image, allocator: Allocator, brk_base: int | None) -> _Pl
     layout, source = _plan(image, allocator, brk_base)
     return layout, replace(
         source,
-        areas=source.areas or _areas(image, allocator, layout, source),
+        areas=_areas(image, allocator, layout, source),
         model_sbrk=None if allocator.own_sbrk else allocator.sbrk,
         watched_sbrk=allocator.sbrk if allocator.own_sbrk else None,
     )
@@ -73,33 +75,39 @@ def plan_memory(image: Image, allocator: Allocator, brk_base: int | None) -> _Pl
 
 def _plan(image: Image, allocator: Allocator, brk_base: int | None) -> _Planned:
     modelled = allocator.sbrk and not allocator.own_sbrk
-    if not (allocator.pool or modelled or image.system == "linux"):
+    if not (allocator.pools or modelled or image.system == "linux"):
         return (_under_own_sbrk if allocator.sbrk else _without_sbrk)(image, allocator)
     if brk_base is None:
         brk_base = page_up(data_end(image)) if image.system == "linux" else _free_start(image)
     layout = _placed(image, brk_base)
-    if allocator.pool:
-        ceiling = min(layout.ceiling, page_up(layout.start) + allocator.pool_limit)
-        return replace(layout, ceiling=ceiling), GivenPool(allocator.pool_limit)
+    if allocator.pools:
+        return _with_pools(allocator, layout)
     if modelled:
         return layout, ModelSbrk()
-    return layout, StaticArray(areas=(allocator.array,)) if allocator.array else LinuxBreak()
+    return layout, StaticArrays() if allocator.arrays else LinuxBreak()
+
+
+def _with_pools(allocator: Allocator, layout: Layout) -> _Planned:
+    """The pools share the room that there is."""
+    start, count = page_up(layout.start), max(allocator.pools, allocator.regions)
+    room = min(layout.ceiling, layout.base + SIZE_CAP) - start
+    share = page_down((room + PAGE) // count) - PAGE
+    source = GivenPool(min(allocator.pool_limit, max(share, 0)), allocator.pools, allocator.regions)
+    return replace(layout, ceiling=start + source.extent(source.limit)), source
 
 
 def _areas(
     image: Image, allocator: Allocator, layout: Layout, source: MemorySource
-) -> tuple[tuple[int, int], ...]:
-    """A heap that was not told where to live may keep blocks in any of the image's variables."""
-    region = [(source.start, source.end)] if isinstance(source, LinkerRegion) else []
-    spans = []
-    if allocator.contract == "heap" and source.uses_break:
-        # The memory of the guest's own break, or a heap's whole region, may lie in a segment.
-        own = (layout.start, layout.ceiling) if isinstance(source, OwnSbrk) else (0, 0)
-        low, high = region[0] if region else own
-        for load in image.loads:
-            if load.writable:
-                spans += [(load.address, min(load.end, low)), (max(load.address, high), load.end)]
-    return tuple((start, end - start) for start, end in (*spans, *region) if start < end)
+) -> tuple[Area, ...]:
+    """A heap that was not told where to live may keep a block in any one of the variables."""
+    if allocator.arrays and not source.uses_break:
+        return allocator.arrays
+    region = [Area(source.start, source.end)] if isinstance(source, LinkerRegion) else []
+    if allocator.contract != "heap":
+        return tuple(region)
+    # The memory of the guest's own break, or a heap's whole region, may lie in a segment.
+    own = (layout.start, layout.ceiling) if isinstance(source, OwnSbrk) else (0, 0)
+    return tuple(sorted(region + variables_of(image, region[0][:2] if region else own)))
 
 
 def _free_start(image: Image) -> int:
@@ -125,7 +133,7 @@ def _without_sbrk(image: Image, allocator: Allocator) -> _Planned:
     """A heap that asks nobody for memory may be using what the linker script set aside."""
     start = heap_start(image)
     end = board_for(image, start).heap_limit
-    array = StaticArray(areas=(allocator.array,)) if allocator.array else None
+    array = StaticArrays() if allocator.arrays else None
     if image.system == "plan9" and (not end or allocator.contract != "heap"):
         return _on_plan9(image), array or Plan9Break()
     if array:

@@ -3,6 +3,7 @@
 from brklab._allocator.call import Function
 from brklab._image.model import Image
 from brklab._machine.cpu import Machine
+from brklab._machine.descriptors import describe_thread, load_flat_segments
 from brklab._machine.memory import EXECUTE, READ, WRITE, Memory
 from brklab._words import PAGE
 
@@ -20,9 +21,18 @@ def load_image(memory: Memory, image: Image) -> None:
         memory.write(load.address, load.data)
 
 
-def enable_fpu(machine: Machine) -> None:
-    for register, value in machine.target.cpu.enable.items():
+def prepare_cpu(machine: Machine, image: Image) -> None:
+    """Turn on the floating-point unit, and set the thread pointer of an image built here."""
+    target = machine.target
+    for register, value in target.cpu.enable.items() if not image.is_go else ():
         machine.set_register(register, value)
+    if (pointer := image.address_of("brklab_thread", "brklab_below_tls")) is None:
+        return
+    if segment := target.registers.thread_segment:
+        load_flat_segments(machine)
+        machine.set_register(segment, describe_thread(machine, pointer))
+    elif target.linux and target.linux.thread_register:
+        machine.set_register(target.linux.thread_register, pointer)
 
 
 def thread_set_up(image: Image) -> list[Function]:

@@ -15,7 +15,7 @@ from brklab._allocator.signature import ROLES
 from brklab._checks.rules.sbrk import FAILURE
 from brklab._image.model import Image
 from brklab._kernel.host import PLAN9_BRK
-from brklab._loader.loading import constructors, enable_fpu, load_image, thread_set_up
+from brklab._loader.loading import constructors, load_image, prepare_cpu, thread_set_up
 from brklab._machine.convention import C
 from brklab._machine.cpu import TOOL_SIZE, Machine, Stop
 from brklab._machine.memory import READ_WRITE, Memory
@@ -60,7 +60,7 @@ class _Probe:
         self._memory = Memory([*loaded, stack, (tool, tool + TOOL_SIZE)])
         self._memory.protect(*stack, READ_WRITE)
         self._machine = machine = Machine(image.target, image.model, self._memory)
-        enable_fpu(machine)
+        prepare_cpu(machine, image)
         self._registers = machine.save()
         self._on_kernel = False
         self._set_up: list[Function] = []

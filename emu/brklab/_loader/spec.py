@@ -1,19 +1,30 @@
 """A guest as the user names it: a file, perhaps an adapter, and the flags to build it with."""
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from brklab._allocator.adapter import ADAPTER_LIMIT, Adapter, blaming, listed, parse_adapter
-from brklab._allocator.signature import parse_stub
+from brklab._allocator.adapter import (
+    ADAPTER_LIMIT,
+    Adapter,
+    blaming,
+    listed,
+    parse_adapter,
+    presets,
+)
+from brklab._allocator.signature import parse_signature, parse_stub, parse_variable
 from brklab._errors import BrklabError
 from brklab._files import read_text
-from brklab._image.build import Sources
 from brklab._image.bundled import bundled_guests
+from brklab._image.sources import Sources
+from brklab._trace.forms import OPERATORS
 
-_SOURCE_SUFFIXES = (".c", ".h", ".i")
+VARIABLE_SIZE = 4096
 
 
 class GuestSpec(Struct, frozen=True):
@@ -21,7 +32,8 @@ class GuestSpec(Struct, frozen=True):
 
     With no `targets`, source is built for the default ones, and a binary has its own.
     `traced` says that the guest's own main makes the calls. `ram_size` is the user's limit on the
-    heap, for which source that names a board's linker symbols must be linked.
+    heap, for which source that names a board's linker symbols must be linked. `preset`
+    overrides an adapter's.
     """
 
     name: str
@@ -30,6 +42,8 @@ class GuestSpec(Struct, frozen=True):
     own_sbrk: bool = False
     traced: bool = False
     ram_size: int = 0
+    preset: str = ""
+    call_budget: int | None = None
 
 
 def locate(name: str) -> Path:
@@ -43,10 +57,6 @@ def locate(name: str) -> Path:
         return Path(name)
     problem = "a folder with no Go file" if is_folder else "neither a file nor a bundled guest"
     raise BrklabError(f"{name} is {problem}; `brklab list guests` shows the bundled ones")
-
-
-def is_source(path: Path) -> bool:
-    return path.suffix.lower() in _SOURCE_SUFFIXES
 
 
 def go_files(path: Path) -> list[Path]:
@@ -69,22 +79,54 @@ def adapter_paths(spec: GuestSpec, adapter: Adapter, key: str) -> tuple[Path, ..
     paths = tuple(folder / name.replace("\\", "/") for name in listed(getattr(adapter, key)))
     with blaming(spec.name, key):
         for path in paths:
-            if not (os.path.isdir if key == "include" else os.path.isfile)(path):
+            tests = {"include": os.path.isdir, "compile_commands": os.path.exists}
+            if not tests.get(key, os.path.isfile)(path):
                 raise BrklabError(f"there is no {'folder' if key == 'include' else 'file'} {path}")
     return paths
 
 
+def _functions_named(adapter: Adapter) -> Iterator[str]:
+    for choice in adapter.init, *astuple(adapter.functions):
+        for text in listed(choice):
+            with suppress(BrklabError):  # it is reported, with its key, when the call is looked up
+                yield from parse_signature(text).names
+
+
+def _variable(text: str) -> tuple[str, int]:
+    name, size = parse_variable(text)
+    if not (name.isascii() and name.isidentifier()) or size == 0:
+        raise BrklabError(f"{text[:60]!r} is not a variable; write it like count or table[64K]")
+    return name, size or VARIABLE_SIZE
+
+
+def _alias(text: str) -> tuple[str, str]:
+    if not (match := re.fullmatch(r" *([A-Za-z_]\w*) *= *([A-Za-z_]\w*) *", text, re.ASCII)):
+        raise BrklabError(f"{text[:60]!r} is not an alias; write it like my_copy = memcpy")
+    return match[1], match[2]
+
+
 def sources_of(spec: GuestSpec, adapter: Adapter | None) -> Sources:
     """For a guest that is built. The command line's flags come last, and so win."""
-    extra = spec.extra
+    extra, described = spec.extra, [*presets().values(), adapter or Adapter()]
+    names = {*extra.entry_points, *OPERATORS, "main"}.union(*map(_functions_named, described))
+    extra = replace(extra, entry_points=tuple(sorted(names)))
     if adapter is None:
         return replace(extra, files=(locate(spec.name), *extra.files))
     with blaming(spec.name, "stubs"):
         stubs = tuple(map(parse_stub, listed(adapter.stubs)))
+    with blaming(spec.name, "variables"):
+        variables = tuple(map(_variable, listed(adapter.variables)))
+    with blaming(spec.name, "aliases"):
+        aliases = tuple(map(_alias, listed(adapter.aliases)))
     return Sources(
         adapter_paths(spec, adapter, "sources") + extra.files,
         extra.include + adapter_paths(spec, adapter, "include"),
         listed(adapter.define) + extra.define,
         adapter_paths(spec, adapter, "preinclude") + extra.preinclude,
         stubs,
+        variables,
+        aliases,
+        extra.compile_commands
+        or next(iter(adapter_paths(spec, adapter, "compile_commands")), None),
+        extra.entry_points,
     )

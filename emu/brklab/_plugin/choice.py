@@ -13,8 +13,7 @@ import pytest
 
 from brklab._api.options import Options, as_list, request_for
 from brklab._errors import BrklabError
-from brklab._image.target import all_targets
-from brklab._loader.spec import go_files, is_source, locate, read_adapter
+from brklab._loader.guest import default_targets, planned_targets
 
 _PATH_LISTS = ("sources", "include", "preinclude")
 
@@ -50,21 +49,15 @@ def choose(node: pytest.Item, guest: str = "") -> Choice:
         )
     for key in options.keys() & _PATH_LISTS:
         options[key] = [_found(name, folders) for name in as_list(options[key])]
-    if baseline := options.get("baseline"):
-        options["baseline"] = _found(str(baseline), folders)
+    for key in filter(options.get, ("baseline", "compile_commands")):
+        options[key] = _found(str(options[key]), folders)
     return Choice(guest, cast(Options, options))
 
 
 def targets_of(node: pytest.Item) -> list[str]:
     """Empty for a binary, which has its own. Nothing is built while tests are collected."""
     try:
-        spec = request_for(*choose(node)).spec
-        adapter = read_adapter(spec)
-        path = locate(spec.name)
-        is_binary = adapter.binary if adapter else not (is_source(path) or go_files(path))
-        if spec.targets or is_binary:
-            return list(spec.targets)
+        return planned_targets(request_for(*choose(node)).spec)
     except BrklabError:
         # A mark on one parameter may yet name the guest. If not, the fixture says what is wrong.
-        pass
-    return [name for name, target in all_targets().items() if target.default]
+        return [target.name for target in default_targets()]

@@ -131,7 +131,7 @@ class Heap:
     def _check(self) -> None:
         session, steps = self._session, self._steps
         new = list(self._judge.findings.values())[self._reported :]
-        if session.alive and not new:
+        if (session.alive or session.gave_up) and not new:
             return
         self._reported += len(new)
         lines, guest = tuple(map(format_step, steps)), session.guest

@@ -1,50 +1,38 @@
-"""Finding the array that a heap lives in, when no preset or adapter names it.
+"""Telling a heap that lives in variables alone, when no preset or adapter names its array.
 
-Without it, all of the guest's data counts as the heap's, and a block that runs off the end of the
-array into the next variable goes unseen.
+Such a heap need not be searched under limits of the break, and a larger request than any variable
+could hold cannot fit. Which variable holds the heap is never guessed.
 """
 
 from msgspec.structs import replace
 
-from brklab._allocator.source import LinkerRegion, Plan9Break
-from brklab._image.model import Symbol
-from brklab._loader.guest import Guest, guest_of
+from brklab._allocator.source import LinkerRegion, Plan9Break, StaticArrays
+from brklab._loader.guest import Guest
 from brklab._loader.linker_symbols import array_at
-from brklab._process.caller import Caller
-from brklab._trace.case import Conditions
-from brklab._trace.events import Fault
+from brklab._process.survey import Survey
 
-_BUDGET = 1_000_000
-_ROOM = 1 << 20
+_SIZES = [1 << bit for bit in range(26)]
 
 
-def _only_array(guest: Guest) -> Symbol | None:
-    """The variable that serves a first request of any size, if the heap has no other memory."""
-    caller, alloc = Caller(guest, _ROOM), guest.allocator.functions["alloc"]
-    array = None
-    for bit in range(21):
-        if any(isinstance(event, Fault) for event in caller.start(Conditions(limit=_ROOM))):
-            return None
-        top = caller.process.segment.top
-        block = caller.call(alloc, {"size": 1 << bit}, lambda: _BUDGET)
-        array = array or (array_at(guest.image, block) if block else None)
-        elsewhere = block and not (array and 0 <= block - array.address < array.size)
-        if elsewhere or caller.process.segment.top != top:
-            return None
-    return array
+def _uses_only_variables(guest: Guest) -> bool:
+    """Whether a first request of any size comes from a variable, or is refused unasked."""
+    survey, served = Survey(guest), False
+    for size in _SIZES:
+        block = survey.first_block(size)
+        if survey.asked_for_memory or (block and not array_at(guest.image, block)):
+            return False
+        served |= bool(block)
+    return served
 
 
 def with_static_heap(guest: Guest) -> Guest:
-    allocator, image = guest.allocator, guest.image
-    told = guest.source.sbrk or not isinstance(guest.source, Plan9Break | LinkerRegion)
-    if allocator.contract != "heap" or told or not (array := _only_array(guest)):
+    source = guest.source
+    # On Plan 9 the linker defines `end` only for code that asks where the heap starts.
+    finds_break = isinstance(source, Plan9Break) and "end" in guest.image.symbols
+    if guest.allocator.contract != "heap" or source.sbrk or finds_break:
         return guest
-    # A heap may go on to a second array once the first is full.
-    others = (s for s in image.symbol_table if s.kind == "object" and s.address != array.address)
-    if any(other.size * 8 > array.size for other in others):
+    if not isinstance(source, Plan9Break | LinkerRegion) or not _uses_only_variables(guest):
         return guest
-    note = f"the heap is taken to be the array {array.name}"
-    allocator = replace(
-        allocator, array=(array.address, array.size), notes=(*allocator.notes, note)
-    )
-    return guest_of(image, allocator)
+    region = (source.start, source.end) if isinstance(source, LinkerRegion) else None
+    areas = tuple(area for area in source.areas if area[:2] != region)
+    return replace(guest, source=StaticArrays(areas=areas))

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Mapping
 
-from brklab._allocator.call import Function, Role
+from brklab._allocator.call import FIXED, POOLS, Function, Role
 from brklab._errors import BrklabError
 from brklab._loader.guest import Guest
 from brklab._loader.loading import constructors, thread_set_up
@@ -13,31 +13,37 @@ from brklab._process.start_up import StartUp, start_up_goal
 from brklab._process.traps import Traps, replace_functions
 from brklab._trace.case import Conditions
 from brklab._trace.events import Event, Fault
+from brklab._trace.forms import OPERATORS, is_new, throws
 
 _INIT_BUDGET, _CONSTRUCTOR_BUDGET = 200_000_000, 20_000_000
 _SIGN = 1 << 31
-_REGIONS = 2048
-"""Where the table for the `regions` role lies in the scratch page."""
+SCRATCH_SIZE = 2048
+_REGIONS, _OUT = SCRATCH_SIZE, SCRATCH_SIZE + 256
+"""Where the `regions` and `out` roles point in the scratch page."""
 
 
 class InitRefused(BrklabError):
-    """The allocator's init call would not take a pool of this size."""
+    """The allocator's init call failed, perhaps only with a pool of this size."""
 
 
 class Caller:
     """A process whose functions brklab calls, one at a time.
 
     `fixed` holds the values of the roles that are the same for every call after `start`. `notes`
-    say what the first `start` had to leave out.
+    say what the first `start` had to leave out, and `statuses` hold what the last one's init calls
+    returned. After a call that did not return, `gave_up` says that C++ allows it not to.
     """
 
     def __init__(self, guest: Guest, reach: int | None) -> None:
         self.process = Process(guest, reach)
         self.traps = Traps(self.process)
+        self.traps.stop_at_throws()
         replace_functions(self.process)
         self.stack_top = guest.layout.stack_top
         self.fixed: dict[Role, int] = {}
         self.notes: list[str] = []
+        self.statuses: dict[Function, int] = {}
+        self.gave_up = False
         self._start_up: StartUp | None = None
         self._set_up: list[Function] | None = None
 
@@ -79,28 +85,29 @@ class Caller:
         return events
 
     def _initialise(self, functions: list[Function]) -> None:
-        process = self.process
-        scratch, segment = process.machine.scratch, process.segment
-        pool, size = segment.start, segment.top - segment.start
-        process.memory.write(scratch, bytes(_REGIONS) + struct.pack("<4I", pool, size, 0, 0))
-        if process.allocator.go:
+        process, allocator = self.process, self.process.allocator
+        scratch, pools = process.machine.scratch, process.heap.pools
+        table = b"".join(struct.pack("<II", pool.start, pool.size) for pool in pools) + bytes(8)
+        process.memory.write(scratch, bytes(SCRATCH_SIZE) + table)
+        if allocator.go:
             # Go throws if the counter that a free is given falls below zero.
             process.memory.write(scratch, struct.pack("<Q", 1 << 62))
-        self.fixed = {
-            "context": 0,
-            "scratch": scratch,
-            "pool": pool,
-            "pool_size": size,
-            "pool_end": pool + size,
-            "regions": scratch + _REGIONS,
-        }
+        self.fixed = dict.fromkeys(FIXED, 0)
+        self.fixed |= {"scratch": scratch, "regions": scratch + _REGIONS}
+        self.fixed["block_size"] = allocator.block_size
+        for roles, pool in zip(POOLS, pools, strict=False):
+            self.fixed |= zip(roles, (pool.start, pool.size, pool.end), strict=True)
         for function in functions:
-            result = self.call(function, {}, lambda: _INIT_BUDGET)
-            if result is None:
+            if (result := self.call(function, {}, lambda: _INIT_BUDGET)) is None:
                 break
+            status = self.statuses[function] = function.read_status(process.machine)
+            given = f" for a pool of {pools[0].size:,} bytes" if pools else ""
+            if function.fails(status):
+                got, wanted = map(function.shown, (status, function.passes or 0))
+                raise InitRefused(f"{function.name} returned {got}{given}, and success is {wanted}")
             if function.gives_context:
                 if not result:
-                    raise InitRefused(f"{function.name} returned NULL for a pool of {size:,} bytes")
+                    raise InitRefused(f"{function.name} returned NULL{given}")
                 self.fixed["context"] = result
 
     def call(
@@ -111,7 +118,8 @@ class Caller:
         `budget` is asked again when it runs out, because it may grow with the memory in use.
         """
         process, machine, traps = self.process, self.process.machine, self.traps
-        known = {**self.fixed, **values}
+        known = {**self.fixed, "alignment": process.allocator.alignment, **values}
+        known["out"], self.gave_up = machine.scratch + _OUT, False
         function.prepare_call(machine, known, self.stack_top)
         spent = budget()
         stop = process.run_within(function.address, spent)
@@ -125,7 +133,23 @@ class Caller:
             return result
         if traps.status is not None:
             message = f"{function.name} ended the program, with status {traps.status!r}"
-            process.emit(Fault(process.step, "abort", message, process.stacks.of_trap()))
+            fault = Fault(process.step, "abort", message, process.stacks.of_trap())
         else:
-            process.emit(traps.fault or stop_fault(process, stop, spent))
+            fault = traps.fault or stop_fault(process, stop, spent)
+        deliberate = fault.check in ("abort", "crash") and fault.address is None
+        refused = traps.threw and process.allocator.allocates(function)
+        self.gave_up = refused or (deliberate and self._in_throwing_new(function))
+        if not self.gave_up:
+            process.emit(fault)
         return None
+
+    def _in_throwing_new(self, called: Function) -> bool:
+        """The other forms of new may call one that throws, which may also abort or trap."""
+        image, machine = self.process.image, self.process.machine
+        if not is_new(called.form) or throws(called.form):
+            return throws(called.form)
+        frames = machine.pc, *self.process.stacks.return_addresses(machine.pc)
+        symbols = filter(
+            None, (image.function_at(image.target.instruction(pc) - 1) for pc in frames)
+        )
+        return any(throws(OPERATORS.get(symbol.name, "")) for symbol in symbols)

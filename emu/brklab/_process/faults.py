@@ -11,8 +11,15 @@ from brklab._process.stacks import past_library
 from brklab._trace.events import Fault
 from brklab._words import PAGE
 
-# The handlers of assert in musl, glibc and newlib, each with the argument that holds the text.
-ABORTS = {"__assert_fail": 0, "__assert_func": 3, "__assert": 2, "abort": None}
+# The handlers of assert in C libraries and RTOSes, each with the argument that holds the text.
+ABORTS = {
+    "__assert_fail": 0,
+    "__assert_func": 3,
+    "__assert": 2,
+    "abort": None,
+    "rt_assert_handler": 0,
+    "assert_post_action": None,
+}
 
 
 def stop_fault(process: Process, stop: Stop, budget: int = 0) -> Fault:

@@ -8,7 +8,7 @@ from brklab._loader.guest import Guest
 from brklab._machine.cpu import Machine
 from brklab._machine.memory import NONE, READ_WRITE
 from brklab._trace.case import Conditions
-from brklab._words import PAGE, page_down, page_up
+from brklab._words import PAGE, Area, page_down, page_up
 
 START_UP_ROOM = 16 << 20
 """What a Linux program may take before `main`, from the break and again by mmap."""
@@ -17,7 +17,7 @@ START_UP_ROOM = 16 << 20
 def heap_span(guest: Guest, reach: int | None) -> tuple[int, int]:
     """The addresses that the heap may come to use, under any limit up to `reach`."""
     layout = guest.layout
-    growth = SIZE_CAP if reach is None else min(reach + 2 * PAGE, SIZE_CAP)
+    growth = SIZE_CAP if reach is None else min(guest.source.extent(reach) + 2 * PAGE, SIZE_CAP)
     growth += START_UP_ROOM * (guest.image.system == "linux")
     return layout.base, page_up(min(layout.start + growth, layout.ceiling))
 
@@ -47,21 +47,34 @@ class HeapMemory:
                 f"offset {conditions.offset:,} starts the break past the end of its segment; "
                 f"at most {last - layout.start:,} fits"
             )
-        self.conditions = conditions
+        limit = source.default_limit if conditions.limit is None else conditions.limit
+        self.conditions, self.pools = conditions, self._pools(start, conditions)
         self.segment = Segment(
             data_base=layout.data_base,
             base=layout.base,
             start=start,
             top=max(start, layout.top),
             ceiling=layout.ceiling,
-            limit=source.default_limit if conditions.limit is None else conditions.limit,
+            limit=self.pools[-1].end - start if self.pools else limit,
             shared=conditions.segment == "shared",
             resize=lambda _old, new: self.map_up_to(new),
         )
         self.map_up_to(page_up(start))
         self._limit_mappings()
-        if isinstance(source, GivenPool):
+        if self.pools:
             self.segment.sbrk(self.segment.highest - start)
+
+    def _pools(self, start: int, conditions: Conditions) -> tuple[Area, ...]:
+        source, limit = self._source, conditions.limit
+        most = source.regions if isinstance(source, GivenPool) else 1
+        if not 1 <= conditions.regions <= most:
+            raise BrklabError(
+                f"regions {conditions.regions}: this allocator takes from 1 to {most}; "
+                "an adapter's `regions` key sets the most"
+            )
+        if not isinstance(source, GivenPool):
+            return ()
+        return source.pools(start, source.limit if limit is None else limit, conditions.regions)
 
     def resume(self, top: int, regions: tuple[Region, ...]) -> None:
         """After `open`, take the memory that start-up took. It does not count against limits."""
@@ -97,4 +110,5 @@ class HeapMemory:
 
     def capacity(self) -> int:
         segment, mappings = self.segment, self.mappings
-        return self._source.capacity(segment.highest - segment.start, mappings.end - mappings.start)
+        room = sum(pool.size for pool in self.pools) or segment.highest - segment.start
+        return self._source.capacity(room, mappings.end - mappings.start)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from brklab._image.plan9_abi import plan9_abi
 from brklab._kernel.linux import helper_spans
 from brklab._kernel.mappings import Mappings
 from brklab._kernel.segment import Move, Segment
+from brklab._loader.areas import LONGEST_PADDING
 from brklab._loader.guest import Guest
-from brklab._loader.loading import enable_fpu, load_image
+from brklab._loader.loading import load_image, prepare_cpu
 from brklab._machine.convention import C
 from brklab._machine.cpu import TOOL_SIZE, Machine, Stop
 from brklab._machine.exclusives import Exclusives
@@ -46,8 +48,7 @@ class Process:
         kernel = [layout.mappings, *helper_spans(image), (tool, tool + TOOL_SIZE)]
         self.memory = Memory([*loaded, *ram, span, *kernel, *spans])
         self.machine = self.machine_type(image.target, image.model, self.memory)
-        if image.system != "plan9":
-            enable_fpu(self.machine)
+        prepare_cpu(self.machine, image)
         self._first_registers = self.machine.save()
         self.stacks, self.exclusives = Stacks(guest, self.machine), Exclusives(self.machine)
         for start, end in ram:
@@ -56,6 +57,15 @@ class Process:
         self.heap = self.heap_type(guest, self.machine, span, mappings)
         load_image(self.memory, image)
         self.heap.open(Conditions(limit=reach))
+
+    @cached_property
+    def static_spans(self) -> list[tuple[int, int]]:
+        """The source's areas, joined where only padding lies between them."""
+        spans: list[tuple[int, int]] = []
+        for start, end, _ in self.source.areas:
+            near = spans and start - spans[-1][1] < LONGEST_PADDING
+            spans.append((spans.pop()[0] if near else start, end))
+        return spans
 
     @property
     def segment(self) -> Segment:
@@ -122,12 +132,13 @@ class Process:
             limit=conditions.limit,
             offset=conditions.offset,
             cursor=self.cursor(),
+            regions=conditions.regions,
         )
 
     def grant_areas(self) -> None:
         """Tell the listeners of the parts of the image in which the heap may place blocks."""
-        for start, size in self.source.areas:
-            self.emit(Grant(0, start, size, "static"))
+        for start, end in self.static_spans:
+            self.emit(Grant(0, start, end - start, "static"))
 
     def cursor(self) -> int:
         return self.memory.word(self.allocator.cursor) if self.allocator.cursor else 0

@@ -25,6 +25,8 @@ from brklab._process.process import Process
 from brklab._trace.events import Fault
 
 _SOME_DESCRIPTOR = 3
+THROW = "__cxa_allocate_exception"
+"""What C++ calls first, to throw."""
 
 
 class _State(NamedTuple):
@@ -47,7 +49,7 @@ class Traps:
         self.write: Callable[[int, bytes], None] = lambda _fd, _data: None
         self.read: Callable[[int], bytes] = lambda _size: b""
         self.linux: Linux | None = None
-        self.empty_files = False
+        self.empty_files = self.threw = False
         self._semihosting = Semihosting(machine, self)
         if image.system == "linux":
             self.linux = Linux(
@@ -68,6 +70,19 @@ class Traps:
 
     def reset(self) -> None:
         self.fault = self.status = None
+        self.threw = False
+
+    def stop_at_throws(self) -> None:
+        """Where brklab makes the calls, nobody could catch an exception, so none is unwound."""
+
+        def throw() -> None:
+            self.threw, process = True, self._process
+            self._die(
+                Fault(process.step, "abort", "it threw an exception", process.stacks.callers())
+            )
+
+        if symbol := self._process.image.function(THROW):
+            self._process.machine.on_code(symbol.address, throw)
 
     def save(self) -> object:
         """The kernel's state outside guest memory. Any `Traps` of this guest can take it."""

@@ -6,35 +6,40 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from brklab._allocator.call import Function, Returned, Role, StoredAt
+from brklab._allocator.call import Function, Role
 from brklab._machine.calls import CallHooks
 from brklab._machine.memory import READ
 from brklab._process.cursor import CursorWatch
 from brklab._process.process import Process
+from brklab._process.traps import THROW
 from brklab._trace.events import Call, Damage
+from brklab._trace.forms import FORMS, is_new
 from brklab._trace.ops import OPERATIONS, Op
 from brklab._words import PAGE, signed
 
 _ZERO_CHECK_LIMIT = 1 << 20
 _PATIENCE = 200
 """How often a call may put off preemption. It may be spinning on another proc's lock."""
-_ALIGNED: dict[str, tuple[tuple[Role, ...], Returned | StoredAt]] = {
-    "posix_memalign": (("scratch", "alignment", "size"), StoredAt("scratch")),
-    "aligned_alloc": (("alignment", "size"), Returned()),
-    "valloc": (("size",), Returned()),
-    "pvalloc": (("size",), Returned()),
-}
+_PAGE_ALIGNED = "valloc", "pvalloc"
 _PREFIXES = {"malloc": "", "_malloc_r": "", "dlmalloc": "dl"}
 
 
 def _entry_points(process: Process) -> Iterator[tuple[Op, Function]]:
-    """The allocator's functions, and those of its relatives that may go round its memalign."""
-    functions = process.allocator.functions
-    yield from functions.items()
-    prefix = _PREFIXES.get(functions["alloc"].name) if "alloc" in functions else None
-    for name, (arguments, result) in _ALIGNED.items() if prefix is not None else ():
+    """The allocator's functions, and those of its relatives that may go round its memalign.
+
+    Where one function serves two operations, the one that reads more arguments comes first.
+    """
+    allocator = process.allocator
+    yield from sorted(allocator.entry_points, key=lambda entry: -len(OPERATIONS[entry[0]].operands))
+    alloc = allocator.functions.get("alloc")
+    prefix = _PREFIXES.get(alloc.name) if alloc else None
+    for name in _PAGE_ALIGNED if prefix is not None else ():
         if symbol := process.image.function(f"{prefix}{name}"):
-            yield "memalign", Function(symbol.name, symbol.address, arguments, result=result)
+            yield "memalign", Function(symbol.name, symbol.address, ("size",))
+
+
+def _is_operator(function: Function) -> bool:
+    return bool(function.form and FORMS[function.form].symbol)
 
 
 class _Open(Struct):
@@ -49,7 +54,8 @@ class _Open(Struct):
 class CTracer:
     """Turns a C program's allocator calls into events.
 
-    Only outermost calls count: the malloc inside a calloc is the allocator's own business.
+    Only outermost calls count: the malloc inside a calloc is the allocator's own business. But
+    C++'s operators may be only clients of the C functions, and then those are traced instead.
     """
 
     def __init__(self, process: Process) -> None:
@@ -58,8 +64,25 @@ class CTracer:
         self._hooks = CallHooks(process.machine, self._leave, thread=lambda: process.pid)
         self._open = self._hooks.open
         self._calls = 0
+        self._traces_operators = True
+        self._block_sizes: dict[int, int] = {}
         for op, function in _entry_points(process):
             self._hooks.on_call(function.address, partial(self._enter, op, function))
+        for function in process.allocator.init:
+            if "block_size" in function.arguments:
+                process.machine.on_code(function.address, partial(self._note_block_size, function))
+        if throw := process.image.function(THROW):
+            process.machine.on_code(throw.address, self._throw)
+
+    def _note_block_size(self, init: Function) -> None:
+        """A program chooses the size for each of its pools."""
+        values = init.read_arguments(self._process.machine)
+        self._block_sizes[values.get("scratch", 0)] = values["block_size"]
+
+    def _throw(self) -> None:
+        """A call that throws never reaches its return address."""
+        if opened := self._open.pop(self._process.pid, None):
+            self._end(opened.call, None)
 
     def holds(self) -> bool:
         opened = self._open.get(self._process.pid)
@@ -73,10 +96,16 @@ class CTracer:
 
     def _enter(self, op: Op, function: Function) -> _Open | None:
         process, machine = self._process, self._process.machine
-        if process.pid in self._open:
+        if _is_operator(function) and not self._traces_operators:
             return None
+        if outer := self._open.get(process.pid):
+            if _is_operator(function) or not _is_operator(outer.function):
+                return None
+            self._traces_operators &= not is_new(outer.function.form)
+            self._calls -= self._calls == outer.call.step
         values = function.read_arguments(machine)
-        size = values.get("size", 0)
+        block_size = self._block_sizes.get(values.get("scratch", 0), process.allocator.block_size)
+        size = values.get("size", block_size if op == "alloc" else 0)
         self._calls += 1
         process.step = self._calls
         call = Call(
@@ -90,6 +119,7 @@ class CTracer:
             alignment=values.get("alignment", PAGE if op == "memalign" else 0),
             stack=process.stacks.callers(),
             pid=process.pid,
+            form=function.form,
         )
         return _Open(call, function, values)
 

@@ -16,6 +16,7 @@ from brklab._loader.features import with_possible_checks
 from brklab._loader.guest import Guest, no_go_arena
 from brklab._machine.cpu import Stop
 from brklab._process.process import Process
+from brklab._process.survey import traits_of
 from brklab._process.traps import replace_functions
 from brklab._program.c_tracer import CTracer
 from brklab._program.go_tracer import GoTracer
@@ -45,7 +46,8 @@ def run_program(
     process = process_type(guest, conditions.limit)
     process.heap.open(conditions)
     header = process.header(driven=False)
-    judge = Judge(header, selection.counted(allocator.contract, driven=False), sink)
+    counted = selection.counted(allocator.contract, driven=False)
+    judge = Judge(header, traits_of(guest, process), counted, sink)
     recorder = StepRecorder(header)
     output = OutputWatch(process)
     break_moved = False

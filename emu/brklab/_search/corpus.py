@@ -79,6 +79,4 @@ class Corpus:
 
 
 def _allowed(case: Case, plan: SearchPlan) -> bool:
-    others = {"refuse_brk": plan.guest.source.uses_break, "steal": plan.steals}
-    possible = all(plan.has(step.op) or others.get(step.op) for step in case.steps)
-    return possible and case.conditions in plan.conditions
+    return all(map(plan.can_make, case.steps)) and case.conditions in plan.conditions

@@ -13,6 +13,7 @@ from brklab._fast.engine import FastEngine, Mode
 from brklab._fast.snapshot import Snapshot
 from brklab._fast.suspects import SuspectKey, calls_made, suspects
 from brklab._process.caller import Caller
+from brklab._search.generate.legal import Legaliser
 from brklab._search.generate.mutation import LENGTH_LIMIT
 from brklab._search.plan import SearchPlan
 from brklab._trace.case import Case, Conditions
@@ -54,6 +55,7 @@ class Executor:
         self.plan = plan
         self._snapshots: dict[Conditions, Snapshot] = {}
         self._engines: dict[bool, FastEngine] = {}
+        self.legaliser = Legaliser(plan.guest.allocator)
         self._replayer = Replayer(plan.guest, plan.counted, plan.reach)
         self.begin(None)
 
@@ -95,7 +97,7 @@ class Executor:
         if self._exhausted():
             result.skipped += batch.shape.cases
             return True
-        engine = self._engine(guarded)
+        engine, batch = self._engine(guarded), self.legaliser.batch(batch)
         if self._fresh and not guarded:
             engine.forget_coverage()
             self._fresh = False
@@ -131,10 +133,11 @@ class Executor:
     ) -> None:
         """Run cases on the exact engine, until its memory hooks have seen `accesses`."""
         result = self.result
-        for steps in cases:
+        for wished in cases:
             if self._exhausted() or accesses <= 0:
                 break
-            replayed = self._replayer.replay(Case(tuple(steps), conditions), watch=watch)
+            steps = tuple(map(self.legaliser.step, wished))
+            replayed = self._replayer.replay(Case(steps, conditions), watch=watch)
             run = replayed.run
             accesses -= replayed.accesses
             result.cases += 1
@@ -145,4 +148,4 @@ class Executor:
                 self._hangs += finding.check == "hang"
                 stack = finding._evidence.stack
                 key = SuspectKey(finding.check, -1, stack[0].pc if stack else 0)
-                result.suspect(key, Case(tuple(steps[:length]), conditions))
+                result.suspect(key, Case(steps[:length], conditions))

@@ -4,14 +4,19 @@ from itertools import product
 
 from msgspec import Struct
 
-from brklab._allocator.source import GivenPool, ModelSbrk, Plan9Break, StaticArray
+from brklab._allocator.source import GivenPool, ModelSbrk, Plan9Break, StaticArrays
+from brklab._checks.traits import HeldBack
 from brklab._errors import BrklabError
 from brklab._fast.driver import build_driver
 from brklab._image.model import Image
 from brklab._loader.guest import Guest
-from brklab._process.caller import Caller, InitRefused
+from brklab._process.caller import InitRefused
+from brklab._process.survey import Survey
 from brklab._trace.case import Conditions
 from brklab._trace.events import Sharing
+from brklab._trace.forms import FORMS
+from brklab._trace.ops import StepOp
+from brklab._trace.steps import Step
 from brklab._words import KIB, MIB
 
 DEFAULT_LIMIT = 16 * MIB
@@ -36,14 +41,17 @@ class SearchPlan(Struct, frozen=True):
     limits: tuple[int, ...]
     offsets: tuple[int, ...]
     steals: bool
+    regions: tuple[int, ...] = (1,)
+    held_back: HeldBack = HeldBack()
 
     @property
     def usual(self) -> Conditions:
-        return Conditions(self.segments[0], self.limits[0], self.offsets[0])
+        return Conditions(self.segments[0], self.limits[0], self.offsets[0], self.regions[0])
 
     @property
     def conditions(self) -> list[Conditions]:
-        return [Conditions(*choice) for choice in product(self.segments, self.limits, self.offsets)]
+        choices = product(self.segments, self.limits, self.offsets, self.regions)
+        return [Conditions(*choice) for choice in choices]
 
     @property
     def reach(self) -> int:
@@ -57,18 +65,36 @@ class SearchPlan(Struct, frozen=True):
         allocator = self.guest.allocator
         return bool(allocator.go) if op == "split" else op in allocator.functions
 
+    def forms_of(self, op: StepOp) -> list[str]:
+        return [name for name in self.guest.allocator.forms if FORMS[name].op == op]
+
+    def can_give(self, op: StepOp) -> bool:
+        """By the operation's own function, or by one of its forms."""
+        return self.has(op) or bool(self.forms_of(op))
+
+    def can_make(self, step: Step) -> bool:
+        others = {"refuse_brk": self.guest.source.uses_break, "steal": self.steals, "repeat": True}
+        if step.op in others:
+            return others[step.op]
+        if step.form and step.op != "free":
+            return self.guest.allocator.function(step.op, step.form) is not None
+        return self.has(step.op)
+
 
 def _accepted(guest: Guest, sizes: tuple[int, ...]) -> tuple[int, ...]:
-    caller, accepted, refusal = Caller(guest, max(sizes)), [], None
+    """A pool may be too small for an allocator, whose init call need not say so."""
+    survey, serves, refusal = Survey(guest, max(sizes)), {}, None
     for size in sizes:
         try:
-            caller.start(Conditions(limit=size))
-            accepted.append(size)
+            survey.caller.start(Conditions(limit=size))
         except InitRefused as error:
             refusal = refusal or error
-    if not accepted:
+            continue
+        statuses, survey.died = survey.doubtful_statuses(), False
+        serves[size] = survey.serves_any(size) or (survey.died and not statuses)
+    if not serves:
         raise BrklabError(f"{refusal}; --brk-limit sets the pool's size")
-    return tuple(accepted)
+    return tuple(size for size in serves if serves[size] or not any(serves.values()))
 
 
 def plan_search(
@@ -85,13 +111,14 @@ def plan_search(
         limits = _accepted(guest, _POOL_SIZES if limit is None else (limit,))
     elif limit is not None:
         limits = (limit,)
-    elif isinstance(source, StaticArray) or source.watched_sbrk:
+    elif isinstance(source, StaticArrays) or source.watched_sbrk:
         limits = (source.default_limit or DEFAULT_LIMIT,)
     if steals and not source.can_steal:
         raise BrklabError(f"--foreign-sbrk needs a heap over sbrk, and {guest.image.name} is none")
     segments: tuple[Sharing, ...] = ("private",)
     if isinstance(source, Plan9Break):
         segments += ("shared",)
+    has_cycles = allocator.contract == "heap" and source.uses_break
     return SearchPlan(
         guest,
         build_driver(guest, counted, max(limits)) if "alloc" in allocator.functions else None,
@@ -100,4 +127,6 @@ def plan_search(
         limits,
         _OFFSETS if isinstance(source, ModelSbrk) else (0,),
         steals,
+        tuple(range(1, allocator.regions + 1)),
+        Survey(guest).held_back if has_cycles else HeldBack(),
     )

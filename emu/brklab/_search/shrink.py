@@ -7,11 +7,12 @@ taken. Effort is counted in calls made, not in seconds, so the result is the sam
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import combinations, product
+from itertools import combinations, product, takewhile
 
 from msgspec.structs import replace
 
 from brklab._trace.case import Case, Conditions
+from brklab._trace.forms import release_of
 from brklab._trace.ops import ALLOCATING, OPERATIONS
 from brklab._trace.script import unrolled
 from brklab._trace.steps import Step, block_name
@@ -19,6 +20,7 @@ from brklab._words import PAGE, WORD_MAX
 
 _EFFORT = 20_000
 _PAIRS_LIMIT = 28
+_LONGEST_PERIOD, _FEWEST_ROUNDS = 4, 40
 
 Attempt = Callable[[Case], tuple[int | None, int]]
 """Runs a case. Gives how many steps it took to fail, or None; and the effort spent."""
@@ -31,6 +33,7 @@ class _Spent(Exception):
 def tidy(steps: Iterable[Step]) -> tuple[Step, ...]:
     """Name blocks in order, and mend the steps whose block is gone."""
     names: dict[str, str] = {}
+    makers: dict[str, str] = {}
     result: list[Step] = []
     made = 0
     for step in steps:
@@ -42,8 +45,11 @@ def tidy(steps: Iterable[Step]) -> tuple[Step, ...]:
         if operation.names_block:
             names[step.name] = name = block_name(made)
             made += 1
-        op = "alloc" if step.op == "realloc" and not block else step.op
-        result.append(Step(op, step.size, name, block, step.extra))
+        if step.op == "realloc" and not block:
+            step = Step("alloc", min(step.wanted, WORD_MAX))
+        form = release_of(makers[block], step.form) if step.op == "free" else step.form
+        makers[name] = form
+        result.append(Step(step.op, step.size, name, block, step.extra, form=form))
     return tuple(result)
 
 
@@ -67,21 +73,30 @@ def _sized(steps: Sequence[Step]) -> list[int]:
 
 def _weight(case: Case) -> tuple[int, int, int, list[int]]:
     steps = case.steps
-    special = sum(step.op not in ("alloc", "free") for step in steps)
+    special = sum((step.op not in ("alloc", "free")) + len(step.form) for step in steps)
     numbers = [abs(number) for step in steps for number in (step.size, step.extra)]
     # A zero size is a special case of its own, and so is no simpler than 1.
     return len(steps), special, sum(max(number, 1) for number in numbers), numbers
 
 
 class Shrinker:
-    def __init__(self, case: Case, attempt: Attempt, usual: Conditions) -> None:
+    """It tries only the steps that `allows` accepts."""
+
+    def __init__(
+        self,
+        case: Case,
+        attempt: Attempt,
+        usual: Conditions,
+        allows: Callable[[Step], bool] = lambda step: step.is_legal,
+    ) -> None:
         self.best = replace(case, steps=tidy(case.steps))
-        self._attempt, self._usual = attempt, usual
+        self._attempt, self._usual, self._allows = attempt, usual, allows
         self._tried = {self.best}
         self._effort = _EFFORT
 
     def shrink(self) -> Case:
         with suppress(_Spent):
+            self._roll()
             before = None
             while before != self.best:
                 before = self.best
@@ -111,12 +126,23 @@ class Shrinker:
 
     def _offer(self, steps: Iterable[Step]) -> bool:
         case = replace(self.best, steps=tidy(steps))
-        legal = all(step.is_legal for step in case.steps)
+        legal = all(map(self._allows, case.steps))
         return legal and _weight(case) < _weight(self.best) and self._try(case)
 
     def _take_first(self, candidates: Callable[[Sequence[Step]], Iterator[list[Step]]]) -> None:
         while any(map(self._offer, candidates(self.best.steps))):
             pass
+
+    def _roll(self) -> None:
+        """A case that makes the same few calls many times is far quicker to shrink as a repeat."""
+        steps = self.best.steps
+        for period in range(1, _LONGEST_PERIOD + 1):
+            group = steps[:period]
+            same = (tidy(steps[at : at + period]) == group for at in range(0, len(steps), period))
+            rounds = sum(takewhile(bool, same))
+            rolled = tidy([*group, Step("repeat", rounds - 1), *steps[rounds * period :]])
+            if rounds >= _FEWEST_ROUNDS and self._try(replace(self.best, steps=rolled)):
+                return
 
     def _unroll(self) -> None:
         """A cycle that need only run twice is clearer written out, and may then shrink further."""
@@ -134,7 +160,7 @@ class Shrinker:
             width //= 2
 
     def _plain_conditions(self) -> None:
-        for field in "offset", "segment", "limit":
+        for field in "offset", "segment", "regions", "limit":
             conditions = replace(self.best.conditions, **{field: getattr(self._usual, field)})
             self._try(replace(self.best, conditions=conditions))
 
@@ -142,7 +168,9 @@ class Shrinker:
     def _plain_calls(steps: Sequence[Step]) -> Iterator[list[Step]]:
         """A fault that plain alloc shows too is not calloc's, memalign's or realloc's."""
         for index, step in enumerate(steps):
-            if step.op in ALLOCATING and step.op != "alloc":
+            if step.op == "free" and step.form:
+                yield [*steps[:index], replace(step, form=""), *steps[index + 1 :]]
+            if step.op in ALLOCATING and (step.op != "alloc" or step.form):
                 size = min(step.wanted, WORD_MAX)
                 for plain in dict.fromkeys((size, WORD_MAX if size >> 31 else size)):
                     yield [*steps[:index], Step("alloc", plain, step.name), *steps[index + 1 :]]
@@ -186,7 +214,7 @@ class Shrinker:
                 _descend(size, partial(self._resize, equal, "size"))
         for index, field in product(range(len(self.best.steps)), ("size", "extra")):
             for step in self.best.steps[index : index + 1]:
-                value, operands = abs(getattr(step, field)), OPERATIONS[step.op].operands
+                value, operands = abs(getattr(step, field)), step.operation.operands
                 offer = partial(self._resize, [index], field)
                 if field == "extra" and "hint" in operands:
                     any(map(offer, (0, PAGE)))

@@ -14,6 +14,7 @@ from brklab._checks.findings import Finding, Identity, identity
 from brklab._errors import BrklabError
 from brklab._exact.replay import Replayer
 from brklab._fast.suspects import SuspectKey
+from brklab._search.generate.legal import Legaliser
 from brklab._search.plan import SearchPlan
 from brklab._search.shrink import Shrinker
 from brklab._trace.case import Case
@@ -41,6 +42,7 @@ class Triage:
         self.found: dict[Identity, Found] = {}
         self._handled: set[Identity] = set()
         self._sightings = Counter[SuspectKey]()
+        self._allows = Legaliser(plan.guest.allocator).allows
         self._replayer = Replayer(plan.guest, plan.counted, plan.reach)
 
     def checks_failed(self, case: Case) -> set[str]:
@@ -96,7 +98,10 @@ class Triage:
         """With a `culprit`, the case may not slip to another function's fault of that check."""
 
         def attempt(candidate: Case, *, watch: bool, held: bool = False) -> tuple[int | None, int]:
-            replayed = self._replayer.replay(candidate, watch=watch, stacks=False)
+            try:
+                replayed = self._replayer.replay(candidate, watch=watch, stacks=False)
+            except BrklabError:
+                return None, _EFFORT_TO_START
             checks = [finding.check for finding in replayed.run.findings]
             effort = _EFFORT_TO_START + replayed.run.calls + _EFFORT_OF_HANG * ("hang" in checks)
             effort += replayed.accesses // _ACCESSES_PER_CALL + replayed.run.peak_live // 32768
@@ -108,12 +113,11 @@ class Triage:
 
         # Hooks are slow, so they stay on only for a fault that does not show without them.
         watch = watch and attempt(case, watch=False)[0] is None
-        shortest = Shrinker(case, partial(attempt, watch=watch), self.plan.usual).shrink()
+        shrinker = partial(Shrinker, case, usual=self.plan.usual, allows=self._allows)
+        shortest = shrinker(partial(attempt, watch=watch)).shrink()
         # To look for the culprit in each candidate is slow, and seldom needed.
         if culprit and attempt(shortest, watch=watch, held=True)[0] is None:
-            return Shrinker(
-                case, partial(attempt, watch=watch, held=True), self.plan.usual
-            ).shrink()
+            return shrinker(partial(attempt, watch=watch, held=True)).shrink()
         return shortest
 
     def _confirm(self, case: Case, check: str, shrunk_from: int) -> Found | None:
@@ -150,6 +154,8 @@ class Triage:
         last = steps[sized[-1]]
         grain = PAGE if OPERATIONS[last.op].in_pages else 1
         steps[sized[-1]] = smaller = replace(last, size=last.size - grain)
-        if not smaller.is_legal or check in self.checks_failed(replace(case, steps=tuple(steps))):
+        if not self._allows(smaller):
+            return ()
+        if check in self.checks_failed(replace(case, steps=tuple(steps))):
             return ()
         return (f"this check passes with {format_step(smaller)}",)

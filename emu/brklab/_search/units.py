@@ -28,7 +28,7 @@ class Unit(Protocol):
 
 
 class Sweep(Struct, frozen=True):
-    part: Literal["short", "fits", "sizes", "guarded", "exact", "sbrk"]
+    part: Literal["short", "fits", "sizes", "forms", "full", "guarded", "exact", "sbrk"]
     conditions: Conditions
 
     def run(self, executor: Executor) -> None:
@@ -45,6 +45,11 @@ class Sweep(Struct, frozen=True):
                 executor.fast(batch, conditions, Mode.THOROUGH)
         elif self.part == "sizes":
             self._sizes(executor, capacity)
+        elif self.part == "forms":
+            self._forms(executor, capacity)
+        elif self.part == "full":
+            for batch in sweep.exhaustion(plan, capacity):
+                executor.fast(batch, conditions)
         elif self.part == "guarded":
             near = sweep.sizes_near_boundaries(capacity, 1)
             for batch in sweep.situations(plan, [n for n in near if n <= sweep.CHEAP // 4]):
@@ -55,9 +60,20 @@ class Sweep(Struct, frozen=True):
         else:
             executor.exact(sweep.sbrk_cases(capacity), conditions, watch=False)
 
+    def _forms(self, executor: Executor, capacity: int) -> None:
+        """Each throw restarts the driver, so a form that throws gets fewer sizes."""
+        for throwing, reach in (False, 32), (True, 1):
+            near = sweep.sizes_near_boundaries(capacity, reach)
+            sizes = [size for size in near if size <= PAGE + reach or size > capacity]
+            texts = sweep.form_situations(executor.plan, throwing=throwing)
+            for batch in sweep.situations(executor.plan, sizes, texts):
+                executor.fast(batch, self.conditions, Mode.THOROUGH)
+
     def _sizes(self, executor: Executor, capacity: int) -> None:
         plan, conditions = executor.plan, self.conditions
-        near = sweep.sizes_near_boundaries(capacity, 64)
+        allocator = plan.guest.allocator
+        declared = filter(None, (allocator.min_size, allocator.max_size))
+        near = sweep.sizes_near_boundaries(capacity, 64, *declared)
         small, cheap = min(PAGE // 2, capacity), min(sweep.CHEAP + 64, capacity)
 
         def band(low: int, high: int) -> Iterator[Batch]:
@@ -91,8 +107,12 @@ def sweep_units(plan: SearchPlan) -> list[Sweep]:
         cramped = [replace(each, limit=tight.limit) for each in odd[:1]] + odd[1:]
         shared = [replace(usual, segment=segment) for segment in plan.segments[1:]]
         units += [Sweep("short", each) for each in (usual, *shared, *odd[:1], tight)]
+        divided = [replace(tight, regions=count) for count in plan.regions[1:]]
         units += [Sweep("fits", usual)]
+        units += [Sweep("full", each) for each in (tight, *divided) if not plan.is_arena]
+        units += [Sweep("sizes", each) for each in divided[:1]]
         units += [Sweep("sizes", each) for each in (usual, tight)]
+        units += [Sweep("forms", usual)] * bool(plan.guest.allocator.forms)
         units += [Sweep("exact", each) for each in (usual, *cramped)]
         units += [Sweep("guarded", each) for each in (usual, *odd[:1])]
     return list(dict.fromkeys(units))

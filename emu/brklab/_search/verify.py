@@ -173,7 +173,7 @@ def _common(before: SearchPlan, after: SearchPlan) -> SearchPlan:
         for op, function in allocator.functions.items()
         if after.has(op) and ("alignment" not in OPERATIONS[op].operands or len(before.offsets) > 1)
     }
-    guest = replace(before.guest, allocator=replace(allocator, functions=shared))
+    guest = replace(before.guest, allocator=replace(allocator, functions=shared, forms={}))
     return replace(before, guest=guest, steals=False)
 
 
@@ -191,7 +191,7 @@ def _suspect(before: SearchPlan, after: SearchPlan, seed: int) -> tuple[Step, ..
         shape = random_orders(rng, _common(before, after), *dimensions)
         batch = SizeChooser(rng, shape, arena=before.is_arena).choose(table[table > 0])
         batch = batch._replace(size=np.where(batch.size > 64 * KIB, np.uint32(1), batch.size))
-        batch = batch.legal()
+        batch = executors[1].legaliser.batch(executors[0].legaliser.batch(batch.legal()))
         rows = np.flatnonzero(_offsets(executors[0], batch) != _offsets(executors[1], batch))
         if len(rows):
             return batch.steps(int(rows[np.argmin(rows - shape.starts[shape.case_of[rows]])]))

@@ -46,7 +46,7 @@ class Change(NamedTuple):
 
 def keeps_its_block(call: Call) -> bool:
     """A realloc that fails leaves the old block live. One to size 0 cannot fail."""
-    return call.op in ALLOCATING and bool(call.size) and not call.result
+    return call.op in ALLOCATING and bool(call.wanted) and not call.result
 
 
 class LiveBlocks:

@@ -92,7 +92,7 @@ def _case(recorder: StepRecorder, origin: str) -> Case:
         raise BrklabError(f"{origin}: the trace has a size or an address outside 32 bits")
     return Case(
         tuple(recorder.steps),
-        Conditions(header.segment, header.limit, header.offset),
+        Conditions.of(header),
         origin=origin,
         start=header.start - header.offset,
     )

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from brklab._trace.events import Sharing
+from brklab._trace.events import Header, Sharing
 from brklab._trace.steps import Step
 
 
@@ -11,12 +11,18 @@ class Conditions(Struct, frozen=True):
     """The state of the kernel that steps start from. The fields are keys in a stored corpus.
 
     `limit` bounds the break's growth, or is the size of a pool. None is the kernel's cap.
-    `offset` starts a modelled sbrk that many bytes late, as after a `.bss` of odd size.
+    `offset` starts a modelled sbrk that many bytes late, as after a `.bss` of odd size. `regions`
+    is how many pools an init call that takes a table of them is given.
     """
 
     segment: Sharing = "private"
     limit: int | None = None
     offset: int = 0
+    regions: int = 1
+
+    @classmethod
+    def of(cls, header: Header) -> "Conditions":
+        return cls(header.segment, header.limit, header.offset, header.regions)
 
 
 class Overrides(Struct, frozen=True):

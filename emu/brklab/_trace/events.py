@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from brklab._trace.ops import OPERATIONS, Op
+from brklab._trace.forms import operation_of
+from brklab._trace.ops import Op
 
 TRACE_VERSION = 1
 
@@ -58,6 +59,7 @@ class Header(_Event, frozen=True):
     limit: int | None = None
     offset: int = 0
     cursor: int = 0
+    regions: int = 1
 
 
 class Call(_Event, frozen=True):
@@ -65,7 +67,7 @@ class Call(_Event, frozen=True):
 
     `size` is the size argument (signed for sbrk), `count` is calloc's other factor, and `pointer`
     is the block passed in. `entry` is the function called and `stack` its callers. `distance` is
-    how far above the cursor an address hint lay, as an unsigned word.
+    how far above the cursor an address hint lay, as an unsigned word. `form` is as in a `Step`.
     """
 
     step: int
@@ -81,6 +83,7 @@ class Call(_Event, frozen=True):
     stack: Stack = ()
     pid: int = 0
     distance: int = 0
+    form: str = ""
 
     @property
     def wanted(self) -> int:
@@ -89,7 +92,7 @@ class Call(_Event, frozen=True):
     @property
     def extra(self) -> int:
         """The count, the alignment or the hint, as a step keeps it."""
-        counts = "count" in OPERATIONS[self.op].operands
+        counts = "count" in operation_of(self.op, self.form).operands
         return self.count if counts else self.alignment or self.distance
 
 

@@ -9,6 +9,7 @@ _VALUES = {
     "segment": r"shar\w*|priv\w*",
     "limit": _SIZE,
     "offset": _SIZE,
+    "regions": r"\d",
     "base": r"0x\w+|\d{4,}|\d+[kmg]\w*",
     "sbrk": r"own|model",
     "target": r"\w*86|(arm|cortex)\S*",

@@ -71,7 +71,7 @@ OPERATIONS: dict[StepOp, Operation] = {
         plainer="reserve",
     ),
     "calloc": Operation(("count", "size"), "block", zeroes=True),
-    "memalign": Operation(("alignment", "size"), "block", aliases=("aligned_alloc",)),
+    "memalign": Operation(("alignment", "size"), "block"),
     "realloc": Operation(("block", "size"), "block"),
     "free": Operation(("block",), aliases=("sysfree",)),
     "split": Operation(("block", "offset"), "part", in_pages=True),

@@ -7,7 +7,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from brklab._errors import BrklabError
+from brklab._text import suggestion
 from brklab._trace.case import Case, Conditions
+from brklab._trace.forms import FORMS, operation_of
 from brklab._trace.misspelling import intended_setting
 from brklab._trace.ops import OPERATIONS
 from brklab._trace.steps import CASE_VERSION, Step, format_step
@@ -26,12 +28,13 @@ _UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 _CALL = re.compile(r"(?:([^\W\d]\w*) ?= ?)?(\w+) ?\(([^()]*)\)")
 _REPEAT = re.compile(r"\brepeat[ \t]*\(([^()]{1,40})\)", re.IGNORECASE)
 _SETTING = re.compile(
-    r"(version|segment|limit|offset|base|sbrk|target|check)(?: ?[=:] ?| )(\S+|\d+ [a-z]+)"
+    r"(version|segment|limit|offset|regions|base|sbrk|target|check)(?: ?[=:] ?| )(\S+|\d+ [a-z]+)"
 )
 # In a row of a finding, a number comes before the call, and what the call did comes after it.
 _MARGIN = re.compile(r"^[> ]*(?:(?:\d+[.:)]?|[-*]) )?")
 _OUTCOME = re.compile(r"(?<=\)) (?:0x|nil|break |cursor |brk\(\w+\) refused|<-).*")
 _OPS = {word: op for op, operation in OPERATIONS.items() for word in (op, *operation.aliases)}
+_OPS |= {name: form.op for name, form in FORMS.items()}
 
 
 def lines_of(text: str) -> Iterator[str]:
@@ -93,14 +96,19 @@ class _Parser:
 
     def _step(self, number: int, name: str, word: str, inside: str) -> Step:
         if word not in _OPS:
-            raise BrklabError(f"unknown call {word[:40]}(); the calls are {', '.join(OPERATIONS)}")
-        op = _OPS[word]
-        operands = OPERATIONS[op].operands
+            raise BrklabError(
+                f"unknown call {word[:40]}(){suggestion(word, FORMS)}; "
+                f"the calls are {', '.join(OPERATIONS)}"
+            )
+        op, form = _OPS[word], word if word in FORMS else ""
+        operands = operation_of(op, form).operands
         given = (
             [argument.strip() for argument in re.split("[,;]", inside)] if inside.strip() else []
         )
         if len(given) != len(operands):
-            raise BrklabError(f"the form is {op}({', '.join(operands)}), not {word}({inside})")
+            raise BrklabError(
+                f"the form is {form or op}({', '.join(operands)}), not {word}({inside})"
+            )
         if name and not OPERATIONS[op].gives:
             raise BrklabError(f"{op}() gives no block to call {name}")
         block, size, extra = "", 0, 0
@@ -113,7 +121,8 @@ class _Parser:
                 extra = _parse_hint(text)
             else:
                 size = parse_size(text, negative=role == "increment")
-        step = Step(op, size, name if OPERATIONS[op].names_block else "", block, extra, number)
+        name = name if OPERATIONS[op].names_block else ""
+        step = Step(op, size, name, block, extra, number, form=form)
         if not step.is_legal:
             powers = ", and its alignment is a power of two" * ("alignment" in operands)
             raise BrklabError(f"{op}() works in whole pages of 4096 bytes{powers}")
@@ -146,7 +155,9 @@ class _Parser:
         elif key == "sbrk":
             self.case = replace(case, own_sbrk=value == "own")
         else:
-            change = {key: parse_size(value) if key in ("limit", "offset", "base") else value}
+            change = {
+                key: parse_size(value) if key in ("limit", "offset", "regions", "base") else value
+            }
             if key in Conditions.__struct_fields__:
                 self.case = replace(case, conditions=replace(case.conditions, **change))
             else:
@@ -192,6 +203,7 @@ def format_case(case: Case, title: str) -> str:
         "segment": case.conditions.segment,
         "limit": case.conditions.limit is not None and str(case.conditions.limit),
         "offset": case.conditions.offset,
+        "regions": case.conditions.regions > 1 and case.conditions.regions,
         "base": case.base and hex(case.base),
         "sbrk": case.own_sbrk and "own",
     }

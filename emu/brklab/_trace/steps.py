@@ -5,7 +5,8 @@ from string import ascii_lowercase
 from msgspec import Struct
 
 from brklab._trace.events import Call
-from brklab._trace.ops import OPERATIONS, StepOp
+from brklab._trace.forms import operation_of
+from brklab._trace.ops import OPERATIONS, Operation, StepOp
 from brklab._words import PAGE
 
 CASE_VERSION = 1
@@ -16,7 +17,8 @@ class Step(Struct, frozen=True, gc=False):
 
     `size` also holds brk's address, sbrk's increment and repeat's count. `extra` is calloc's
     count, an alignment, or a hint's distance above the cursor as an unsigned word. A log also
-    gives the result that it `expected`.
+    gives the result that it `expected`. `form` names one of `FORMS`, to call in place of the
+    operation's usual function.
     """
 
     op: StepOp
@@ -26,14 +28,19 @@ class Step(Struct, frozen=True, gc=False):
     extra: int = 0
     line: int = 0
     expected: int | None = None
+    form: str = ""
+
+    @property
+    def operation(self) -> Operation:
+        return operation_of(self.op, self.form)
 
     @property
     def count(self) -> int:
-        return self.extra if "count" in OPERATIONS[self.op].operands else 1
+        return self.extra if "count" in self.operation.operands else 1
 
     @property
     def alignment(self) -> int:
-        return self.extra if "alignment" in OPERATIONS[self.op].operands else 0
+        return self.extra if "alignment" in self.operation.operands else 0
 
     @property
     def distance(self) -> int:
@@ -60,9 +67,9 @@ def block_name(index: int) -> str:
 
 
 def format_step(step: Step) -> str:
-    operands = OPERATIONS[step.op].written(step.block or "NULL", step.size, step.extra)
-    return f"{step.name + ' = ' if step.name else ''}{step.op}({operands})"
+    operands = step.operation.written(step.block or "NULL", step.size, step.extra)
+    return f"{step.name + ' = ' if step.name else ''}{step.form or step.op}({operands})"
 
 
 def step_of(call: Call, name: str, block: str) -> Step:
-    return Step(call.op, call.size, name, block, call.extra)
+    return Step(call.op, call.size, name, block, call.extra, form=call.form)

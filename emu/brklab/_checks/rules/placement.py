@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
 from brklab._text import count
 from brklab._trace.events import Fault
-from brklab._words import PAGE, page_up
+from brklab._trace.forms import throws
+from brklab._words import PAGE, Area, page_up
 
 
 def _death_unrefused(record: CallRecord) -> Fault | None:
@@ -49,20 +50,42 @@ def size_wrap(heap: HeapState, record: CallRecord) -> Violation | None:
     )
 
 
+def alignment_due(promised: int, asked: int, size: int) -> int:
+    """C23 lets a block too small for a type be less aligned than that type."""
+    return asked if asked.bit_count() == 1 else min(promised, 1 << max(size.bit_length() - 1, 0))
+
+
+def null_new(_heap: HeapState, record: CallRecord) -> Iterator[Violation]:
+    call = record.call
+    if throws(call.form) and not call.result:
+        message = f"{call.entry.function} returned NULL for {count(call.size, 'byte')}"
+        detail = "Its callers do not test the result, and run a constructor at address 0."
+        yield Violation("null-new", message, record.entry, details=(detail,))
+
+
+def _nearest_area(heap: HeapState, address: int) -> Area:
+    def distance(area: Area) -> int:
+        return max(area.start - address, address - area.end + 1, 0)
+
+    return min(heap.areas_near(address), key=distance)
+
+
 def placement(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
     block, call = record.new, record.call
     if block is None or not block.size:
         return
     where = f"{block.name} ({block.start:#x}-{block.end:#x})"
     if not heap.area_holding(block.start, block.end):
-        low, high = min(heap.areas(), key=lambda area: min(abs(block.start - at) for at in area))
+        low, high, name = _nearest_area(heap, block.start)
         refused = [brk for brk in record.brks if brk.error]
         yield Violation(
             "out-of-bounds",
             f"{where} is not inside the memory that the allocator was granted",
             (refused[-1].stack if refused else ()) or record.blame,
             label=f"refused: {refused[-1].error}" if refused else "",
-            details=(f"The nearest that it has is {low:#x}-{high:#x}.",),
+            details=(
+                f"The nearest that it has is {name + ', ' if name else ''}{low:#x}-{high:#x}.",
+            ),
             fatal=not heap.is_arena,
         )
     elif other := next(heap.blocks.touching(block.start, block.end), None):
@@ -83,13 +106,7 @@ def placement(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
         return
     if heap.is_arena and call.op != "reserve_aligned":
         return
-    promised = heap.header.alignment
-    if call.alignment.bit_count() == 1:
-        promised = max(promised, call.alignment)
-    else:
-        # C23 lets a block too small for a type be less aligned than that type.
-        promised = min(promised, 1 << block.size.bit_length() - 1)
-    if block.start % promised:
+    if block.start % (promised := alignment_due(heap.header.alignment, call.alignment, block.size)):
         yield Violation("alignment", f"{where} is not {promised}-byte aligned", record.blame)
     if call.usable is not None and call.usable < block.size:
         message = f"{where} has a usable size of only {call.usable:,} bytes"
@@ -104,7 +121,7 @@ def damage(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
         place = f"byte {seen.address - seen.block:,} of {block.name if block else 'the block'}"
         if seen.kind == "misaligned":
             message = f"{function} made a {seen.size}-byte access at {seen.address:#x}"
-            note = "The emulator lets this through; the real CPU faults, or on ARMv5 may rotate the data."
+            note = "The emulator lets this through; a real CPU faults, or rotates the data."
             yield Violation("alignment", message, stack, "misaligned", (note,), None, seen.address)
         elif seen.kind == "read":
             message = f"{function} read {place}, which the call does not concern"
@@ -129,4 +146,4 @@ def damage(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
 
 def rules() -> list[Rule]:
     """For one run: what is applied to each call that returns, in order."""
-    return [placement]
+    return [placement, null_new]

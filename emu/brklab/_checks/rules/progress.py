@@ -1,29 +1,48 @@
-"""`no-progress`: a heap that is safe only because it is useless."""
+"""`no-progress`: a heap that is safe only because it is useless.
+
+A limit that a heap has by design is no fault, so each accusation is checked against its habits.
+"""
 
 from collections.abc import Iterator
 
 from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
+from brklab._checks.traits import HeldBack
 from brklab._text import count
+from brklab._trace.events import Call
 from brklab._words import PAGE
 
-SMALL = 64
 CYCLES = 24
-"""Caches and quarantines make a sound heap grow for a few cycles. This many in a row is a leak."""
+"""Caches make a sound heap grow for a few cycles. This many more than it holds back is a leak."""
+
+
+def _could_reuse(heap: HeapState, call: Call) -> bool:
+    """Whether the block that was freed last could serve the request.
+
+    Other free memory may be in small pieces, or belong to other size classes.
+    """
+    freed, habits = heap.freed[-1], heap.traits.habits
+    if not habits or freed.made.op not in ("alloc", "calloc") or freed.made.form != call.form:
+        return False
+    smaller = call.wanted < freed.size <= heap.traits.small
+    return (
+        call.wanted == freed.size or (smaller and habits.splits)
+    ) and not habits.held_back.blocks
 
 
 class Progress:
     def __init__(self) -> None:
         self._maybe_live = False
         self._cycle = self._last_cycle = 0
-        self._growing = 0
+        self._cycle_bytes = self._growing = 0
         self._top_at_rest = 0
 
     def __call__(self, heap: HeapState, record: CallRecord) -> Iterator[Violation]:
         call = record.call
         # C leaves open whether realloc(p, 0) frees p when it returns NULL.
-        self._maybe_live |= call.op == "realloc" and not call.size and not call.result
+        self._maybe_live |= call.op == "realloc" and not call.wanted and not call.result
         if heap.blocks or record.new:
             self._cycle = hash((self._cycle, call.op == "free", call.wanted))
+            self._cycle_bytes += record.new.size if record.new else 0
         elif record.old:
             yield from self._cycle_ended(heap, record)
         elif call.result == 0 and self._must_succeed(heap, record):
@@ -35,28 +54,34 @@ class Progress:
             )
 
     def _must_succeed(self, heap: HeapState, record: CallRecord) -> bool:
-        call = record.call
+        call, habits = record.call, heap.traits.habits
         choosy = call.op in ("memalign", "reserve_at")
-        if not record.allocates or choosy or not 0 < call.wanted <= SMALL:
+        if not record.allocates or choosy or not 0 < call.wanted <= heap.traits.small:
             return False
-        if self._maybe_live or heap.header.capacity < PAGE or any(b.error for b in record.brks):
+        if self._maybe_live or any(brk.error for brk in record.brks):
             return False
-        if not heap.largest_served:
-            return True
-        # An arena may leak inner blocks, and a heap that never merges may be in small pieces.
         if heap.is_arena:
-            return 0 < heap.cursor <= heap.header.top
-        return call.wanted <= heap.largest_served
+            # An arena may leak inner blocks.
+            unused = not heap.largest_served or 0 < heap.cursor <= heap.header.top
+            return unused and heap.header.capacity >= PAGE
+        if heap.freed:
+            return _could_reuse(heap, call)
+        roomy = heap.header.capacity >= PAGE
+        return roomy and habits is not None and not habits.never_serves(call.wanted)
 
     def _cycle_ended(self, heap: HeapState, record: CallRecord) -> Iterator[Violation]:
-        growth = heap.top - self._top_at_rest
+        growth, taken = heap.top - self._top_at_rest, self._cycle_bytes
         repeated = self._cycle == self._last_cycle and growth > 0
-        self._growing = self._growing + 1 if repeated else 0
-        self._last_cycle, self._cycle, self._top_at_rest = self._cycle, 0, heap.top
-        if self._growing == CYCLES and not heap.is_arena:
+        self._growing = rounds = self._growing + 1 if repeated else 0
+        self._last_cycle, self._top_at_rest = self._cycle, heap.top
+        self._cycle = self._cycle_bytes = 0
+        if rounds < CYCLES or heap.is_arena:
+            return
+        held = heap.traits.habits.held_back if heap.traits.habits else HeldBack()
+        if rounds == CYCLES + max(held.blocks, held.size // max(taken, 1)):
             yield Violation(
                 "no-progress",
-                f"a cycle that frees all that it takes raised the break {CYCLES} times in a row",
+                f"a cycle that frees all that it takes raised the break {rounds} times in a row",
                 record.entry,
                 details=(f"The last round took {growth:,} more bytes.",),
             )

@@ -12,11 +12,13 @@ from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Finding, case_of
 from brklab._checks.rules.progress import CYCLES
 from brklab._loader.guest import Guest
-from brklab._report.reproducer.calls import Calls, NoReproducer, prototype
+from brklab._report.reproducer.calls import Calls
 from brklab._report.reproducer.go import go_reproducer
+from brklab._report.reproducer.prototypes import NoReproducer, prototype
 from brklab._report.reproducer.templates import render
 from brklab._text import printable
 from brklab._trace.case import Conditions
+from brklab._trace.forms import throws
 from brklab._trace.steps import Step
 from brklab._words import PAGE, page_up, signed
 
@@ -53,7 +55,8 @@ def _refuse_impossible(
         raise NoReproducer("a program can see an over-read only in what realloc copies")
     if "brk" in ops or (not supplied and ops & {"refuse_brk", "steal"}):
         raise NoReproducer("the steps move a break that the program would not control")
-    if memory == "unseen" and (CHECKS[finding.check].needs_break or "repeat" in ops):
+    levels_off = finding.check == "no-progress" and steps[-1].op == "repeat"
+    if memory == "unseen" and (CHECKS[finding.check].needs_break or levels_off):
         raise NoReproducer("a program cannot see where this allocator's memory ends")
     if (supplied or memory == "pool") and heap_size > HEAP_LIMIT:
         raise NoReproducer(f"it needs a heap of more than {HEAP_LIMIT >> 30} GiB")
@@ -80,8 +83,13 @@ def _comment(text: str) -> str:
     return printable(text).replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?")
 
 
-def reproducer(finding: Finding, guest: Guest, conditions: Conditions) -> str:
-    """The C source. `conditions.limit` sizes its heap. Raises NoReproducer, with the reason."""
+def reproducer(
+    finding: Finding, guest: Guest, conditions: Conditions, *, in_variables: bool = False
+) -> str:
+    """The C source. `conditions.limit` sizes its heap. Raises NoReproducer, with the reason.
+
+    `in_variables` says that a heap with a pool also keeps some of these blocks elsewhere.
+    """
     allocator, image, check = guest.allocator, guest.image, finding.check
     steps, memory, limit = steps_of(finding), _memory(guest), conditions.limit or 0
     _refuse_impossible(finding, steps, memory, limit)
@@ -101,7 +109,8 @@ def reproducer(finding: Finding, guest: Guest, conditions: Conditions) -> str:
         body += calls.probe("heap_top() - heap_start()" if check == "live-above-break" else "1")
     start = guest.layout.start + (conditions.offset if memory == "sbrk" else 0)
     lead = 0 if memory == "pool" else start % PAGE
-    sbrk = guest.source.sbrk
+    source, sbrk = guest.source, guest.source.sbrk
+    pools = source.pools(0, limit, conditions.regions) if isinstance(source, GivenPool) else ()
     return render(
         "program.c.jinja",
         check=check,
@@ -115,7 +124,12 @@ def reproducer(finding: Finding, guest: Guest, conditions: Conditions) -> str:
         is_arena=is_arena,
         cursor=cursor,
         lead=lead,
-        heap_end=(page_up(lead) if memory == "brk" else lead) + limit,
+        heap_end=pools[-1].end if pools else (page_up(lead) if memory == "brk" else lead) + limit,
+        pools=pools,
+        stride=page_up(limit) + PAGE,
+        in_variables=in_variables,
+        variables=allocator.variables,
+        throws=any(map(throws, calls.forms)),
         room=_room(guest),
         grain=guest.source.grain,
         shared=conditions.segment == "shared",

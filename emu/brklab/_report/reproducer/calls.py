@@ -4,48 +4,34 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from brklab._allocator.call import Function, Returned, Role
+from brklab._allocator.call import POOLS, Function, Role
 from brklab._allocator.model import Allocator
-from brklab._errors import BrklabError
-from brklab._trace.ops import OPERATIONS, format_size
+from brklab._checks.rules.placement import alignment_due
+from brklab._report.reproducer.prototypes import (
+    NUMBERS,
+    callee,
+    identifier,
+    parameter_types,
+    prototype,
+)
+from brklab._trace.forms import release_of
+from brklab._trace.ops import format_size
 from brklab._trace.steps import Step
 
-_PARAMETERS = {
-    "size": "size_t size",
-    "count": "size_t count",
-    "alignment": "size_t alignment",
-    "pool_size": "size_t pool_size",
+_FIXED: dict[str, str] = {"out": "&out"} | {
+    role: text
+    for index, roles in enumerate(POOLS)
+    for role, text in zip(roles, (f"POOL({index})", "POOL_SIZE", f"POOL_END({index})"), strict=True)
 }
-_RESULTS = {"free": "void ", "init": "void ", "trim": "int ", "int": "int ", "bool": "_Bool "}
-_FIXED = {"pool": "memory", "pool_size": "HEAP_END", "pool_end": "memory + HEAP_END"}
 
 
-class NoReproducer(BrklabError):
-    """The message says why a plain program cannot show this fault."""
-
-
-def _identifier(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        raise NoReproducer(f"{name} is not a name that C can use")
-    return name
-
-
-def prototype(function: Function, kind: str) -> str:
-    """Every argument is a word, so the types need only be of the right kind."""
-    types = _PARAMETERS | ({"size": "ptrdiff_t increment"} if kind == "sbrk" else {})
-    parameters = [
-        f"{'void *' if word[0] == '&' else 'size_t '}argument{index + 1}"
-        if isinstance(role, int)
-        else types.get(role, f"void *{role}")
-        for index, (role, word) in enumerate(function.spelled)
-    ]
-    result = "size_t " if kind == "usable_size" else _RESULTS.get(kind, "void *")
-    return f"{result}{_identifier(function.name)}({', '.join(parameters) or 'void'})"
+def _aligned(asked: int) -> dict[str, str]:
+    return {"alignment": format_size(asked)} if asked else {}
 
 
 class Calls:
-    """The writer of one program's calls. It records what they need: `helpers`, declarations, and
-    block `variables`, each with the number of names that stand for it.
+    """The writer of one program's calls. It records what they need: `helpers`, `forms`,
+    declarations, and block `variables`, each with the number of names that stand for it.
 
     With `must_fail`, the program cannot see the heap, so any block for a wrapped size is the fault.
     """
@@ -53,26 +39,67 @@ class Calls:
     def __init__(self, allocator: Allocator, check: str, *, must_fail: bool) -> None:
         self._allocator, self._check, self._must_fail = allocator, check, must_fail
         self.helpers: set[str] = set()
+        self.forms: set[str] = set()
         self.variables = Counter[str]()
         self._variable_of: dict[str, str] = {}
         self._declared: dict[str, str] = {}
+        self._makers: dict[str, tuple[str, int]] = {}
 
     def declarations(self) -> list[str]:
         return list(self._declared.values())
 
-    def _call(self, function: Function, kind: str, **values: str) -> str:
-        def spell(role: Role | int, word: str) -> str:
-            if isinstance(role, str):
-                self.helpers.add(role)
-                return values.get(role) or _FIXED.get(role, role)
-            if word[0] != "&":
-                return format_size(role)
-            name = _identifier(word[1:].strip())
-            self._declared[name] = f"extern char {name}[]"
-            return name
+    def _argument(self, role: Role | int, word: str, kind: str, values: dict[str, str]) -> str:
+        """`kind` is the parameter's type. Addresses are cast to it, unless C needs no cast."""
+        if isinstance(role, str):
+            self.helpers.add(role)
+            allocator = self._allocator
+            constants = {"alignment": allocator.alignment, "block_size": allocator.block_size}
+            text = values.get(role) or _FIXED.get(role) or str(constants.get(role, role))
+            if role in NUMBERS:
+                return text
+        elif word[0] == "&":
+            text = identifier(word[1:].strip())
+            self._declared.setdefault(text, f"extern char {text}[]")
+        elif role and kind.endswith("*"):
+            return f"({kind}){format_size(role)}"
+        else:
+            return format_size(role)
+        return text if kind == "void *" else f"({kind}){text}"
 
+    def _returned(self, function: Function, kind: str, values: dict[str, str]) -> str:
         self._declared.setdefault(function.name, prototype(function, kind))
-        return function.as_c(function.name, spell)
+        self.forms.add(function.form)
+        # A preset may pass more than this version of the function takes.
+        typed = zip(function.spelled, parameter_types(function, kind), strict=False)
+        arguments = [self._argument(role, word, each, values) for (role, word), each in typed]
+        return f"{callee(function)}({', '.join(arguments)})"
+
+    def _call(self, function: Function, kind: str, **values: str) -> str:
+        """An expression for the block that the call gives, or for what else it returns."""
+        call, status = self._returned(function, kind, values), self._status(function)
+        if "out" in function.arguments:
+            return f"({call} == {status} ? out : NULL)" if status else f"(out = NULL, {call}, out)"
+        result = function.prototype and function.prototype.result
+        gives_address = kind in ("alloc", "context")
+        return (
+            f"(void *){call}" if gives_address and result and result.spelling != "void *" else call
+        )
+
+    @staticmethod
+    def _status(function: Function) -> str:
+        """The value that means success, if there is one."""
+        result = function.prototype and function.prototype.result
+        if function.passes is None:
+            return ""
+        unsigned = result and not result.signed
+        return format_size(function.passes) if unsigned else str(function.shown(function.passes))
+
+    def _checked(self, function: Function, kind: str, **values: str) -> str:
+        """A statement for a call that gives no block."""
+        call, status = self._call(function, kind, **values), self._status(function)
+        return (
+            f'require({call} == {status}, "{callee(function)} failed");' if status else f"{call};"
+        )
 
     def current_break(self) -> str:
         return self._call(self._allocator.functions["sbrk"], "sbrk", size="0")
@@ -85,16 +112,14 @@ class Calls:
         """A condition that holds when the allocator's own check fails."""
         if not (function := self._allocator.self_check):
             return ""
-        call = self._call(function, "int" if function.result == Returned() else "bool")
-        if function.passes is None:
-            return f"!{call}"
-        return f"{call} != (int){format_size(function.passes)}"
+        call, status = self._call(function, "self_check"), self._status(function)
+        return f"{call} != {status}" if status else f"!{call}"
 
     def body(self, steps: Sequence[Step]) -> list[str]:
         lines = [
             f"context = {self._call(function, 'context')};"
             if function.gives_context
-            else f"{self._call(function, 'init')};"
+            else self._checked(function, "init")
             for function in self._allocator.init
         ]
         if any(function.gives_context for function in self._allocator.init):
@@ -148,50 +173,54 @@ class Calls:
             yield f"{self._call(functions['trim'], 'trim')};"
             yield self._use("check_heap")
         elif step.op == "free" and old:
-            call = self._call(
-                functions["free"], "free", pointer=f"{old}->start", size=f"{old}->size"
-            )
-            yield from (f"if ({old}->start)", f"    {call};", self._use("freed", old))
+            yield from self._release(step, old)
         elif step.op == "free":
-            yield f"{self._call(functions['free'], 'free', pointer='NULL', size='0')};"
+            yield self._checked(functions["free"], "free", pointer="NULL", size="0")
             yield self._use("check_heap")
         else:
             yield self._allocation(step, old, last=last)
 
+    def _release(self, step: Step, old: str) -> Iterator[str]:
+        maker, asked = self._makers[old]
+        if function := self._allocator.function("free", release_of(maker, step.form)):
+            values = {"pointer": f"{old}->start", "size": f"{old}->size", **_aligned(asked)}
+            yield from (f"if ({old}->start)", f"    {self._checked(function, 'free', **values)}")
+            yield self._use("freed", old)
+
     def _allocation(self, step: Step, old: str, *, last: bool) -> str:
-        functions = self._allocator.functions
-        function = next((each for op, each in functions.items() if op == step.op), None)
-        size, extra = format_size(step.size), format_size(step.extra)
-        pointer = f"{old}->start" if old else "NULL"
-        call = self._call(
-            function or functions["alloc"],
-            "alloc",
-            size=size,
-            count=extra,
-            alignment=extra,
-            pointer=pointer,
+        allocator = self._allocator
+        function = allocator.function(step.op, step.form) or allocator.functions["alloc"]
+        size = format_size(step.size if "size" in function.arguments else allocator.block_size)
+        extra = format_size(step.extra)
+        asked = (
+            self._makers[old][1] if old and "alignment" in function.arguments else step.alignment
         )
-        wanted = f"{extra}ull * {size}" if "count" in OPERATIONS[step.op].operands else size
+        values = {"pointer": f"{old}->start", "old_size": f"{old}->size"} if old else {}
+        values = {"pointer": "NULL", "size": size, "count": extra} | values | _aligned(asked)
+        call = self._call(function, "alloc", **values)
+        wanted = f"{extra}ull * {size}" if "count" in step.operation.operands else size
         if last:
-            call = self._expectation(step, call, wanted)
+            call = self._expectation(step, call, wanted, asked)
         if not old:
-            return self._use("got", self._new(step.name), call, wanted)
+            variable = self._new(step.name)
+            self._makers[variable] = function.form, asked
+            return self._use("got", variable, call, wanted)
         if step.name:
             self._name(step.name, old)
         self.helpers.add("got")
         return self._use("resized", old, call, wanted)
 
-    def _expectation(self, step: Step, call: str, wanted: str) -> str:
+    def _expectation(self, step: Step, call: str, wanted: str, asked: int) -> str:
         """The failing call, inside the check that concerns that call alone."""
         if self._check == "not-zeroed":
             return self._use("must_be_zero", call, wanted, end="")
         if self._check == "no-progress":
             return self._use("must_succeed", call, end="")
+        if self._check == "null-new":
+            return self._use("never_null", call, end="")
         if self._check == "size-wrap" and self._must_fail:
             return self._use("must_fail", call, end="")
         if self._check == "alignment":
-            promised = min(self._allocator.alignment, 1 << max(step.wanted.bit_length() - 1, 0))
-            if step.alignment.bit_count() == 1:
-                promised = max(self._allocator.alignment, step.extra)
-            return self._use("must_be_aligned", call, format_size(promised), end="")
+            due = alignment_due(self._allocator.alignment, asked, step.wanted)
+            return self._use("must_be_aligned", call, format_size(due), end="")
         return call

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from brklab._allocator.call import NO_RESULT, Function, Role
+from brklab._allocator.call import Function, Role
 from brklab._checks.findings import Finding
 from brklab._image.plan9_abi import plan9_abi
 from brklab._loader.guest import Guest
-from brklab._report.reproducer.calls import NoReproducer
+from brklab._report.reproducer.prototypes import NoReproducer
 from brklab._report.reproducer.templates import render
 from brklab._text import printable
 from brklab._trace.ops import Op, format_size
@@ -27,9 +27,7 @@ def _declaration(function: Function) -> str:
     """Every argument and result is one word, or a string of two, so all can be uintptr."""
     names = (role if isinstance(role, str) else "_" for role in function.arguments)
     results = " (uintptr, uintptr)" if function.gives_size else " uintptr"
-    return (
-        f"{_name(function)}({', '.join(names)} uintptr){results * (function.result != NO_RESULT)}"
-    )
+    return f"{_name(function)}({', '.join(names)} uintptr){results * bool(function.mask)}"
 
 
 class _Calls:
@@ -48,7 +46,7 @@ class _Calls:
             return {**values, "scratch": "uintptr(unsafe.Pointer(&stat))"}.get(str(role), str(role))
 
         self.declarations.setdefault(_name(function), _declaration(function))
-        return function.as_c(_name(function), spell)
+        return f"{_name(function)}({', '.join(spell(*each) for each in function.spelled)})"
 
     def _block(self, name: str) -> str:
         return f"blocks[{self.blocks.setdefault(name or f'#{len(self.blocks)}', len(self.blocks))}]"

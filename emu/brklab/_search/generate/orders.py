@@ -8,8 +8,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from brklab._fast.batch import KINDS, BatchShape, Indices, Kind, Words
+from brklab._fast.batch import FORM_NAMES, KINDS, BatchShape, Indices, Kind, Words
 from brklab._search.plan import SearchPlan
+from brklab._trace.forms import ENDINGS, is_new, release_of
 from brklab._trace.ops import StepOp
 
 Times = NDArray[np.float64]
@@ -22,7 +23,11 @@ _GIVER_SHARES: dict[StepOp, float] = {
     "reserve_aligned": 0.06,
     "split": 0.1,
 }
-_REALLOC_SHARE = 0.2
+_REALLOC_SHARE, _OTHER_FORMS_SHARE = 0.2, 0.4
+_IS_NEW = np.array([is_new(name) for name in FORM_NAMES])
+_RELEASES = np.array(
+    [[FORM_NAMES.index(release_of(name, ending)) for ending in ENDINGS] for name in FORM_NAMES]
+)
 _DISTURBED_SHARE, _DISTURBANCE_RATE = 0.25, 0.1
 
 
@@ -46,7 +51,7 @@ def _deaths(rng: Generator, case: Indices, born: Indices, crowd: int) -> Times:
 
 
 def _givers(rng: Generator, plan: SearchPlan, count: int) -> Words:
-    shares = {KINDS[op]: share for op, share in _GIVER_SHARES.items() if plan.has(op)}
+    shares = {KINDS[op]: share for op, share in _GIVER_SHARES.items() if plan.can_give(op)}
     kinds = [Kind.ALLOC, *shares]
     return rng.choice(
         np.array(kinds, np.uint32), count, p=[1 - sum(shares.values()), *shares.values()]
@@ -57,6 +62,22 @@ def _disturbances(plan: SearchPlan) -> list[Kind]:
     can_refuse = plan.guest.source.can_refuse
     wanted = {Kind.REFUSE_BRK: can_refuse, Kind.TRIM: plan.has("trim"), Kind.STEAL: plan.steals}
     return [kind for kind, is_wanted in wanted.items() if is_wanted]
+
+
+def _with_forms(rng: Generator, plan: SearchPlan, shape: BatchShape) -> BatchShape:
+    """Some cases also call the other entry points. Each block goes back by the matching one."""
+    kind, form = shape.kind.copy(), np.zeros_like(shape.kind)
+    mixed = (rng.random(shape.cases) < _OTHER_FORMS_SHARE)[shape.case_of]
+    for op in "alloc", "memalign", "realloc":
+        choices = [FORM_NAMES.index(name) for name in plan.forms_of(op)] + [0] * plan.has(op)
+        rows = np.flatnonzero((kind == KINDS[op]) & (mixed | (not plan.has(op))))
+        form[rows] = rng.choice(choices or [0], len(rows))
+    resized = shape.ref[shape.rows_of(Kind.REALLOC)]
+    resized = resized[_IS_NEW[form[resized]]]
+    kind[resized], form[resized] = Kind.ALLOC, 0
+    endings = rng.integers(len(ENDINGS), size=len(shape.frees))
+    form[shape.frees] = _RELEASES[form[shape.freed], endings]
+    return BatchShape(kind, shape.ref, shape.starts, form)
 
 
 def random_orders(
@@ -95,4 +116,5 @@ def random_orders(
     row_of = np.zeros(total, np.intp)
     giving = np.flatnonzero((kind <= Kind.REALLOC) & (kind != Kind.STEAL))
     row_of[block[giving]] = giving
-    return BatchShape(kind, row_of[taken], np.searchsorted(case[block], np.arange(cases + 1)))
+    shape = BatchShape(kind, row_of[taken], np.searchsorted(case[block], np.arange(cases + 1)))
+    return _with_forms(rng, plan, shape) if plan.guest.allocator.forms else shape

@@ -65,7 +65,7 @@ class SizeChooser:
         within = (first + rng.integers(1 << 16, size=rows) % widths) % np.maximum(widths, _PALETTE)
         self._picks = (case * _PALETTE + within) % (shape.cases * _PALETTE)
         self._extra = np.zeros(rows, np.uint32)
-        self._extra[shape.callocs] = rng.choice([1, 1, 2, 3], len(shape.callocs))
+        self._extra[shape.counted] = rng.choice([1, 1, 2, 3], len(shape.counted))
         aligned = shape.rows_of(Kind.MEMALIGN)
         self._extra[aligned] = 1 << rng.choice([2, 3, 4, 4, 5, 5, 6, 6, 7, 8, 12], len(aligned))
         if len(aligned := shape.rows_of(Kind.RESERVE_ALIGNED)):

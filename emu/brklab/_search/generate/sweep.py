@@ -9,10 +9,12 @@ from itertools import permutations, product
 import numpy as np
 
 from brklab._checks.rules.progress import CYCLES
+from brklab._checks.traits import SMALL
 from brklab._fast.batch import ROW_LIMIT, Batch, batch_of, batches_of
 from brklab._search.plan import SearchPlan
+from brklab._trace.forms import ENDINGS, FORMS, release_of, throws
 from brklab._trace.script import parse_script
-from brklab._trace.steps import Step
+from brklab._trace.steps import Step, block_name
 from brklab._words import KIB, MIB, PAGE, WORD_MAX
 
 _SWEPT = 0x5EEDED
@@ -42,6 +44,7 @@ FITS = (
     _THREE + "d = alloc(S); free(a); free(c); x = realloc(b, X); c = alloc(S)" + _THEN,
     "a = alloc(X); c = alloc(S); b = realloc(a, 1); x = realloc(b, X)" + _THEN,
 )
+_SMALLEST_BLOCK, _LIVE_LIMIT, _CYCLE_LIMIT = 4, 520, ROW_LIMIT // 4
 _GO_ALIGNMENT = 4 * MIB
 """What Go's heap asks for on 32-bit CPUs."""
 CHEAP = 64 * KIB
@@ -55,18 +58,18 @@ def _steps(text: str, **sizes: int) -> tuple[Step, ...]:
 
 
 def _usable(plan: SearchPlan, cases: Iterable[tuple[Step, ...]]) -> list[tuple[Step, ...]]:
-    plain = ("repeat", "refuse_brk") if plan.guest.source.uses_break else ("repeat",)
-    return [steps for steps in cases if all(plan.has(s.op) or s.op in plain for s in steps)]
+    return [steps for steps in cases if all(map(plan.can_make, steps))]
 
 
 def small_size(plan: SearchPlan) -> int:
     return PAGE if plan.is_arena else 24
 
 
-def sizes_near_boundaries(capacity: int, reach: int) -> list[int]:
-    """Within `reach` of 0, each page edge, each power of two, the heap's size and 2^32."""
+def sizes_near_boundaries(capacity: int, reach: int, *more: int) -> list[int]:
+    """Within `reach` of 0, each page edge, each power of two, the heap's size, 2^32 and `more`."""
     pages = [page * PAGE for page in (3, 5)] + [(1 << 32) - page * PAGE for page in (1, 2, 3, 16)]
-    boundaries = {0, capacity, (1 << 32) - capacity, *pages, *(1 << bit for bit in range(33))}
+    boundaries = {0, capacity, (1 << 32) - capacity, *pages, *more}
+    boundaries |= {1 << bit for bit in range(33)}
     near = {edge + delta for edge in boundaries for delta in range(-reach, reach + 1)}
     return sorted(size for size in near if 0 <= size <= WORD_MAX)
 
@@ -93,8 +96,26 @@ def situations(
             )
 
 
+def _giving(form: str, alignment: str = "64") -> str:
+    """A call of a form of alloc or memalign, for X bytes."""
+    numbers = ("X" if operand == "size" else alignment for operand in FORMS[form].operands)
+    return f"{form}({', '.join(numbers)})"
+
+
+def form_situations(plan: SearchPlan, *, throwing: bool) -> list[str]:
+    """Situations for the other entry points that throw, or for those that do not."""
+    texts = ["a = alloc(S); b = alloc(S); c = reallocarray(a, 1, X); d = alloc(S)"] * (not throwing)
+    for name in *plan.forms_of("alloc"), *plan.forms_of("memalign"):
+        start = f"a = alloc(S); b = {_giving(name)}; c = alloc(S)"
+        releases = dict.fromkeys(release_of(name, ending) or "free" for ending in ENDINGS)
+        ends = [f"; {release}(b); d = {_giving(name)}; e = alloc(S)" for release in releases]
+        if throws(name) == throwing:
+            texts += [start + end for end in ends] if plan.has("free") else [start]
+    return texts
+
+
 def products_and_alignments(plan: SearchPlan) -> Iterable[Batch]:
-    """calloc products that wrap to something small, and every alignment."""
+    """Products that wrap to something small, and every alignment."""
     pairs = [
         (count, -(-(1 << 32) // count) + more) for count in range(2, 34) for more in (0, 1, 16)
     ]
@@ -110,9 +131,14 @@ def products_and_alignments(plan: SearchPlan) -> Iterable[Batch]:
         for pair in pairs
         for count, size in (pair, pair[::-1])
     ]
-    text = "a = alloc(S); b = memalign(A, X); c = alloc(S); d = alloc(S); free(b); e = alloc(X)"
+    if plan.forms_of("realloc"):
+        text = "a = alloc(S); b = reallocarray(a, N, X); c = alloc(S)"
+        cases += [_steps(text, S=24, N=count, X=size) for count, size in pairs]
+    calls = ["memalign(A, X)", *(_giving(name, "A") for name in plan.forms_of("memalign"))]
+    then = "c = alloc(S); d = alloc(S)" + "; free(b); e = alloc(X)" * plan.has("free")
     cases += [
-        _steps(text, S=small, A=1 << bit, X=size)
+        _steps(f"a = alloc(S); b = {call}; {then}", S=small, A=1 << bit, X=size)
+        for call in calls
         for bit in range(2, 17)
         for small in (8, 24)
         for size in (1, 24, 100, 1 << bit)
@@ -167,10 +193,31 @@ def many_holes(plan: SearchPlan) -> Iterable[Batch]:
     return batches_of(_usable(plan, cases))
 
 
+def exhaustion(plan: SearchPlan, capacity: int) -> Iterable[Batch]:
+    """Blocks of one size until the heap is full, and enough cycles to fill one that leaks."""
+    if plan.is_arena:
+        return ()
+    cases: list[tuple[Step, ...]] = []
+    for size in sorted({_SMALLEST_BLOCK, SMALL, capacity // 256, capacity // 16} - {0}):
+        enough = capacity // size + 2
+        names = map(block_name, range(min(enough, _LIVE_LIMIT)))
+        cases.append(tuple(Step("alloc", size, name) for name in names))
+        if plan.has("free"):
+            frees = tuple(Step("free", block=step.name) for step in cases[-1])
+            cases[-1] += frees + cases[-1][:1]
+            cases.append((cases[-1][0], frees[0]) * min(enough, _CYCLE_LIMIT))
+    return batches_of(cases)
+
+
 def watched_cases(plan: SearchPlan) -> list[tuple[Step, ...]]:
     """For the exact engine: what only its memory hooks, or its view of a whole run, can show."""
     sizes = (1, PAGE) if plan.is_arena else (1, 6, 24, 100, 4000)
-    texts = [*SITUATIONS, "a = alloc(X); b = alloc(X); free(b); free(a); c = alloc(X)"]
+    texts = [
+        *SITUATIONS,
+        *(text for each in (False, True) for text in form_situations(plan, throwing=each)),
+    ]
+    texts += ["a = alloc(S); b = memalign(64, X); c = alloc(S); d = realloc(b, 5000)"]
+    texts += ["a = alloc(X); b = alloc(X); free(b); free(a); c = alloc(X)"]
     texts += ["a = alloc(S); refuse_brk(); b = alloc(16K); c = alloc(X); free(a)"]
     return _usable(plan, (_steps(t, X=size, S=small_size(plan)) for t in texts for size in sizes))
 
@@ -187,7 +234,8 @@ def cycles(plan: SearchPlan) -> list[tuple[Step, ...]]:
     pairs = (
         () if plan.is_arena or not plan.guest.source.uses_break else ((24, 100), (4 * KIB, 8 * KIB))
     )
-    cases = (_steps(f"{text}; repeat({CYCLES + 4})", X=x, Y=y) for text in texts for x, y in pairs)
+    rounds = CYCLES + 4 + plan.held_back.blocks
+    cases = (_steps(f"{text}; repeat({rounds})", X=x, Y=y) for text in texts for x, y in pairs)
     return _usable(plan, cases)
 
 

@@ -34,7 +34,7 @@ function callText(run, moment) {
     sbrk: size,
     calloc: `${number(moments.count[moment])}, ${size}`,
     memalign: `${number(moments.alignment[moment])}, ${size}`,
-    realloc: `${pointer}, ${size}`,
+    realloc: `${pointer}, ${number(moments.count[moment] * moments.size[moment])}`,
     free: pointer,
     trim: "",
     refuse_brk: "",

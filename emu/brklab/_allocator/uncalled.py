@@ -1,0 +1,55 @@
+"""The allocator's functions that a search does not call, so that no pass hides one."""
+
+import re
+from collections.abc import Iterable
+
+from brklab._allocator.call import Function
+from brklab._allocator.guess import key_for
+from brklab._allocator.inspection import is_stand_in
+from brklab._allocator.model import Allocator
+from brklab._image.model import Image, Symbol, demangled, source_name
+
+_STANDARD = re.compile(
+    r"(m|c|re|p?v)alloc|reallocarray|reallocf|(posix_)?memalign|aligned_alloc"
+    r"|c?free|free(_aligned)?_sized|_Z(n[wa]|d[la]).*"
+)
+_CHANGE_BLOCKS = "alloc", "calloc", "realloc", "memalign", "free", "trim"
+_TELLS_OF_BLOCKS = re.compile(
+    r"stat|info|hook|lock$|count|num|size|bytes|space|print|dump|walk|list|get_|is_|can_", re.I
+)
+
+
+def _file_of(image: Image, address: int) -> str:
+    return image.sites(image.target.instruction(address))[-1].file
+
+
+def _looks_like_one(symbol: Symbol) -> bool:
+    name = source_name(symbol.name)
+    key, _ = key_for(name) or ("", 0)
+    return key in _CHANGE_BLOCKS and name[:1] != "_" and not _TELLS_OF_BLOCKS.search(name)
+
+
+def uncalled(image: Image, allocator: Allocator, called: Iterable[Function]) -> list[str]:
+    """Those with a standard name, or a likely one beside a known function in the source."""
+    known = [function for _, function in allocator.entry_points]
+    done = {function.address for function in called}
+    names = [function.name for function in known if function.address not in done]
+    if allocator.contract != "heap":
+        return list(dict.fromkeys(names))
+    others = *allocator.init, allocator.usable_size, allocator.self_check, allocator.sbrk
+    seen = {function.address for function in (*known, *others) if function}
+    files = {_file_of(image, function.address) for function in known}
+    is_standard = any(_STANDARD.fullmatch(function.symbol) for function in known)
+    prefix = re.split(r"(?<=[a-z_])(?=m?alloc)", allocator.functions["alloc"].name, flags=re.I)[0]
+    for symbol in image.symbol_table:
+        if symbol.kind != "function" or symbol.local or symbol.address in seen:
+            continue
+        standard = _STANDARD.fullmatch(symbol.name)
+        if not (standard or _looks_like_one(symbol)) or is_stand_in(image, symbol):
+            continue
+        file = _file_of(image, symbol.address)
+        beside = file in files if file else symbol.name.startswith(prefix)
+        if beside or (standard and is_standard):
+            seen.add(symbol.address)
+            names.append(demangled(symbol.name))
+    return list(dict.fromkeys(names))

@@ -1,0 +1,2 @@
+/* The same source as cortex-m's. */
+#include "../cortex-m/start.S"
