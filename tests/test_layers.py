@@ -85,6 +85,6 @@ def test_only_the_machine_touches_unicorn():
 
 
 def test_only_the_loader_works_out_where_memory_comes_from():
-    declared = re.compile(r"allocator\.(pool|pool_limit|array|sbrk|own_sbrk)\b")
+    declared = re.compile(r"allocator\.(pools|pool_limit|regions|arrays|sbrk|own_sbrk)\b")
     readers = {layer_of(module) for module, source in SOURCES.items() if declared.search(source)}
-    assert readers == {"_loader"}
+    assert readers - {"_allocator"} == {"_loader"}

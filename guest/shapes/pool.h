@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum { USED = 1, TAG = sizeof(uint32_t) };
-_Static_assert(ALIGN >= TAG && !(ALIGN & (ALIGN - 1)), "tags must be aligned words");
+static_assert(ALIGN >= TAG && !(ALIGN & (ALIGN - 1)), "tags must be aligned words");
 
 struct pool {
     char *first, *last; /* payloads; the last is that of the end marker */
@@ -38,7 +38,7 @@ static inline int pool_init(struct pool *pool, char *memory, size_t size)
 /* For allocators that keep their control data at the start of the caller's memory. */
 static inline struct pool *pool_create(void *memory, size_t size)
 {
-    struct pool *pool = memory;
+    struct pool *pool = (struct pool *)memory;
     if ((uintptr_t)memory % ALIGN || size < sizeof *pool)
         return NULL;
     return pool_init(pool, (char *)(pool + 1), size - sizeof *pool) ? pool : NULL;
@@ -98,7 +98,7 @@ static inline void *pool_realloc(struct pool *pool, char *block, size_t size)
         split(block, span_for(size), USED);
         return block;
     }
-    char *moved = pool_allocate(pool, ALIGN, size);
+    char *moved = (char *)pool_allocate(pool, ALIGN, size);
     if (moved && block)
         memcpy(moved, block, usable(block));
     if (moved || !size)

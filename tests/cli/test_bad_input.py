@@ -24,11 +24,11 @@ def patched(offset, *values):
         (lambda elf: elf[: len(elf) // 2], r"cut short: .* end at byte [\d,]+ of"),
         (patched(4, 2), "64-bit"),
         (patched(18, 8, 0), "an ELF file for MIPS"),
-        (patched(16, 1), "an object file"),
+        (patched(16, 3), "a shared library"),
         (patched(44, 65), "limit of 64 segments"),
         (lambda elf: b"MZ" + elf, "is not an ELF file"),
     ],
-    ids=["empty", "no header", "cut", "64-bit", "foreign", "object", "segments", "not ELF"],
+    ids=["empty", "no header", "cut", "64-bit", "foreign", "shared", "segments", "not ELF"],
 )
 def test_a_bad_binary(refusal, tmp_path, target, damage, why):
     path = tmp_path / "a.elf"

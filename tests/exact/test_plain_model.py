@@ -30,7 +30,7 @@ class Kernel:
     def brk(self, address):
         if address == 0:
             return True
-        new = max(rounded(address), self.layout.base)
+        new = max(rounded(address) % 2**32, self.layout.base)
         if address < self.layout.data_base or new > self.highest:
             return False
         if new < self.top and self.shared:

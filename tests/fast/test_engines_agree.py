@@ -13,6 +13,7 @@ from brklab._fast.driver import Flag
 from brklab._fast.engine import FastEngine, Mode
 from brklab._fast.suspects import FAST_TESTS, STOPPED, calls_made, suspects
 from brklab._search.executor import Executor
+from brklab._search.generate.legal import Legaliser
 from brklab._search.generate.orders import random_orders
 from brklab._search.generate.sizes import SizeChooser, size_table
 from brklab._trace.case import Case, Conditions
@@ -46,7 +47,9 @@ def random_batch(plan, cases):
     rng = np.random.default_rng(1)
     table = size_table(rng, arena=plan.is_arena, capacity=64 << 10)
     shape = random_orders(rng, plan, cases, blocks=12, crowd=8)
-    return SizeChooser(rng, shape, arena=plan.is_arena).choose(table)
+    batch = SizeChooser(rng, shape, arena=plan.is_arena).choose(table)
+    batch.size[shape.rows_of(Kind.ALLOC)[-1]] = 1 << 20  # so that at least one is refused
+    return Legaliser(plan.guest.allocator).batch(batch)
 
 
 @pytest.mark.sampled(3)
@@ -58,6 +61,9 @@ def random_batch(plan, cases):
         ("arena-freelist", "shared"),
         ("heap-firstfit", "private"),
         ("heap-firstfit", "shared"),
+        ("shape-threadx", "private"),
+        ("shape-threadx-block", "private"),
+        ("shape-layout", "private"),
         ("shape-tlsf", "private"),
     ],
 )

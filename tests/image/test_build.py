@@ -166,10 +166,10 @@ def test_a_file_saved_during_its_build_is_built_again(write, monkeypatch, saved,
         assert served()
         write("heap.c", f"{BUMP}\n")
 
-    def save_and_link(*arguments):
+    def save_and_link(*arguments, **options):
         monkeypatch.undo()
         write(saved, texts[saved].replace("100", "10").replace("> LIMIT", "> 10"))
-        return build.link(*arguments)
+        return build.link(*arguments, **options)
 
     monkeypatch.setattr(build, "link", save_and_link)
     served()

@@ -39,7 +39,8 @@ def test_a_request_is_raised_to_the_base_and_rounded_to_a_page(address, top):
         (DATA, {"shared": True}, "device or object already in use"),
         (CAP + 1, {}, "virtual memory allocation failed"),
         (STACK + 1, {}, "segments overlap"),
-        (0xFFFFFFFF, {}, "segments overlap"),
+        (0xFFFFF000, {}, "segments overlap"),
+        (0xFFFFF001, {"shared": True}, "device or object already in use"),
         (0x5F800001, {"ceiling": 0x5F800000}, "segments overlap"),
         (TOP + 8193, {"limit": 8192}, "virtual memory allocation failed"),
     ],
@@ -86,3 +87,8 @@ def test_memory_is_resized_by_whole_pages_only():
     for increment in 8, 4096, -8, -4096:
         kernel.sbrk(increment)
     assert resized == [(TOP, TOP + 4096), (TOP + 4096, TOP)]
+
+
+def test_a_request_in_the_last_page_wraps_and_gives_back_everything():
+    kernel = segment()
+    assert (kernel.plan9_brk(0xFFFFF001).result, kernel.top) == (0, kernel.base)

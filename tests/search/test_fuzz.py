@@ -176,7 +176,7 @@ def test_a_static_heap_is_held_to_its_own_array(target):
     assert 0 < sound.peak_live <= sound.peak_break <= 8192
     run = search(1)
     assert steps_by_check(run) == {"out-of-bounds": ["a = alloc(8185)", "b = alloc(1)"]}
-    assert "the heap is taken to be the array memory" in run.notes
+    assert "The nearest that it has is memory, " in run.findings[0]._evidence.details[0]
 
 
 def test_clearing_through_the_whole_heap_is_given_up_like_a_hang():

@@ -4,6 +4,7 @@ from msgspec.structs import asdict, replace
 
 from brklab._checks.catalog import Selection
 from brklab._checks.judge import Judge
+from brklab._checks.traits import Traits
 from brklab._kernel.segment import IN_USE
 from brklab._trace.events import Brk, Call, Cursor, Header, Site
 from brklab._words import page_up
@@ -32,7 +33,8 @@ def call(step, op, result, size=0, pointer=0, **more):
 
 def judged(first, *events):
     seen = []
-    judge = Judge(first, Selection().counted(first.contract, driven=first.driven), seen.append)
+    counted = Selection().counted(first.contract, driven=first.driven)
+    judge = Judge(first, Traits(), counted, seen.append)
     for event in events:
         judge.observe(event)
     return seen

@@ -195,7 +195,10 @@ class _Resolver:
         return replace(allocator, block_size=block, min_size=least, max_size=most)
 
     def _with_memory(self, allocator: Allocator) -> Allocator:
-        init, limit = allocator.init, self._size("pool_limit", PAGE) or _POOL_LIMIT
+        init, limit = allocator.init, self._size("pool_limit", 0)
+        with blaming(self.origin, "pool_limit"):
+            if (limit := _POOL_LIMIT if limit is None else limit) < PAGE:
+                raise BrklabError(f"a pool has at least {PAGE} bytes")
         roles = {role for function in init for role in function.arguments}
         named = (count for count, (start, _, _) in enumerate(POOLS, 1) if start in roles)
         pools = max(named, default=int("regions" in roles))

@@ -53,6 +53,7 @@ class Judge:
         self.last: CallRecord | None = None
         self.last_allocation: CallRecord | None = None
         self._peak_reach = 0
+        self._reaches: dict[int, int] = {}
         self._inside: dict[int, list[_Inside]] = {}
         self._history = new_history()
         self._frees, self._arena_rules = Frees(), ArenaRules()
@@ -159,9 +160,14 @@ class Judge:
             self._report(violation, record)
 
     def _note_reach(self, block: Block) -> None:
-        """Where no break moves, as in a pool or an array, the highest block stands in for it."""
-        area = self.heap.area_holding(block.start, block.end)
-        self._peak_reach = max(self._peak_reach, block.end - (area or block).start)
+        """Where no break moves, the highest block of each pool or array stands in for it."""
+        heap = self.heap
+        start = (heap.area_holding(block.start, block.end) or block).start
+        reach = block.end - start
+        if not heap.mappings and reach > self._reaches.get(start, 0):
+            self._reaches[start] = reach
+            reach = sum(self._reaches.values())
+        self._peak_reach = max(self._peak_reach, reach)
 
     def _violations(self, record: CallRecord, change: Change) -> Iterator[Violation]:
         """Causes come before their consequences, which a fatal cause then silences."""

@@ -147,6 +147,12 @@ def build(sources: Sources, target: Target, break_base: int = 0, ram_size: int =
     return _Build(sources, target, script, pruned=True).image()
 
 
+def runtime_digest() -> str:
+    """Of brklab's own part of every image, whose debug information also holds these paths."""
+    ours = [*guest_folder().glob("runtime/*.*"), *targets_folder().glob("**/*.[Sl]*")]
+    return digest(*(part for path in sorted(ours) for part in (bytes(path), path.read_bytes())))
+
+
 def is_runtime(image: Image, function: Symbol) -> bool:
     """In an image built here: whether the function is brklab's, and not from the sources."""
     file = Path(image.sites(image.target.instruction(function.address))[-1].file).resolve()

@@ -14,7 +14,8 @@ def guest_folder() -> Path:
 @cache
 def bundled_guests() -> dict[str, Path]:
     """By name. An adapter stands for the C file of the same name."""
-    paths = [*sorted(guest_folder().glob("*/*.c")), *sorted(guest_folder().glob("*/*.toml"))]
+    kinds = "*/*.c", "*/*.cpp", "*/*.toml"
+    paths = [path for kind in kinds for path in sorted(guest_folder().glob(kind))]
     return {path.stem: path for path in paths if path.parent.name not in _NOT_GUESTS}
 
 

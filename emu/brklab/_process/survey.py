@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from brklab._allocator.call import POOLS
+from brklab._allocator.source import GivenPool
 from brklab._checks.traits import SMALL, HeldBack, Traits, small_request
 from brklab._errors import BrklabError
 from brklab._loader.guest import Guest
@@ -31,7 +32,8 @@ class Survey:
 
     def __init__(self, guest: Guest, pool_size: int | None = None) -> None:
         self._guest, self._allocator = guest, guest.allocator
-        self._roomy = _ROOMY_POOL if guest.allocator.pools else _ROOMY_BREAK
+        self._has_pools = isinstance(guest.source, GivenPool)
+        self._roomy = _ROOMY_POOL if self._has_pools else _ROOMY_BREAK
         self._limit = self._roomy if pool_size is None else pool_size
         self.asked_for_memory = self.died = False
 
@@ -44,7 +46,7 @@ class Survey:
     def _start(self, limit: int) -> None:
         allocator = self._allocator
         # A traced program brings its own pool, so its allocator cannot be started here.
-        lacks_pool = not allocator.pools and any(
+        lacks_pool = not self._has_pools and any(
             role in function.arguments
             for function in allocator.init
             for role in (*POOLS[0], "regions")
@@ -165,7 +167,7 @@ def require_init(guest: Guest, limit: int | None) -> None:
     results = (each.prototype and each.prototype.result for each in unchecked)
     if "alloc" not in guest.allocator.functions or all(not r or r.is_pointer for r in results):
         return
-    survey = Survey(guest, limit if guest.allocator.pools else None)
+    survey = Survey(guest, limit if isinstance(guest.source, GivenPool) else None)
     for doubt in () if survey.serves_any() else survey.doubtful_statuses():
         raise BrklabError(
             f"{doubt}, and nothing could then be allocated. If that status means failure, check "

@@ -5,32 +5,48 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec.structs import astuple
 
+from brklab._allocator.signature import is_built
 from brklab._errors import BrklabError
 from brklab._files import make_folder, read_text, write_bytes
+from brklab._image.build import runtime_digest
 from brklab._image.compiler import digest
 from brklab._search.executor import UnitResult
 from brklab._search.plan import SearchPlan
 from brklab._trace.case import Case, Conditions
+from brklab._trace.events import Sharing
 from brklab._trace.script import parse_script
 from brklab._trace.steps import format_step
 from brklab._words import MIB
 
 CASE_LIMIT = 2000
 _PARENTS = 24
+_NO_RUNTIME = "none"
+
+
+class _Settings(msgspec.Struct, omit_defaults=True):
+    segment: Sharing
+    limit: int | None
+    offset: int
+    regions: int = 1
 
 
 class _Entry(msgspec.Struct):
-    settings: Conditions
+    settings: _Settings
     steps: str
 
 
-class _Stored(msgspec.Struct):
-    """`units` is how many units of random cases have run, and so where the next search starts."""
+class _Stored(msgspec.Struct, omit_defaults=True):
+    """`units` is how many units of random cases have run, and so where the next search starts.
+
+    For an image built from source, `runtime` tells apart the brklab runtimes that it may hold.
+    """
 
     version: Literal[1]
     units: int
     cases: list[_Entry]
+    runtime: str = ""
 
 
 class Corpus:
@@ -41,18 +57,30 @@ class Corpus:
         self._covered: set[int] = set()
         self.cases: list[Case] = []
         self.units = 0
-        stored = self._read(self._path) if self._path and self._path.exists() else []
+        self._runtime = runtime_digest() if is_built(image) else _NO_RUNTIME
+        stored = []
+        for path, content in self._files(image.target.name):
+            self.units = max(content.units, self.units)
+            stored += [_case(entry, path) for entry in content.cases]
         # What this search may not try is not run, but it is kept for one that may.
         self.resumed = tuple(case for case in stored if _allowed(case, plan))
         self._stored = stored
 
-    def _read(self, path: Path) -> list[Case]:
-        try:
-            stored = msgspec.json.decode(read_text(path, 64 * MIB), type=_Stored)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise BrklabError(f"{path} is no corpus ({error}); delete it to start afresh") from None
-        self.units = max(stored.units, 0)
-        return [Case(parse_script(e.steps, str(path)).steps, e.settings) for e in stored.cases]
+    def _files(self, target: str) -> list[tuple[Path, _Stored]]:
+        """The image's own file; or else those that another release of brklab wrote.
+
+        Each release builds the same source into another image, and so looks for another name.
+        """
+        if self._path is None:
+            return []
+        if self._path.exists():
+            own = _read(self._path)
+            self._runtime = own.runtime
+            return [(self._path, own)]
+        others = self._path.parent.glob(f"{target}-{'?' * len(digest())}.json")
+        current = self._runtime, _NO_RUNTIME
+        files = [(path, _read(path)) for path in sorted(others) if self._runtime != _NO_RUNTIME]
+        return [(path, stored) for path, stored in files if stored.runtime not in current]
 
     def learn(self, result: UnitResult) -> None:
         for blocks, case in result.discoveries:
@@ -73,9 +101,21 @@ class Corpus:
             (case.conditions, "\n".join(map(format_step, case.steps))): None
             for case in [*self._stored, *self.cases]
         }
-        entries = [_Entry(*entry) for entry in texts][-CASE_LIMIT:]
+        entries = [_Entry(_Settings(*astuple(each)), steps) for each, steps in texts][-CASE_LIMIT:]
         make_folder(self._path.parent)
-        write_bytes(self._path, msgspec.json.encode(_Stored(1, self.units, entries)), update=True)
+        stored = _Stored(1, self.units, entries, self._runtime)
+        write_bytes(self._path, msgspec.json.encode(stored), update=True)
+
+
+def _read(path: Path) -> _Stored:
+    try:
+        return msgspec.json.decode(read_text(path, 64 * MIB), type=_Stored)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BrklabError(f"{path} is no corpus ({error}); delete it to start afresh") from None
+
+
+def _case(entry: _Entry, path: Path) -> Case:
+    return Case(parse_script(entry.steps, str(path)).steps, Conditions(*astuple(entry.settings)))
 
 
 def _allowed(case: Case, plan: SearchPlan) -> bool:

@@ -127,6 +127,6 @@ def plan_search(
         limits,
         _OFFSETS if isinstance(source, ModelSbrk) else (0,),
         steals,
-        tuple(range(1, allocator.regions + 1)),
+        tuple(range(1, source.regions + 1)) if isinstance(source, GivenPool) else (1,),
         Survey(guest).held_back if has_cycles else HeldBack(),
     )
