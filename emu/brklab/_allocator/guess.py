@@ -7,16 +7,18 @@ from os.path import commonprefix
 from msgspec import Struct
 
 from brklab._image.model import CType, Image, Symbol, source_name
+from brklab._trace.forms import FORMS
 from brklab._trace.ops import CALLS, OPERATIONS
 
-UNKNOWN = "?"
+UNKNOWN, UNKNOWN_POINTER = "?", "?*"
 _Parameter = tuple[str, CType]
 
 # A name belongs to the first key that it matches. Within a key, earlier patterns are surer.
 _NAMES = {
-    "init": (r"init|create|setup|open|define|embed",),
-    "usable_size": (r"usable|msize|(block|alloc\w*|chunk)_?size|size_?of", r"size$"),
+    "init": (r"init|embed", r"create|setup|open|define"),
+    "usable_size": (r"usable|msize|(block|alloc\w*|chunk)_?size|size_?of",),
     "self_check": (r"check|verify|valid|invariant|integrity|errors",),
+    "reallocarray": (r"reallocarray",),
     "realloc": (r"realloc", r"resize"),
     "calloc": (r"calloc",),
     "memalign": (r"memalign|align\w*alloc|alloc\w*align",),
@@ -27,7 +29,11 @@ _NAMES = {
 # In the order that C libraries take them.
 _ROLES: dict[str, tuple[str, ...]] = {"init": ("pool", "pool_size")}
 _ROLES |= {op: OPERATIONS[op].roles for op in CALLS if op in _NAMES}
-_ROLES |= {"usable_size": ("pointer",), "self_check": ()}
+_ROLES |= {
+    "reallocarray": FORMS["reallocarray"].roles,
+    "usable_size": ("pointer",),
+    "self_check": (),
+}
 # These are given only to a parameter whose name says so.
 _OPTIONAL_ROLES = {
     "init": ("block_size", "alignment", "pool_end"),
@@ -50,7 +56,7 @@ _PLAIN_POINTER = re.compile(r"(const )?(void|(unsigned )?char|u?int8_t) \*")
 
 
 class Guess(Struct, frozen=True):
-    """A call. Each argument is a role or UNKNOWN, and has its parameter's name beside it.
+    """A call. Each argument is a role or unknown, and has its parameter's name beside it.
 
     `result` is None for a void function, and where there is no debug information.
     """
@@ -63,7 +69,7 @@ class Guess(Struct, frozen=True):
     @property
     def unknowns(self) -> list[str]:
         pairs = zip(self.arguments, self.parameters, strict=False)
-        return [f"{self.name}'s {name}" for argument, name in pairs if argument == UNKNOWN]
+        return [f"{self.name}'s {name}" for argument, name in pairs if UNKNOWN in argument]
 
 
 class Guesses(Struct, frozen=True):
@@ -99,7 +105,7 @@ def _fits(role: str, parameter: _Parameter, *, by_name: bool) -> bool:
     named = re.search(_PARAMETER_NAMES.get(role, "$^"), name.lower())
     if role not in _POINTER_ROLES:
         return not kind.is_pointer and bool(named or not by_name)
-    if role != "pointer" and "name" in name.lower():
+    if role != "pointer" and (kind.spelling == "const char *" or "name" in name.lower()):
         return False
     # A pool's bounds are often passed as integers.
     as_integer = role != "pointer" and "ptr" in kind.name
@@ -132,18 +138,26 @@ def _guess(image: Image, key: str, symbol: Symbol, context: _Parameter | None) -
     parameters = prototype.parameters
     roles = _arguments(key, parameters, context)
     for index, (parameter, kind) in enumerate(parameters):
-        if roles[index] == UNKNOWN and kind.spelling.endswith("char *") and "name" in parameter:
+        if roles[index] != UNKNOWN or not kind.is_pointer:
+            continue
+        if kind.spelling.endswith("char *") and "name" in parameter.lower():
             roles[index] = "scratch"
-        elif (
-            roles[index] == UNKNOWN and "pool" in roles and _PLAIN_POINTER.fullmatch(kind.spelling)
-        ):
+        elif "pool" in roles and _PLAIN_POINTER.fullmatch(kind.spelling):
             roles[index] = "pool2"  # memory for the heap's own records
+        else:
+            roles[index] = UNKNOWN_POINTER
     names = tuple(each or f"argument {number}" for number, (each, _) in enumerate(parameters, 1))
     return Guess(name, tuple(roles), names, prototype.result)
 
 
 def _takes_a_pool(guess: Guess) -> bool:
     return "pool" in guess.arguments and bool({"pool_size", "pool_end"} & set(guess.arguments))
+
+
+def _doubts_about_init(guess: Guess) -> tuple[bool, bool, int]:
+    """A large library also creates other things, from objects that only a program could make."""
+    creates_other = UNKNOWN_POINTER in guess.arguments and "init" not in guess.name.lower()
+    return creates_other, not _takes_a_pool(guess), len(guess.arguments)
 
 
 def _gives_block(guess: Guess) -> bool:
@@ -180,8 +194,11 @@ def guess_calls(image: Image, functions: Sequence[Symbol]) -> Guesses:
     calls = {"alloc": _guess(image, "alloc", alloc, context)}
     for key, wanted in _ROLES.items():
         whole = (guess for guess in candidates(key) if set(wanted) <= set(guess.arguments))
+        if key in ("usable_size", "self_check"):
+            whole = (guess for guess in whole if not guess.unknowns)
         if key not in ("init", "alloc") and (guess := next(whole, None)):
             calls[key] = guess
     inits = [g for g in candidates("init") if _takes_a_pool(g) or "pool" not in g.arguments]
-    inits.sort(key=lambda g: (len(g.unknowns) > 2, not _takes_a_pool(g), len(g.arguments)))
+    inits = [guess for guess in inits if context or "out" not in guess.arguments]
+    inits.sort(key=_doubts_about_init)
     return Guesses(calls, tuple(inits), context and context[1])

@@ -13,7 +13,8 @@ _STANDARD = re.compile(
     r"(m|c|re|p?v)alloc|reallocarray|reallocf|(posix_)?memalign|aligned_alloc"
     r"|c?free|free(_aligned)?_sized|_Z(n[wa]|d[la]).*"
 )
-_CHANGE_BLOCKS = "alloc", "calloc", "realloc", "memalign", "free", "trim"
+_CHANGE_BLOCKS = "alloc", "calloc", "realloc", "reallocarray", "memalign", "free", "trim"
+_PLAIN_WORDS = re.compile(r"alloc|memalign|free|resize|trim", re.I)
 _TELLS_OF_BLOCKS = re.compile(
     r"stat|info|hook|lock$|count|num|size|bytes|space|print|dump|walk|list|get_|is_|can_", re.I
 )
@@ -23,9 +24,12 @@ def _file_of(image: Image, address: int) -> str:
     return image.sites(image.target.instruction(address))[-1].file
 
 
-def _looks_like_one(symbol: Symbol) -> bool:
+def _looks_like_one(symbol: Symbol, alloc: Function) -> bool:
+    """Words such as get and put count only where the allocator's own alloc is named so."""
     name = source_name(symbol.name)
     key, _ = key_for(name) or ("", 0)
+    if _PLAIN_WORDS.search(alloc.name) and not _PLAIN_WORDS.search(name):
+        return False
     return key in _CHANGE_BLOCKS and name[:1] != "_" and not _TELLS_OF_BLOCKS.search(name)
 
 
@@ -40,12 +44,13 @@ def uncalled(image: Image, allocator: Allocator, called: Iterable[Function]) -> 
     seen = {function.address for function in (*known, *others) if function}
     files = {_file_of(image, function.address) for function in known}
     is_standard = any(_STANDARD.fullmatch(function.symbol) for function in known)
-    prefix = re.split(r"(?<=[a-z_])(?=m?alloc)", allocator.functions["alloc"].name, flags=re.I)[0]
+    alloc = allocator.functions["alloc"]
+    prefix = re.split(r"(?<=[a-z_])(?=m?alloc)", alloc.name, flags=re.I)[0]
     for symbol in image.symbol_table:
         if symbol.kind != "function" or symbol.local or symbol.address in seen:
             continue
         standard = _STANDARD.fullmatch(symbol.name)
-        if not (standard or _looks_like_one(symbol)) or is_stand_in(image, symbol):
+        if not (standard or _looks_like_one(symbol, alloc)) or is_stand_in(image, symbol):
             continue
         file = _file_of(image, symbol.address)
         beside = file in files if file else symbol.name.startswith(prefix)

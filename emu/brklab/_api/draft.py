@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from brklab._allocator.adapter import Adapter, Functions
-from brklab._allocator.guess import UNKNOWN, Guess, Guesses
+from brklab._allocator.guess import UNKNOWN, UNKNOWN_POINTER, Guess, Guesses
 from brklab._allocator.resolve import find_allocator
 from brklab._errors import BrklabError
 from brklab._image.model import CType, Image
@@ -41,7 +41,7 @@ def _success(result: CType | None) -> str:
 
 
 def _text(guess: Guess, context: str, number: int = 0) -> str:
-    spelled = {"context": context, UNKNOWN: str(number)}
+    spelled = {"context": context, UNKNOWN: str(number), UNKNOWN_POINTER: "NULL"}
     arguments = ", ".join(spelled.get(each, each) for each in guess.arguments)
     return f"{guess.name}({arguments}){_success(guess.result) * ('out' in guess.arguments)}"
 
@@ -51,16 +51,16 @@ def _draft(image: Image, guesses: Guesses, init: Guess | None, number: int) -> D
     returned = bool(guesses.context and init and "context" not in init.arguments)
     owned = f"&{STATE}" if STATE in image.symbols else "scratch"
     calls = {k: _text(g, "context" if returned else owned) for k, g in guesses.functions.items()}
-    unknowns = [f"{each} (0 here)" for g in guesses.functions.values() for each in g.unknowns]
+    unknowns = [each for guess in guesses.functions.values() for each in guess.unknowns]
     adapter = Adapter(contract="heap", alignment=8, functions=Functions(**calls))
     if init:
         adapter = replace(adapter, init=("context = " * returned + _text(init, owned, number),))
-        unknowns[:0] = [f"{each} ({number} here)" for each in init.unknowns]
+        unknowns[:0] = init.unknowns
     if init and "block_size" in init.arguments:
         adapter = replace(adapter, block_size=_SOME_BLOCK_SIZE)
     elif "size" not in guesses.functions["alloc"].arguments:
         adapter = replace(adapter, block_size=_LEAST_BLOCK_SIZE)
-        unknowns.append(f"the size of its blocks ({_LEAST_BLOCK_SIZE} here)")
+        unknowns.append("the size of its blocks")
     return Draft(adapter, tuple(unknowns))
 
 

@@ -184,7 +184,7 @@ def _from_draft(draft: Draft) -> Iterator[str]:
     if adapter.min_size:
         yield f"min_size = {adapter.min_size}  # it asserts that no request is for 0 bytes"
     if draft.unknowns:
-        yield from _comment(f"Could not know: {'; '.join(draft.unknowns)}.")
+        yield from _comment(f"Could not know, so check the value of: {'; '.join(draft.unknowns)}.")
     if adapter.init:
         yield f"init = {_toml(adapter.init)}"
     yield ""

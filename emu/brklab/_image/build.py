@@ -4,11 +4,12 @@ Library functions come from guest/runtime, and are weak, so that the user's own 
 """
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from brklab._image.build_errors import MissingSymbols, explained
 from brklab._image.bundled import guest_folder
-from brklab._image.cache import cached
+from brklab._image.cache import cached, cached_with_inputs
 from brklab._image.compiler import CompilerError, compile_all, digest, zig
 from brklab._image.flags import STRICT, source_flags, target_flags
 from brklab._image.header_only import as_unit
@@ -50,6 +51,10 @@ def _archive(target: Target, files: Sequence[Path]) -> bytes:
     return cached([*flags, *map(str, files)], files, make)
 
 
+def _outside(scratch: Path, names: Iterable[str]) -> list[str]:
+    return [name for name in names if not Path(name).is_relative_to(scratch)]
+
+
 class _Build:
     """One attempt to build. `names` are those of the user's own objects, once they exist.
 
@@ -66,18 +71,17 @@ class _Build:
             flags += ["-ffunction-sections", "-fdata-sections"]
         start = targets_folder() / target.name / "start.S"
         self._runtime = _archive(target, [start, *sorted(guest_folder().glob("runtime/*.c"))])
+        folders = [*(path.parent for path in compiled), *map(Path.resolve, sources.include)]
+        self._headers = _header_names(folders)
         self.names = Names()
 
     def image(self) -> bytes:
         sources = self._sources
-        folders = [*(path.parent for path in self._flags), *map(Path.resolve, sources.include)]
         key = [*(word for flags in self._flags.values() for word in flags), *map(str, self._files)]
         key += [repr((sources.stubs, sources.variables)), self._script, digest(self._runtime)]
         key += sources.entry_points if self._prebuilt or self._pruned else ()
         try:
-            return cached(
-                [*key, self._target.name, *_header_names(folders)], self._files, self._make
-            )
+            return cached([*key, self._target.name, *self._headers], self._files, self._make)
         except CompilerError as error:
             raise explained(sources, self._target, str(error), self.names) from None
 
@@ -85,14 +89,17 @@ class _Build:
         wanted = set(self._sources.entry_points)
         return sorted(n for n in self.names.defined if n in wanted or source_name(n) in wanted)
 
-    def _compile(self, scratch: Path) -> tuple[list[Path], list[str]]:
-        units = dict(
-            as_unit(path, flags, scratch / f"header{index}")
-            if path.suffix.lower() in HEADER_SUFFIXES
-            else (path, flags)
-            for index, (path, flags) in enumerate(self._flags.items())
-        )
-        return compile_all(list(units), units, scratch)
+    def _compile(self, source: Path) -> tuple[bytes, list[str]]:
+        """Each object file is kept too, because a large one may be linked in several ways."""
+        flags = self._flags[source]
+
+        def make(scratch: Path) -> tuple[Path, list[str]]:
+            is_header = source.suffix.lower() in HEADER_SUFFIXES
+            unit, own = as_unit(source, flags, scratch / "unit") if is_header else (source, flags)
+            [output], inputs = compile_all([unit], own, scratch)
+            return output, [str(source), *_outside(scratch, inputs)]
+
+        return cached_with_inputs([*flags, str(source), *self._headers], [source], make)
 
     def _with_prebuilt(self, objects: list[Path], scratch: Path) -> Path:
         """One object file. An archive gives the members that hold an entry point, or else all."""
@@ -106,7 +113,12 @@ class _Build:
         return joined
 
     def _make(self, scratch: Path) -> tuple[Path, list[str]]:
-        objects, inputs = self._compile(scratch)
+        objects, inputs = [], list(map(str, self._prebuilt))
+        with ThreadPoolExecutor() as pool:
+            for index, (content, read) in enumerate(pool.map(self._compile, self._flags)):
+                objects.append(scratch / f"{index}.o")
+                objects[-1].write_bytes(content)
+                inputs += read
         if self._prebuilt:
             objects = [self._with_prebuilt(objects, scratch)]
         self.names = names = names_in(objects)
@@ -119,8 +131,7 @@ class _Build:
             script += f"EXTERN({' '.join(filter(str.isidentifier, kept))})\n"
         runtime.write_bytes(self._runtime)
         image = link(self._target, [*objects, *more, runtime], script, scratch, pruned=self._pruned)
-        read = [*map(str, self._files), *inputs, *more_inputs]
-        return image, [name for name in read if not Path(name).is_relative_to(scratch)]
+        return image, inputs + _outside(scratch, more_inputs)
 
 
 def _header_names(folders: Iterable[Path]) -> list[str]:

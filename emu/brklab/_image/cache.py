@@ -12,6 +12,7 @@ import msgspec
 from brklab._files import note_read, write_bytes
 from brklab._image.compiler import cache_folder, digest, zig_folder
 
+_Make = Callable[[Path], tuple[Path, Iterable[str]]]
 _ATTEMPTS = 3
 _CLOCK_GRAIN = 2_000_000_000
 """Nanoseconds by which a file system may round a time down."""
@@ -55,16 +56,22 @@ def _stored(path: Path) -> _Entry | None:
         return None
 
 
-def _used(entry: _Entry) -> bytes:
-    for name in entry.inputs:
-        note_read(os.fsdecode(name))
-    return entry.product
+def cached(key: Sequence[str], sources: Iterable[Path], make: _Make) -> bytes:
+    """The product for `key`, made again only if one of its inputs has changed."""
+    product, inputs = cached_with_inputs(key, sources, make)
+    for name in inputs:
+        note_read(name)
+    return product
 
 
-def cached(
-    key: Sequence[str], sources: Iterable[Path], make: Callable[[Path], tuple[Path, Iterable[str]]]
-) -> bytes:
-    """The product for `key`, made again only if one of its inputs has changed.
+def _contents(entry: _Entry) -> tuple[bytes, list[str]]:
+    return entry.product, list(map(os.fsdecode, entry.inputs))
+
+
+def cached_with_inputs(
+    key: Sequence[str], sources: Iterable[Path], make: _Make
+) -> tuple[bytes, list[str]]:
+    """Like `cached`, for a part of a larger build, which must know what went into it.
 
     `make` works in the scratch folder that it is given, and names its product and its inputs, of
     which only the `sources` are known beforehand. Entries are replaced atomically, so builds that
@@ -75,7 +82,7 @@ def cached(
     entry = _stored(path)
     before = _versions(entry.inputs if entry else map(os.fsencode, sources))
     if entry and _digests(before) == entry.inputs:
-        return _used(entry)
+        return _contents(entry)
     for _ in range(_ATTEMPTS):
         long_ago = time.time_ns() - _CLOCK_GRAIN
         with tempfile.TemporaryDirectory(prefix="brklab-") as scratch:
@@ -91,4 +98,4 @@ def cached(
             break
         before = after
     assert entry
-    return _used(entry)
+    return _contents(entry)

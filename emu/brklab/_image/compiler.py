@@ -92,15 +92,14 @@ def _files_read(rule: Path, headers: Path) -> list[str]:
 
 
 def compile_all(
-    files: Sequence[Path], flags: Sequence[str] | Mapping[Path, Sequence[str]], scratch: Path
+    files: Sequence[Path], flags: Sequence[str], scratch: Path
 ) -> tuple[list[Path], list[str]]:
-    """The object files, and every source and header that was read. Each may have its own flags."""
+    """The object files, and every source and header that was read."""
 
     def compile_one(index: int) -> tuple[Path, list[str]]:
         source = files[index]
         output, rule, headers = (scratch / f"{index}.{suffix}" for suffix in ("o", "d", "headers"))
         language = [] if source.suffix in (".S", ".s") else ["-x", "c++" if is_cxx(source) else "c"]
-        own = flags[source] if isinstance(flags, Mapping) else flags
         listing = "-header-include-file", str(headers), "-sys-header-deps"
         lists: list[str | Path] = [
             "-MD",
@@ -108,7 +107,7 @@ def compile_all(
             rule,
             *(word for each in listing for word in ("-Xclang", each)),
         ]
-        zig("cc", *own, *lists, "-c", *language, source, "-o", output)
+        zig("cc", *flags, *lists, "-c", *language, source, "-o", output)
         return output, [str(source), *_files_read(rule, headers)]
 
     with ThreadPoolExecutor() as pool:
