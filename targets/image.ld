@@ -11,7 +11,8 @@ SECTIONS {
     . = 0x10000;
     .text : { *(.text .text.*) } :text
     .note.plan9 : { KEEP(*(.note.plan9)) } :text
-    .rodata : { *(.rodata .rodata.*) } :text
+    .rodata : { *(.rodata .rodata.* .gcc_except_table*) } :text
+    .eh_frame : { *(.eh_frame) } :text
     .init_array : {
         __init_array_start = .;
         KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*) .init_array))
@@ -24,7 +25,7 @@ SECTIONS {
     .bss : { *(.bss .bss.* COMMON) . = ALIGN(8) + 8; } :data
 
     brklab_end = MAX(ABSOLUTE(.), brklab_break_base);
-    /DISCARD/ : { *(.ARM.exidx* .ARM.extab* .eh_frame .gcc_except_table* .fini_array* .comment) }
+    /DISCARD/ : { *(.ARM.exidx* .ARM.extab* .fini_array* .comment) }
 }
 
 /* The names under which libraries and vendors' sbrk functions look for the heap. */

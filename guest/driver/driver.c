@@ -175,6 +175,13 @@ static __attribute__((noinline)) u32 call_form(u32 i, u32 pointer, u32 size)
     return (void)size, CALL_FORM;
 }
 
+/* Whether one of the allocator's C functions gave row i's block. */
+INLINE int is_from_c(u32 i)
+{
+    u32 order = column(ORDER)[i];
+    return kind_of(order) != STEAL && form_of(order) < FIRST_OPERATOR;
+}
+
 /* The allocator's own account of a new block, where it gives one. */
 INLINE int too_small(u32 pointer, u32 size)
 {
@@ -188,8 +195,7 @@ INLINE int accept(u32 i, u32 block, u32 size, int zeroed, int thorough)
     column(BLOCK)[i] = block;
     if (!block || !size)
         return 1;
-    if (!granted(block, size) ||
-        (HAS_USABLE_SIZE && kind_of(column(ORDER)[i]) != STEAL && too_small(block, size)))
+    if (!granted(block, size) || (HAS_USABLE_SIZE && is_from_c(i) && too_small(block, size)))
         return column(FLAGS)[i] |= OUTSIDE, 0;
     if (zeroed && differs(block, size, size, 0, thorough))
         column(FLAGS)[i] |= DIRTY;

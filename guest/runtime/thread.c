@@ -1,8 +1,8 @@
 /* The one thread's pointer, for thread-local variables and the stack protector. See thread.ld. */
 #include "runtime.h"
 
-/* The linker then always has a thread-local section to place. */
-__thread char brklab_thread_local;
+/* It has a value, because the linker gives no room to thread-local variables that are all zero. */
+__thread char brklab_thread_local = 1;
 
 #ifdef __arm__
 /* Callers count on it to change no other register. */

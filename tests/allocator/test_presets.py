@@ -15,6 +15,19 @@ SHAPES = {
     "shape-tlsf": ("tlsf", 4, "alloc memalign realloc free"),
     "shape-o1heap": ("o1heap", 16, "alloc free"),
     "shape-umm": ("umm_malloc", 4, "alloc calloc realloc free"),
+    "shape-freertos-regions": ("freertos", 8, "alloc free"),
+    "shape-threadx": ("threadx", 4, "alloc free"),
+    "shape-threadx-block": ("threadx-block", 4, "alloc free"),
+    "shape-zephyr": ("zephyr", 4, "alloc memalign realloc free"),
+    "shape-rt-thread": ("rt-thread", 8, "alloc realloc free"),
+    "shape-rt-thread-memheap": ("rt-thread-memheap", 4, "alloc realloc free"),
+    "shape-lwip": ("lwip", 4, "alloc calloc free"),
+    "shape-lvgl": ("lvgl", 4, "alloc realloc free"),
+    "shape-mbedtls": ("mbedtls", 4, "alloc calloc free"),
+    "shape-tinyalloc": ("tinyalloc", 8, "alloc calloc free"),
+    "shape-contiki": ("contiki", 4, "alloc calloc realloc free"),
+    "shape-operators": ("operators", 8, "alloc free"),
+    "shape-layout": ("", 8, "alloc memalign realloc free"),
     "shape-custom": ("", 8, "alloc free"),
     "heap-firstfit": ("standard", 8, "alloc calloc memalign realloc free trim"),
 }
@@ -145,3 +158,65 @@ def test_dlmalloc_gives_no_false_alarm(dlmalloc, define):
     assert {(each.check, each.function) for each in run.findings} <= {("alignment", "init_top")}
     assert not run.failure
     assert run.succeeded > 10_000
+
+
+TWO_STEP_TLSF = """
+#include "shape-tlsf.c"
+void *tlsf_create(void *memory) { return memory; }
+void *tlsf_add_pool(void *heap, void *memory, size_t size)
+{
+    return pool_init(heap, memory, size) ? memory : 0;
+}
+static char control[64], memory[4096];
+int main(void)
+{
+    return tlsf_add_pool(tlsf_create(control), memory, 99) == tlsf_malloc(control, 1);
+}
+"""
+FIXED_UMM = """
+#include "shape-umm.c"
+static _Alignas(8) char memory[4096];
+void umm_init(void) { pool_init(&pool, memory, sizeof memory); }
+int main(void) { return umm_init(), !umm_malloc(1); }
+"""
+NO_INIT = '#include "shape-zephyr.c"\nint main(void) { return !sys_heap_alloc((void *)64, 1); }'
+WITH_LWIP = '#include "shape-lwip.c"\nint main(void) { return mem_init(), !mem_malloc(1); }'
+
+
+def pruned_firmware(write, source):
+    flags = "-w", "-ffunction-sections", "-fno-inline", "-fno-ipa-cp", f"-I{BUNDLED / 'shapes'}"
+    return arm_elf("newlib-nano", "cortex-m3", (write("main.c", source),), board=True, flags=flags)
+
+
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize(
+    ("source", "preset"),
+    [(TWO_STEP_TLSF, "tlsf-pools"), (FIXED_UMM, "umm_malloc-fixed"), (WITH_LWIP, "lwip")],
+    ids=["tlsf", "umm_malloc", "lwip"],
+)
+def test_a_preset_survives_a_linker_that_drops_what_is_not_called(
+    write, allocator_of, source, preset
+):
+    elf = pruned_firmware(write, source)
+    assert allocator_of(elf).preset == preset
+    run = replay(elf, "a = alloc(8); b = alloc(100)", "cortex-m")
+    assert (run.succeeded, checks(run)) == (2, [])
+
+
+def test_a_heap_whose_init_is_gone_is_still_named(write, allocator_of):
+    allocator = allocator_of(pruned_firmware(write, NO_INIT))
+    assert allocator.preset == "newlib"
+    assert any(
+        "sys_heap_alloc is not tested" in n and "sys_heap_init" in n for n in allocator.notes
+    )
+
+
+def test_the_user_picks_among_presets_and_an_old_adapter_keeps_its_own(write, allocator_of):
+    elf = pruned_firmware(write, WITH_LWIP)
+    assert allocator_of(elf, preset="newlib").preset == "newlib"
+    assert allocator_of(write("a.toml", f'binary = "{elf}"'), targets=()).preset == "newlib"
+
+
+def test_a_namesake_with_other_parameters_gets_no_preset(write, allocator_of):
+    source = "void mem_init(void *at, int n) {}\nvoid *mem_malloc(unsigned n) { return 0; }\n"
+    assert allocator_of(write("heap.c", source)).contract == "none"

@@ -62,6 +62,14 @@ def test_a_search_resumes_from_the_corpus(stored, tmp_path):
     assert json.loads(corpus.read_text()) == before
 
 
+def test_a_corpus_is_found_though_this_release_builds_another_image(stored, tmp_path):
+    (tmp_path / "corpus").mkdir()
+    (tmp_path / f"corpus/386-{'0' * 24}.json").write_bytes((stored / "corpus.json").read_bytes())
+    options = {"targets": ["386"], "only": ["out-of-bounds"], "out": tmp_path}
+    [run] = brklab.fuzz(stored / "adapter.toml", seconds=1e-6, jobs=1, **options).runs
+    assert "resumed from a corpus of" in run.notes[0]
+
+
 def test_a_result_keeps_its_keys(stored):
     result = brklab.replay(stored / "adapter.toml", stored / "replay.jsonl", targets=["386"])
     then, now = json.loads((stored / "result.json").read_text()), json.loads(as_json(result))

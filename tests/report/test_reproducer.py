@@ -2,7 +2,6 @@
 
 import re
 import signal
-import subprocess
 
 import pytest
 
@@ -13,9 +12,9 @@ from brklab._report.reproducer.calls import Calls
 from brklab._trace.steps import Step
 from support.paths import BUNDLED
 from support.replays import collection, replay
-from support.toolchains import arm_elf, library_version, require_version, tool
+from support.reproducers import status
+from support.toolchains import arm_elf, require_version
 
-WARNINGS = ("-Wall", "-Wextra", "-Werror", "-Wno-alloc-size-larger-than")
 TRAP_MISALIGNED = ("-fsanitize=alignment", "-fsanitize-undefined-trap-on-error")
 # One guest for each way of showing a fault, and for each kind of memory.
 SAMPLE = """
@@ -32,17 +31,6 @@ def write_program(folder, guest, script, check, target="armv5", **options):
     [program] = folder.glob(f"{check}-*.c")
     assert f"C reproducer in {program}" in finding._evidence.notes
     return program
-
-
-def status(program, *more):
-    library_version("newlib")
-    gcc, compiled = tool("arm-none-eabi-gcc"), program.with_suffix(".o")
-    if not compiled.exists():
-        subprocess.run([gcc, "-O2", *WARNINGS, "-c", program, "-o", compiled], check=True)
-    link = [gcc, "-w", "-fno-builtin", "--specs=rdimon.specs", f"-idirafter{BUNDLED / 'include'}"]
-    subprocess.run([*link, compiled, *more, "-o", program.with_suffix("")], check=True)
-    command = [tool("qemu-arm"), program.with_suffix("")]
-    return subprocess.run(command, capture_output=True, timeout=60, cwd=program.parent).returncode
 
 
 @pytest.mark.sampled

@@ -11,7 +11,7 @@ from brklab._image.model import Image, Symbol, demangled, source_name
 
 _STANDARD = re.compile(
     r"(m|c|re|p?v)alloc|reallocarray|reallocf|(posix_)?memalign|aligned_alloc"
-    r"|c?free|free(_aligned)?_sized|_Z(n[wa]|d[la]).*"
+    r"|c?free|free(_aligned)?_sized|_Z(n[wa]j(?!Pv$)|d[la]Pv(?!S_$)).*"
 )
 _CHANGE_BLOCKS = "alloc", "calloc", "realloc", "reallocarray", "memalign", "free", "trim"
 _PLAIN_WORDS = re.compile(r"alloc|memalign|free|resize|trim", re.I)

@@ -186,7 +186,6 @@ _CHECKS = (
         "Throw std::bad_alloc, or abort, when there is no memory.",
         ("heap",),
         about=("throwing-new",),
-        clue="gave-up",
     ),
     Check(
         "sbrk-contract",

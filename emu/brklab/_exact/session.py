@@ -261,7 +261,9 @@ class Session:
         self.alive, attempt.call = result is not None, replace(call, result=result, usable=usable)
         for observer in self._observers:
             observer.after_call(attempt)
-        if op in ALLOCATING and result and (usable_size := self.guest.allocator.usable_size):
+        # Operator new may have a heap of its own, of which malloc knows nothing.
+        usable_size = None if is_new(call.form) else self.guest.allocator.usable_size
+        if op in ALLOCATING and result and usable_size:
             attempt.call = replace(attempt.call, usable=self._ask(usable_size, result))
         for observer in self._observers:
             observer.before_verdict(attempt)

@@ -7,7 +7,7 @@ from brklab._allocator.go import ARGUMENT_LIMIT
 from brklab._allocator.model import Allocator
 from brklab._fast.batch import FORM_NAMES, KINDS, REALLOCARRAY
 from brklab._machine.convention import GoConvention
-from brklab._trace.forms import FORMS, throws
+from brklab._trace.forms import FORMS, OPERATORS, throws
 from brklab._trace.ops import CALLS, OPERATIONS
 from brklab._words import WORD_MAX
 
@@ -74,4 +74,5 @@ def call_macros(allocator: Allocator, first_word: int) -> Iterator[str]:
     choices = "".join(f"form == {FORM_NAMES.index(name)} ? {calls[name]} : " for name in forms)
     yield f"CALL_FORM=({choices}0)"
     yield f"REALLOCARRAY={REALLOCARRAY}"
+    yield f"FIRST_OPERATOR={min(map(FORM_NAMES.index, OPERATORS.values()))}"
     yield f"ALIGNMENT={allocator.alignment}u"

@@ -75,7 +75,7 @@ def choose_target(
         likely = (each for each in fitting if (each.cpu.mode == "thumb") == thumb)
         target = wanted or next(likely, fitting[0])
         return target, next(reversed(target.cpu.cores.values()), "")
-    if (target := wanted or fitting[0]) not in fitting:
+    if (target := wanted or fitting[0]).name not in (each.name for each in fitting):
         raise BrklabError(
             f"{name} is ARM{architecture} code, which needs --target {fitting[0].name}"
         )

@@ -72,7 +72,9 @@ def target_flags(target: Target, own_folders: Sequence[Path] = ()) -> list[str]:
 def _cxx_flags() -> list[str]:
     headers = zig_folder() / "lib/libcxx/include"
     settings = (f"-D_LIBCPP_{setting}" for setting in _CXX_LIBRARY_SETTINGS)
-    return [f"-I{headers}", *settings, "-D_GNU_SOURCE", "-fsized-deallocation", *_LENIENT_CXX]
+    # With exceptions, frames would otherwise be described only in tables that are dropped.
+    language = "-D_GNU_SOURCE", "-fsized-deallocation", "-fforce-dwarf-frame"
+    return [f"-I{headers}", *settings, *language, *_LENIENT_CXX]
 
 
 def source_flags(sources: Sources, files: Sequence[Path], target: Target) -> dict[Path, list[str]]:

@@ -25,9 +25,15 @@ def demangled(name: str) -> str:
     return str(demangle(name) or name)
 
 
+def without_parameters(name: str) -> str:
+    """Of a demangled name. Go's have brackets too, but never at the end."""
+    plain = name.replace("(anonymous namespace)::", "")
+    return plain.partition("(")[0] if plain.endswith((")", " const")) else plain
+
+
 def source_name(symbol: str) -> str:
-    """As an adapter writes it: a C++ function's name comes without its parameters."""
-    return demangled(symbol).replace("(anonymous namespace)::", "").partition("(")[0]
+    """As an adapter writes it."""
+    return without_parameters(demangled(symbol))
 
 
 class Load(Struct, frozen=True):
@@ -186,7 +192,9 @@ class Image:
             name = demangled(symbol.name) if symbol else ""
             offset = pc - self.target.instruction(symbol.address) if symbol else 0
             known = self._stacks[pc] = tuple(
-                Site(pc, site.function or name, offset, site.file, site.line, site.column)
+                Site(
+                    pc, demangled(site.function) or name, offset, site.file, site.line, site.column
+                )
                 for site in self.debug.sites(pc) or (Site(pc),)
             )
         return known

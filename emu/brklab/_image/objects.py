@@ -53,7 +53,7 @@ def is_prebuilt(path: Path) -> bool:
 
 
 def targets_of_prebuilt(path: Path) -> list[Target]:
-    """Those that can run an object file, or an archive's first one. The last is the closest."""
+    """Those that can run an object file, or an archive's first one, the most specific first."""
     content = read_bytes(path, FILE_LIMIT)
     if ELF_MAGIC not in content:
         raise BrklabError(
@@ -62,7 +62,8 @@ def targets_of_prebuilt(path: Path) -> list[Target]:
     try:
         elf = ELFFile(io.BytesIO(content[content.index(ELF_MAGIC) :]))
         refuse_foreign(str(path), elf)
-        return targets_for(str(path), elf)
+        list(elf.iter_sections())
+        return sorted(targets_for(str(path), elf), key=lambda target: len(target.cpu.cores))
     except BrklabError:
         raise
     except Exception as error:  # pyelftools raises whatever a damaged field happens to cause

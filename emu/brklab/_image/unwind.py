@@ -14,6 +14,7 @@ from brklab._image.model import Frame, Image
 from brklab._words import WORD_MAX
 
 _HEAD = struct.Struct("<III")
+_GNU_ARGS_SIZE = 0x2E
 
 
 class _Rule(NamedTuple):
@@ -61,6 +62,8 @@ class FrameTable:
         address = self._address + offset - len(common)
         section = CallFrameInfo(io.BytesIO(pair), len(pair), address, self._structs, self._for_eh)
         function: Any = section.get_entries()[-1]
+        # It matters only to exception handlers, and pyelftools cannot decode it.
+        function.instructions = [i for i in function.instructions if i.opcode != _GNU_ARGS_SIZE]
         return function if pc < start + function["address_range"] else None
 
 

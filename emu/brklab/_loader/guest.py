@@ -111,8 +111,8 @@ def _targets_of(sources: Sources, chosen: list[Target]) -> list[Target]:
         fitting = targets_of_prebuilt(path)
         for target in chosen:
             if target not in fitting:
-                raise BrklabError(f"{path} is code for {fitting[-1].name}, not for {target.name}")
-        chosen = chosen or fitting[-1:]
+                raise BrklabError(f"{path} is code for {fitting[0].name}, not for {target.name}")
+        chosen = chosen or fitting[:1]
     if not chosen and sources.compile_commands:
         own = CompileCommands(sources.compile_commands).target(sources.files[0])
         chosen = [own] if own else []

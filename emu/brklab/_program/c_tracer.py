@@ -12,7 +12,7 @@ from brklab._machine.memory import READ
 from brklab._process.cursor import CursorWatch
 from brklab._process.process import Process
 from brklab._process.traps import THROW
-from brklab._trace.events import Call, Damage
+from brklab._trace.events import Call, Damage, Stack
 from brklab._trace.forms import FORMS, is_new
 from brklab._trace.ops import OPERATIONS, Op
 from brklab._words import PAGE, signed
@@ -40,6 +40,13 @@ def _entry_points(process: Process) -> Iterator[tuple[Op, Function]]:
 
 def _is_operator(function: Function) -> bool:
     return bool(function.form and FORMS[function.form].symbol)
+
+
+def _past_operators(stack: Stack) -> Stack:
+    """A new that calls malloc says less than the line that says new."""
+    while len(stack) > 1 and stack[0].function.startswith(("operator new", "operator delete")):
+        stack = stack[1:]
+    return stack
 
 
 class _Open(Struct):
@@ -117,7 +124,7 @@ class CTracer:
             pointer=values.get("pointer", 0),
             count=values.get("count", 1),
             alignment=values.get("alignment", PAGE if op == "memalign" else 0),
-            stack=process.stacks.callers(),
+            stack=_past_operators(process.stacks.callers()),
             pid=process.pid,
             form=function.form,
         )

@@ -4,6 +4,7 @@ from typing import TextIO
 
 from msgspec.structs import replace
 
+from brklab._image.model import without_parameters
 from brklab._report.text import place, print_line
 from brklab._text import count
 from brklab._trace.events import (
@@ -18,18 +19,19 @@ from brklab._trace.events import (
     Split,
     Steal,
 )
-from brklab._trace.ops import OPERATIONS, format_size
+from brklab._trace.forms import operation_of
+from brklab._trace.ops import format_size
 
 LINE_LIMIT = 200
 _Line = Brk | Cursor | Call | Refusal | Steal | Split
 
 
 def _call(call: Call) -> str:
-    operation = OPERATIONS[call.op]
+    operation = operation_of(call.op, call.form)
     arguments = operation.written(hex(call.pointer), call.size, call.extra)
     if call.op == "free" and call.size:
         arguments += f", {format_size(call.size)}"
-    text = f"{call.entry.function}({arguments})"
+    text = f"{without_parameters(call.entry.function)}({arguments})"
     if call.result is None:
         return f"{text} did not return"
     if operation.gives:

@@ -12,7 +12,7 @@ from itertools import combinations, product, takewhile
 from msgspec.structs import replace
 
 from brklab._trace.case import Case, Conditions
-from brklab._trace.forms import release_of
+from brklab._trace.forms import is_new, release_of
 from brklab._trace.ops import ALLOCATING, OPERATIONS
 from brklab._trace.script import unrolled
 from brklab._trace.steps import Step, block_name
@@ -168,12 +168,14 @@ class Shrinker:
     def _plain_calls(steps: Sequence[Step]) -> Iterator[list[Step]]:
         """A fault that plain alloc shows too is not calloc's, memalign's or realloc's."""
         for index, step in enumerate(steps):
-            if step.op == "free" and step.form:
-                yield [*steps[:index], replace(step, form=""), *steps[index + 1 :]]
-            if step.op in ALLOCATING and (step.op != "alloc" or step.form):
+            plainer = [replace(step, form="")] if step.op == "free" else []
+            if step.op in ALLOCATING:
                 size = min(step.wanted, WORD_MAX)
-                for plain in dict.fromkeys((size, WORD_MAX if size >> 31 else size)):
-                    yield [*steps[:index], Step("alloc", plain, step.name), *steps[index + 1 :]]
+                sizes = (size, WORD_MAX) if size >> 31 and step.op != "alloc" else (size,)
+                plainer += [Step("alloc", each, step.name) for each in sizes]
+                plainer += [Step("alloc", size, step.name, form="new")] * is_new(step.form)
+            for plain in plainer if step.form or step.op not in ("alloc", "free") else ():
+                yield [*steps[:index], plain, *steps[index + 1 :]]
 
     @staticmethod
     def _reshaped(steps: Sequence[Step]) -> Iterator[list[Step]]:

@@ -66,8 +66,7 @@ class Progress:
             return unused and heap.header.capacity >= PAGE
         if heap.freed:
             return _could_reuse(heap, call)
-        roomy = heap.header.capacity >= PAGE
-        return roomy and habits is not None and not habits.never_serves(call.wanted)
+        return habits is not None and not habits.never_serves(call.wanted)
 
     def _cycle_ended(self, heap: HeapState, record: CallRecord) -> Iterator[Violation]:
         growth, taken = heap.top - self._top_at_rest, self._cycle_bytes

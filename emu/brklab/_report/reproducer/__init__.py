@@ -18,7 +18,7 @@ from brklab._report.reproducer.prototypes import NoReproducer, prototype
 from brklab._report.reproducer.templates import render
 from brklab._text import printable
 from brklab._trace.case import Conditions
-from brklab._trace.forms import throws
+from brklab._trace.forms import is_new, throws
 from brklab._trace.steps import Step
 from brklab._words import PAGE, page_up, signed
 
@@ -136,7 +136,9 @@ def reproducer(
         other_sbrk=sbrk and sbrk.name not in ("_sbrk", "sbrk") and prototype(sbrk, "sbrk"),
         current_break=memory == "theirs" and calls.current_break(),
         self_check=check == "abort" and calls.self_check(),
-        usable=check == "out-of-bounds" and calls.usable_size(),
+        usable=check == "out-of-bounds"
+        and not any(map(is_new, calls.forms))
+        and calls.usable_size(),
         cycles=CYCLES,
         stubs=_stubs(guest),
         body=body,
