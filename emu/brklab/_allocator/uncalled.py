@@ -16,7 +16,9 @@ _STANDARD = re.compile(
 _CHANGE_BLOCKS = "alloc", "calloc", "realloc", "reallocarray", "memalign", "free", "trim"
 _PLAIN_WORDS = re.compile(r"alloc|memalign|free|resize|trim", re.I)
 _TELLS_OF_BLOCKS = re.compile(
-    r"stat|info|hook|lock$|count|num|size|bytes|space|print|dump|walk|list|get_|is_|can_", re.I
+    r"stat|info|hook|(_|un)lock$|count|num|size$|bytes|space|overhead|print|dump|walk|list"
+    r"|(^|_)(get|set|is|can)_",
+    re.I,
 )
 
 

@@ -21,24 +21,27 @@ _STACK_BELOW = 16 * PAGE
 
 
 class Bounds(NamedTuple):
-    """What the host checks of a block, beyond the driver: that it keeps to one pool or variable.
+    """What the host checks of a block, beyond the driver: that it keeps to one span of memory.
 
-    `starts` and `ends` are sorted. A block that starts in none of the `open_spans` must lie in one.
-    `small` is as in `Traits`.
+    The spans' `starts` and `ends` are sorted. `small` is as in `Traits`.
     """
 
     starts: Words
     ends: Words
-    open_spans: tuple[tuple[int, int], ...]
+    largest: tuple[int, int]
     small: int
 
 
 def _bounds(process: Process) -> Bounds:
-    pools, segment = process.heap.pools, process.segment
-    areas = sorted([Area(0, 0), *process.source.areas, *pools])
-    starts, ends = np.array([area[:2] for area in areas], np.uint32).T
-    heap = (0, 0) if pools else (segment.start, segment.highest)
-    return Bounds(starts, ends, (heap, process.layout.mappings), small_request(process.allocator))
+    source, segment = process.source, process.segment
+    top = segment.highest if source.uses_break else segment.top
+    heap = process.heap.pools or (Area(segment.start, top),)
+    areas = sorted([Area(0, 0), *source.areas, *heap, Area(*process.layout.mappings)])
+    starts, ends = np.array(
+        [area[:2] for area in areas if area.size or not area.start], np.uint32
+    ).T
+    largest = max(*source.areas, *heap, Area(0, 0), key=lambda area: area.size)
+    return Bounds(starts, ends, largest[:2], small_request(process.allocator))
 
 
 class Snapshot:

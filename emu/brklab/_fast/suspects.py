@@ -84,12 +84,11 @@ class _Tests:
     def outside(self) -> Indices:
         """The rows whose block lies outside the heap, or in more than one pool or variable."""
         bounds, flagged = self.log.bounds, self.log.having(Flag.OUTSIDE)
-        if len(bounds.starts) == 1:
+        if self.arena:
             return flagged
-        held = self.size > 0
-        for low, high in bounds.open_spans:
-            held &= (self.start < low) | (self.start >= high)
-        rows = np.flatnonzero(held)
+        # Nearly every block is empty, or lies in the largest span, which one test tells.
+        low, high = bounds.largest
+        rows = np.flatnonzero((self.end > high) | ((self.start < low) & (self.end > 0)))
         limit = bounds.ends[np.searchsorted(bounds.starts, self.start[rows], "right") - 1]
         return np.append(flagged, self.shape.births[rows.compress(self.end[rows] > limit)])
 

@@ -109,9 +109,8 @@ def sweep_units(plan: SearchPlan) -> list[Sweep]:
         units += [Sweep("short", each) for each in (usual, *shared, *odd[:1], tight)]
         divided = [replace(tight, regions=count) for count in plan.regions[1:]]
         units += [Sweep("fits", usual)]
+        units += [Sweep("sizes", each) for each in (usual, tight, *divided[:1])]
         units += [Sweep("full", each) for each in (tight, *divided) if not plan.is_arena]
-        units += [Sweep("sizes", each) for each in divided[:1]]
-        units += [Sweep("sizes", each) for each in (usual, tight)]
         units += [Sweep("forms", usual)] * bool(plan.guest.allocator.forms)
         units += [Sweep("exact", each) for each in (usual, *cramped)]
         units += [Sweep("guarded", each) for each in (usual, *odd[:1])]
