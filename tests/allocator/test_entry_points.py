@@ -82,7 +82,7 @@ def test_a_sound_family_passes_and_the_rest_is_named(write):
     run = search(write("heap.c", FAMILY), include=[BUNDLED / "faults"], define=["WRONG=0"])
     assert not run.findings
     [note] = [note for note in run.notes if note.startswith("not called directly: ")]
-    assert {"valloc"} <= set(note.partition(": ")[2].split(", "))
+    assert {"valloc", "heap_alloc_fast"} <= set(note.partition(": ")[2].split(", "))
 
 
 def test_an_adapter_that_turns_memalign_off_turns_its_forms_off(write, allocator_of):
@@ -127,6 +127,11 @@ def test_operators_with_a_heap_of_their_own_are_kept_apart_from_malloc():
     assert any("malloc" in note and "operator new" in note for note in run.notes)
     with pytest.raises(BrklabError, match="cannot be passed to realloc"):
         replay(OPERATORS, "a = new(8); realloc(a, 9)", sources=[BUNDLED / "heaps/heap-firstfit.c"])
+
+
+def test_a_cxx_script_replays_on_a_heap_without_operators():
+    run = replay("heap-firstfit", "a = new_array_aligned(8, 256); b = new(8); delete_sized(a)")
+    assert (run.calls, run.results[0] % 256, checks(run)) == (3, 0, [])
 
 
 def test_a_null_new_has_a_reproducer(tmp_path):

@@ -7,6 +7,7 @@ from brklab._allocator.call import Function
 from brklab._allocator.guess import key_for
 from brklab._allocator.inspection import is_stand_in
 from brklab._allocator.model import Allocator
+from brklab._allocator.signature import is_built
 from brklab._image.model import Image, Symbol, demangled, source_name
 
 _STANDARD = re.compile(
@@ -36,7 +37,7 @@ def _looks_like_one(symbol: Symbol, alloc: Function) -> bool:
 
 
 def uncalled(image: Image, allocator: Allocator, called: Iterable[Function]) -> list[str]:
-    """Those with a standard name, or a likely one beside a known function in the source."""
+    """Those with a standard name, or a likely one in the user's source or beside a known function."""
     known = [function for _, function in allocator.entry_points]
     done = {function.address for function in called}
     names = [function.name for function in known if function.address not in done]
@@ -55,7 +56,7 @@ def uncalled(image: Image, allocator: Allocator, called: Iterable[Function]) -> 
         if not (standard or _looks_like_one(symbol, alloc)) or is_stand_in(image, symbol):
             continue
         file = _file_of(image, symbol.address)
-        beside = file in files if file else symbol.name.startswith(prefix)
+        beside = is_built(image) or (file in files if file else symbol.name.startswith(prefix))
         if beside or (standard and is_standard):
             seen.add(symbol.address)
             names.append(demangled(symbol.name))

@@ -87,6 +87,10 @@ class Request(Struct, frozen=True):
 
     def traced(self) -> "Request":
         """For a whole program, whose own main makes the calls."""
+        if self.spec.call_budget:
+            raise BrklabError(
+                "--call-budget is for calls that brklab makes; a program has --budget"
+            )
         return replace(self, spec=replace(self.spec, traced=True))
 
     def finish(self, run: Run, guest: Guest) -> Run:

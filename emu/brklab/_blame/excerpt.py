@@ -9,11 +9,12 @@ from brklab._errors import BrklabError
 from brklab._files import read_text, shown_path
 from brklab._image.go.debug import GoDebug
 from brklab._image.model import Image
+from brklab._image.sources import SOURCE_SUFFIXES
 from brklab._trace.events import Site
 from brklab._words import MIB
 
 # A binary's debug information may name any file, so only what looks like source is opened.
-_SOURCE_SUFFIXES = (".c", ".h", ".i", ".inc", ".s", ".cc", ".cpp", ".hpp", ".go", ".rs", ".zig")
+_SOURCE_SUFFIXES = (*SOURCE_SUFFIXES, ".inc", ".s", ".go", ".rs", ".zig")
 
 
 _STALE = (

@@ -19,7 +19,9 @@ def functions_of(allocator: Allocator) -> dict[str, Function | None]:
     # The judge holds only a heap to its usable size.
     usable_size = allocator.usable_size if allocator.contract == "heap" else None
     queries = {"usable_size": usable_size, "self_check": allocator.self_check}
-    forms = {name: allocator.function(form.op, name) for name, form in FORMS.items()}
+    # A search makes only the forms that the allocator has, but frees by any ending.
+    wanted = (name for name, form in FORMS.items() if name in allocator.forms or form.op == "free")
+    forms = {name: allocator.function(FORMS[name].op, name) for name in wanted}
     return {op: allocator.functions.get(op) for op in _OPS} | queries | forms
 
 

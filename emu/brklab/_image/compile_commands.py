@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -18,18 +19,22 @@ from brklab._words import MIB
 _FILE_NAME, _SIZE_LIMIT = "compile_commands.json", 256 * MIB
 _FOLDER_FLAGS = "-I", "-isystem", "-iquote", "-idirafter"
 _FILE_FLAGS = "-include", "-imacros"
-_WITH_VALUE = re.compile(f"-?({'|'.join([*_FOLDER_FLAGS, *_FILE_FLAGS, '-D', '-U'])})(.*)", re.S)
+_VALUE_FLAGS = "|".join([*_FOLDER_FLAGS, *_FILE_FLAGS, "-D", "-U"])
+_WITH_VALUE = re.compile(f"-?({_VALUE_FLAGS})(?!-)(.*)", re.DOTALL)
 _LANGUAGE_FLAG = re.compile(
     r"-std=.*|-f(no-)?(short-enums|(un)?signed-char|ms-extensions|exceptions|rtti|wrapv)"
     r"|-fpack-struct(=\d+)?"
 )
 
 
+_Text = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]
+
+
 class _Entry(msgspec.Struct):
-    directory: str
-    file: str
-    command: str = ""
-    arguments: list[str] = []
+    directory: _Text
+    file: _Text
+    command: _Text = ""
+    arguments: list[_Text] = []
 
 
 def _split(text: str, origin: Path) -> list[str]:
@@ -45,10 +50,9 @@ class CompileCommands:
     def __init__(self, path: Path) -> None:
         self.path = path = path / _FILE_NAME if path.is_dir() else path
         try:
-            entries = msgspec.json.decode(read_text(path, _SIZE_LIMIT), type=list[_Entry])
+            self._entries = msgspec.json.decode(read_text(path, _SIZE_LIMIT), type=list[_Entry])
         except (msgspec.DecodeError, RecursionError) as error:
             raise BrklabError(f"{path} is not a list of compile commands: {error}") from None
-        self._entries = entries
 
     def _folder(self, entry: _Entry) -> Path:
         return self.path.parent / entry.directory
@@ -76,7 +80,7 @@ class CompileCommands:
         words, folder = self._words(entry), self._folder(entry)
         same_language = Path(entry.file).suffix == source.suffix
         for word in words:
-            if (match := _WITH_VALUE.fullmatch(word)) and not word.startswith("-include-pch"):
+            if match := _WITH_VALUE.fullmatch(word):
                 flag, value = match[1], match[2].removeprefix("=") or next(words, "")
                 # A file to include may also be found along the search path.
                 local = flag in _FOLDER_FLAGS or (flag in _FILE_FLAGS and (folder / value).exists())

@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
@@ -37,10 +38,12 @@ class Names(Struct):
 
 
 def _start(path: Path) -> bytes:
-    if not path.is_file():
-        return b""
-    with path.open("rb") as stream:
-        return stream.read(_TYPE_AT + 2)
+    """Nothing for a pipe, which could be read only once, nor for a file that cannot be read."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                return stream.read(_TYPE_AT + 2)
+    return b""
 
 
 def is_archive(path: Path) -> bool:

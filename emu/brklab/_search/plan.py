@@ -77,13 +77,14 @@ class SearchPlan(Struct, frozen=True):
         if step.op in others:
             return others[step.op]
         if step.form and step.op != "free":
-            return self.guest.allocator.function(step.op, step.form) is not None
+            return step.form in self.guest.allocator.forms
         return self.has(step.op)
 
 
 def _accepted(guest: Guest, sizes: tuple[int, ...]) -> tuple[int, ...]:
     """A pool may be too small for an allocator, whose init call need not say so."""
     survey, serves, refusal = Survey(guest, max(sizes)), {}, None
+    allocates = "alloc" in guest.allocator.functions
     for size in sizes:
         try:
             survey.caller.start(Conditions(limit=size))
@@ -91,7 +92,7 @@ def _accepted(guest: Guest, sizes: tuple[int, ...]) -> tuple[int, ...]:
             refusal = refusal or error
             continue
         statuses, survey.died = survey.doubtful_statuses(), False
-        serves[size] = survey.serves_any(size) or (survey.died and not statuses)
+        serves[size] = not allocates or survey.serves_any(size) or (survey.died and not statuses)
     if not serves:
         raise BrklabError(f"{refusal}; --brk-limit sets the pool's size")
     return tuple(size for size in serves if serves[size] or not any(serves.values()))

@@ -54,6 +54,7 @@ def _operators() -> Iterator[tuple[str, Form]]:
                     symbol=f"_Zn{'a' if array else 'w'}j{tags}",
                     arguments=("size", *more),
                     throws=not nothrow,
+                    fallback="",
                 ),
             )
 

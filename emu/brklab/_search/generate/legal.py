@@ -28,7 +28,7 @@ class Legaliser:
     def __init__(self, allocator: Allocator) -> None:
         self._allocator = allocator
         calls: list[tuple[StepOp, str]] = [(op, "") for op in allocator.functions]
-        calls += [(FORMS[name].op, name) for name in FORMS]
+        calls += [(FORMS[name].op, name) for name in allocator.forms]
         self._choosy = {
             (op, form): function
             for op, form in calls
