@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from brklab import BrklabError
 from brklab._allocator.adapter import parse_adapter
 from brklab._allocator.resolve import find_allocator
-from brklab._loader.guest import load_images
+from brklab._loader.images import load_images
 from brklab._loader.spec import GuestSpec
 from support.paths import BUNDLED
 from support.replays import checks, replay

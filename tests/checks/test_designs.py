@@ -46,11 +46,13 @@ def test_a_design_passes_and_its_faulty_twin_does_not(design, check, steps):
     assert "; ".join(finding.steps).endswith(steps)
 
 
-def test_classes_may_refuse_a_size_that_others_have_used_up():
+def test_classes_may_refuse_a_size_that_others_have_used_up(write):
     script = "a = alloc(1024); b = alloc(1024); c = alloc(1024); d = alloc(512); e = alloc(256); "
     script += "f = alloc(128); g = alloc(64); " + "; ".join(f"free({n})" for n in "abcdefg")
     run = replay(DESIGNS, f"{script}; alloc(16)", define=["DESIGN=CLASSES"])
     assert (run.results[-1], checks(run)) == (0, [])
+    adapter = write("a.toml", f'sources = "{DESIGNS}"\ndefine = "DESIGN=CLASSES"\nmerges = true')
+    assert checks(replay(adapter, f"{script}; alloc(16)")) == ["no-progress"]
 
 
 def test_a_quarantine_levels_off_late():

@@ -43,7 +43,7 @@ def compiled(source, target, *flags):
 
 
 @pytest.mark.sampled(2)
-@pytest.mark.parametrize("target", reversed(COMPILERS))
+@pytest.mark.parametrize("target", list(reversed(COMPILERS)))
 def test_thread_locals_in_source(write, target):
     path = write("heap.c", THREAD_LOCAL)
     assert checks(replay(path, TWO, target, define=["STEP=16"])) == []

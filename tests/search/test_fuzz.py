@@ -166,17 +166,20 @@ def test_a_killed_worker_changes_nothing(tmp_path):
 
 
 @pytest.mark.sampled
-def test_a_static_heap_is_held_to_its_own_array(target):
-    def search(slack):
+def test_a_static_heap_is_held_to_one_variable_or_to_its_declared_array(write, target):
+    def search(guest, slack):
         options = {"targets": [target], "define": [f"SLACK={slack}"]}
-        return brklab.fuzz(GUESTS / "array_overrun.c", cases=0, jobs=1, **options).runs[0]
+        return brklab.fuzz(guest, cases=0, jobs=1, **options).runs[0]
 
-    sound = search(0)
+    source = GUESTS / "array_overrun.c"
+    sound = search(source, 0)
     assert not sound.findings
     assert 0 < sound.peak_live <= sound.peak_break <= 8192
-    run = search(1)
+    [finding] = search(source, 1).findings
+    assert finding.check == "out-of-bounds"
+    assert "The nearest that it has is memory, " in finding._evidence.details[0]
+    run = search(write("a.toml", f'sources = "{source}"\narray = "memory"'), 1)
     assert steps_by_check(run) == {"out-of-bounds": ["a = alloc(8185)", "b = alloc(1)"]}
-    assert "The nearest that it has is memory, " in run.findings[0]._evidence.details[0]
 
 
 def test_clearing_through_the_whole_heap_is_given_up_like_a_hang():

@@ -61,6 +61,7 @@ class Adapter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     block_size: Size = None
     min_size: Size = None
     max_size: Size = None
+    merges: bool | None = None
     cursor: str | None = None
     array: Several | None = None
     pool_limit: Size = None

@@ -31,10 +31,11 @@ class Allocator(Struct, frozen=True):
     """The functions, variables and promises of one allocator.
 
     `forms` are its other entry points, by their names in scripts. A request is legal from
-    `min_size` to `max_size`. `cursor` is the address of its own break variable, or 0. `stubs`
-    return a constant without running, and `stubbed` also names those that may run because they do
-    nothing anyway. `variables` are those that the adapter defines. `missing` names the preset's
-    functions that the image lacks. `notes` say, for a summary, what is left untested.
+    `min_size` to `max_size`. `merges` is None unless it was declared whether free neighbours
+    are joined. `cursor` is the address of its own break variable, or 0. `stubs` return a constant
+    without running, and `stubbed` also names those that may run because they do nothing anyway.
+    `variables` are those that the adapter defines. `missing` names the preset's functions that the
+    image lacks. `notes` say, for a summary, what is left untested.
 
     `pools`, `pool_limit`, `regions`, `arrays`, `sbrk` and `own_sbrk` are what was declared about
     its memory. Only the loader reads them, to settle the guest's `MemorySource`.
@@ -49,6 +50,7 @@ class Allocator(Struct, frozen=True):
     block_size: int = 0
     min_size: int = 0
     max_size: int | None = None
+    merges: bool | None = None
     cursor: int = 0
     pools: int = 0
     pool_limit: int = 0

@@ -240,6 +240,7 @@ class _Resolver:
             forms=forms,
             init=init,
             alignment=self._alignment(init),
+            merges=self.plan.merges,
             cursor=next((variable.start for variable in self._variables("cursor")), 0),
             usable_size=queries[0],
             self_check=queries[1],

@@ -37,7 +37,7 @@ def _looks_like_one(symbol: Symbol, alloc: Function) -> bool:
 
 
 def uncalled(image: Image, allocator: Allocator, called: Iterable[Function]) -> list[str]:
-    """Those with a standard name, or a likely one in the user's source or beside a known function."""
+    """Those with a standard name, or a likely one in the sources or beside a known function."""
     known = [function for _, function in allocator.entry_points]
     done = {function.address for function in called}
     names = [function.name for function in known if function.address not in done]

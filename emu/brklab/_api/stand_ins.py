@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from brklab._image.build_errors import MissingSymbols
 from brklab._image.model import Image, source_name
-from brklab._loader.guest import load_images
+from brklab._loader.images import load_images
 from brklab._loader.spec import VARIABLE_SIZE, GuestSpec
 
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+(?![a-z])")

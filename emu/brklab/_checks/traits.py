@@ -39,10 +39,12 @@ class Habits(Protocol):
 class Traits(Struct, frozen=True):
     """A block lies wholly inside one of the `pools` or `areas`, or else in the break or a mapping.
 
-    Both are sorted. A heap with pools has no break. `small` is the `small_request`.
+    Both are sorted. A heap with pools has no break. `small` is the `small_request`, and `merges`
+    is the allocator's promise.
     """
 
     pools: tuple[Area, ...] = ()
     areas: tuple[Area, ...] = ()
     small: int = SMALL
     habits: Habits | None = None
+    merges: bool | None = None

@@ -59,7 +59,7 @@ def _call(key: str, function: Function) -> str:
     elif function.passes is not None:
         call = f"require({passed})"
     if "old_size" in function.arguments:
-        call = f"(pointer ? {call} : 0)"
+        call = f"(pointer ? {call} : (note(SKIPPED), 0))"
     return f"never_null({call})" if throws(function.form) else call
 
 

@@ -76,6 +76,7 @@ class Column(IntEnum):
 
 class Flag(IntFlag):
     """KEPT: a realloc failed, so the old block lives on. STOPPED: the call never came back.
+    SKIPPED: a realloc that must be told an old size had no block, and was not made.
 
     The last four are for Go, whose live and free blocks must cover its arena exactly once.
     """
@@ -90,6 +91,7 @@ class Flag(IntFlag):
     ODD_REQUEST = auto()
     STOPPED = auto()
     NULL_NEW = auto()
+    SKIPPED = auto()
     LOCKED = auto()
     BAD_LIST = auto()
     UNCOVERED = auto()

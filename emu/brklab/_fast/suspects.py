@@ -158,7 +158,8 @@ class _Tests:
         rows = self.shape.lone_births.compress(self.log.block[self.shape.lone_births] == 0)
         small = (self.wanted[rows] > 0) & (self.wanted[rows] <= self.log.bounds.small)
         small &= self.shape.kind[rows] != Kind.RESERVE_AT.value
-        return rows.compress(small & (self.log.flags[rows] & Flag.REFUSED.value == 0))
+        excused = (Flag.REFUSED | Flag.SKIPPED).value
+        return rows.compress(small & (self.log.flags[rows] & excused == 0))
 
     def fit_of_last_freed(self, rows: Indices) -> Indices:
         """3 on a fresh heap, 2 if the row before freed the same size, 1 if more, and else 0."""
@@ -271,6 +272,7 @@ def calls_made(batch: Batch, log: Log) -> tuple[int, int]:
     """How many calls the driver made, and how many of them gave a block."""
     shape, made = batch.shape, batch.shape.is_call.copy()
     made[shape.starts[log.cases] :] = False
+    made[log.having(Flag.SKIPPED)] = False
     for row in log.having(ENDS_CASE).tolist():
         made[row + 1 : shape.starts[shape.case_of[row] + 1]] = False
     needed = log.held if log.header.contract == "go" else log.block

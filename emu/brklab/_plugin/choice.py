@@ -13,7 +13,7 @@ import pytest
 
 from brklab._api.options import Options, as_list, request_for
 from brklab._errors import BrklabError
-from brklab._loader.guest import default_targets, planned_targets
+from brklab._loader.images import default_targets, planned_targets
 
 _PATH_LISTS = ("sources", "include", "preinclude")
 

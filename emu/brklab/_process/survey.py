@@ -179,4 +179,5 @@ def traits_of(guest: Guest, process: Process) -> Traits:
     """For a run whose heap has been opened."""
     pools = process.heap.pools
     habits = Survey(guest, pools[0].size if pools else None)
-    return Traits(pools, guest.source.areas, small_request(guest.allocator), habits)
+    allocator = guest.allocator
+    return Traits(pools, guest.source.areas, small_request(allocator), habits, allocator.merges)

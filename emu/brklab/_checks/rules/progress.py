@@ -16,17 +16,22 @@ CYCLES = 24
 
 
 def _could_reuse(heap: HeapState, call: Call) -> bool:
-    """Whether the block that was freed last could serve the request.
+    """Whether freed memory could serve the request.
 
-    Other free memory may be in small pieces, or belong to other size classes.
+    Unless the heap promises to merge, only the block that was freed last is sure to be whole. The
+    rest may be in small pieces, or belong to other size classes.
     """
-    freed, habits = heap.freed[-1], heap.traits.habits
-    if not habits or freed.made.op not in ("alloc", "calloc") or freed.made.form != call.form:
+    freed, traits = heap.freed[-1], heap.traits
+    if (habits := traits.habits) is None:
         return False
-    smaller = call.wanted < freed.size <= heap.traits.small
-    return (
-        call.wanted == freed.size or (smaller and habits.splits)
-    ) and not habits.held_back.blocks
+    alike = freed.made.op in ("alloc", "calloc") and freed.made.form == call.form
+    if traits.merges:
+        fits = call.wanted <= heap.largest_served and not habits.never_serves(call.wanted)
+    elif call.wanted < freed.size <= traits.small:
+        fits = alike and habits.splits
+    else:
+        fits = alike and call.wanted == freed.size
+    return fits and not habits.held_back.blocks
 
 
 class Progress:
