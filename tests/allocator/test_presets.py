@@ -220,3 +220,13 @@ def test_the_user_picks_among_presets_and_an_old_adapter_keeps_its_own(write, al
 def test_a_namesake_with_other_parameters_gets_no_preset(write, allocator_of):
     source = "void mem_init(void *at, int n) {}\nvoid *mem_malloc(unsigned n) { return 0; }\n"
     assert allocator_of(write("heap.c", source)).contract == "none"
+
+
+def test_a_heap_at_a_fixed_address_is_asked_for_and_not_accused(write, target):
+    source = (BUNDLED / "shapes/shape-lwip.c").read_text().replace("char ram_heap[16000];", "")
+    source = source.replace("ram_heap, sizeof ram_heap", "(char *)0x30044000, 16000")
+    path, options = write("mem.c", source), {"include": [BUNDLED / "shapes"]}
+    with pytest.raises(brklab.BrklabError, match=r"page at 0x30044000.*array ="):
+        replay(path, "a = alloc(8)", target, **options)
+    adapter = write("a.toml", 'sources = "mem.c"\narray = "0x30044000[16000]"')
+    assert brklab.fuzz(adapter, targets=[target], cases=50, jobs=1, **options).passed

@@ -163,10 +163,13 @@ class _Resolver:
                 start, size = symbol.address, 4 if key == "cursor" else length or symbol.size
                 if not size:
                     raise Absent(f"its size is unknown; write it like {name}[64K]")
-                loads = self.image.loads
-                if not any(a.writable and a.address <= start <= a.end - size for a in loads):
+                loads, end = self.image.loads, start + size
+                inside = any(a.writable and a.address <= start and end <= a.end for a in loads)
+                # A board may have RAM that the file knows only as a number.
+                apart = all(end <= a.address or a.end <= start for a in loads) and end < 1 << 32
+                if not (inside or (apart and key == "array")):
                     raise Absent(f"{text} is not inside the writable memory of the file")
-                yield Area(start, start + size, name)
+                yield Area(start, end, name)
 
     def _alignment(self, init: tuple[Function, ...]) -> int:
         plan = self.plan

@@ -17,7 +17,7 @@ from brklab._image.sources import Sources
 from brklab._loader.guest import Guest, load_guests
 from brklab._loader.spec import GuestSpec
 from brklab._process.array_probe import with_static_heap
-from brklab._process.survey import require_init
+from brklab._process.init_check import require_init
 from brklab._trace.case import Case, Overrides
 from brklab._words import WORD_MAX
 

@@ -65,12 +65,25 @@ _Planned = tuple[Layout, MemorySource]
 def plan_memory(image: Image, allocator: Allocator, brk_base: int | None) -> _Planned:
     """`brk_base` moves the heap if the guest asks where it is; if it knows, `start` stays."""
     layout, source = _plan(image, allocator, brk_base)
-    return layout, replace(
+    return replace(layout, ram=layout.ram + _outer_ram(image, allocator, layout)), replace(
         source,
         areas=_areas(image, allocator, layout, source),
         model_sbrk=None if allocator.own_sbrk else allocator.sbrk,
         watched_sbrk=allocator.sbrk if allocator.own_sbrk else None,
     )
+
+
+def _outer_ram(image: Image, allocator: Allocator, layout: Layout) -> tuple[_Span, ...]:
+    """The declared arrays that lie in none of the image's segments."""
+    loads, tool = [(load.address, load.end) for load in image.loads], image.target.memory.tool
+    spans = tuple(array[:2] for array in allocator.arrays if not _collides(array[:2], loads))
+    for span in spans:
+        if _collides(span, [(layout.stack_bottom, layout.stack_top), (tool, tool + TOOL_AREA)]):
+            raise BrklabError(
+                f"{image.name}: the array at {span[0]:#x} overlaps memory that brklab keeps for "
+                f"the stack and itself on {image.target.name}"
+            )
+    return spans
 
 
 def _plan(image: Image, allocator: Allocator, brk_base: int | None) -> _Planned:

@@ -9,7 +9,6 @@ from functools import cached_property
 from brklab._allocator.call import POOLS
 from brklab._allocator.source import GivenPool
 from brklab._checks.traits import SMALL, HeldBack, Traits, small_request
-from brklab._errors import BrklabError
 from brklab._loader.guest import Guest
 from brklab._process.caller import Caller, InitRefused
 from brklab._process.process import Process
@@ -159,20 +158,6 @@ class Survey:
                 freed.add(block)
                 self._call("free", size, block)
         return 0
-
-
-def require_init(guest: Guest, limit: int | None) -> None:
-    """An init call that fails is a mistake in the adapter, and no fault of the allocator's."""
-    unchecked = (each for each in guest.allocator.init if each.passes is None)
-    results = (each.prototype and each.prototype.result for each in unchecked)
-    if "alloc" not in guest.allocator.functions or all(not r or r.is_pointer for r in results):
-        return
-    survey = Survey(guest, limit if isinstance(guest.source, GivenPool) else None)
-    for doubt in () if survey.serves_any() else survey.doubtful_statuses():
-        raise BrklabError(
-            f"{doubt}, and nothing could then be allocated. If that status means failure, check "
-            "the call's arguments. If it means success, say so in `init`, like my_init() == 1"
-        )
 
 
 def traits_of(guest: Guest, process: Process) -> Traits:

@@ -1,0 +1,47 @@
+"""Telling a set-up that is wrong from an allocator that is."""
+
+from contextlib import suppress
+
+from brklab._allocator.adapter import presets
+from brklab._allocator.source import GivenPool
+from brklab._errors import BrklabError
+from brklab._loader.guest import Guest
+from brklab._process.caller import Caller, InitRefused
+from brklab._process.survey import Survey
+from brklab._trace.case import Conditions
+from brklab._trace.events import Fault
+from brklab._words import MIB, PAGE
+
+
+def _require_memory(guest: Guest) -> None:
+    """A heap that chooses its own memory may be set to use RAM that no segment describes."""
+    preset = presets().get(guest.allocator.preset)
+    if not (preset and preset.late and guest.allocator.init) or isinstance(guest.source, GivenPool):
+        return
+    with suppress(InitRefused):
+        for event in Caller(guest, MIB).start(Conditions(limit=MIB)):
+            if isinstance(event, Fault) and (event.address or 0) >= PAGE:
+                raise BrklabError(
+                    f"{guest.image.name}: setting the heap up failed with a {event.message}. If "
+                    f'the heap is there, say so in an adapter: preset = "{guest.allocator.preset}" '
+                    'and array = "ADDRESS[SIZE]"'
+                )
+
+
+def _require_success(guest: Guest, limit: int | None) -> None:
+    unchecked = (each for each in guest.allocator.init if each.passes is None)
+    results = (each.prototype and each.prototype.result for each in unchecked)
+    if "alloc" not in guest.allocator.functions or all(not r or r.is_pointer for r in results):
+        return
+    survey = Survey(guest, limit if isinstance(guest.source, GivenPool) else None)
+    for doubt in () if survey.serves_any() else survey.doubtful_statuses():
+        raise BrklabError(
+            f"{doubt}, and nothing could then be allocated. If that status means failure, check "
+            "the call's arguments. If it means success, say so in `init`, like my_init() == 1"
+        )
+
+
+def require_init(guest: Guest, limit: int | None) -> None:
+    """Refuse a guest whose init calls fail for a reason that is not the allocator's fault."""
+    _require_memory(guest)
+    _require_success(guest, limit)
