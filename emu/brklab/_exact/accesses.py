@@ -37,7 +37,7 @@ class AccessWatch(Observer):
         self.accesses = self._overruns = 0
 
     @property
-    def gave_up(self) -> bool:
+    def switched_off(self) -> bool:
         return self._overruns >= _OVERRUN_LIMIT
 
     def before_call(self, attempt: Attempt) -> None:
@@ -45,7 +45,7 @@ class AccessWatch(Observer):
         copied = attempt.call.size if attempt.call.op == "realloc" else 0
         self._limit = _ACCESS_LIMIT + min(2 * copied, _COPY_LIMIT)
         machine = self._process.machine
-        if not self._hooks and not self.gave_up:
+        if not self._hooks and not self.switched_off:
             for start, end in self._ranges:
                 self._hooks.append(machine.on_access("read", start, end, self._load))
                 self._hooks.append(machine.on_access("write", start, end, self._store))

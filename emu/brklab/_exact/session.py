@@ -116,9 +116,9 @@ class Session:
 
     def notes(self) -> tuple[str, ...]:
         """What this session could not do."""
-        gave_up = self._watch and self._watch.gave_up
+        unwatched = self._watch and self._watch.switched_off
         note = "so many calls cleared or copied memory that later ones ran without memory hooks"
-        return (*self.caller.notes, *self._objections, *([note] if gave_up else []))
+        return (*self.caller.notes, *self._objections, *([note] if unwatched else []))
 
     def make(self, step: Step) -> int | None:
         """What the call returned; None if there was no call, or if it did not return."""
