@@ -122,10 +122,12 @@ class Survey:
         if served := self._small_sizes_served:
             span = range(served[0], served[-1] + 1)
             return size not in served and (size not in span or 2 * len(served) <= len(span))
-        return self.serves_any() or self.serves_any(self._roomy) or not self._allocator_starts
+        return not self._starts_and_serves_nothing
 
-    @property
-    def _allocator_starts(self) -> bool:
+    @cached_property
+    def _starts_and_serves_nothing(self) -> bool:
+        if self.serves_any() or self.serves_any(self._roomy):
+            return False
         with suppress(_Stopped, InitRefused):
             self._start(self._limit)
             return not self.died
