@@ -1,4 +1,7 @@
-"""Object files and archives: what they are for, and which names they define and use."""
+"""Object files and archives: what they are for, and which names they define and use.
+
+Every command imports this, so the ELF readers are imported only once a file needs them.
+"""
 
 import io
 import struct
@@ -6,13 +9,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from elftools.elf.elffile import ELFFile
 from msgspec import Struct
 
 from brklab._errors import BrklabError
 from brklab._files import read_bytes
-from brklab._image.elf import refuse_foreign, section_bytes, symbol_entries
-from brklab._image.elf_platform import targets_for
 from brklab._image.model import ELF_MAGIC, FILE_LIMIT
 from brklab._image.target import Target
 
@@ -57,6 +57,11 @@ def is_prebuilt(path: Path) -> bool:
 
 def targets_of_prebuilt(path: Path) -> list[Target]:
     """Those that can run an object file, or an archive's first one, the most specific first."""
+    from elftools.elf.elffile import ELFFile
+
+    from brklab._image.elf import refuse_foreign
+    from brklab._image.elf_platform import targets_for
+
     content = read_bytes(path, FILE_LIMIT)
     if ELF_MAGIC not in content:
         raise BrklabError(
@@ -74,6 +79,10 @@ def targets_of_prebuilt(path: Path) -> list[Target]:
 
 
 def names_in(objects: Iterable[Path]) -> Names:
+    from elftools.elf.elffile import ELFFile
+
+    from brklab._image.elf import section_bytes, symbol_entries
+
     names = Names()
     for path in objects:
         elf = ELFFile(io.BytesIO(path.read_bytes()))
