@@ -133,7 +133,7 @@ def _arguments(key: str, parameters: Sequence[_Parameter], context: _Parameter |
 def _guess(image: Image, key: str, symbol: Symbol, context: _Parameter | None) -> Guess:
     name, prototype = source_name(symbol.name), image.debug.prototype(symbol)
     if prototype is None:
-        described = image.sites(image.target.instruction(symbol.address))[-1].line
+        described = image.entry_site(symbol.address).line
         return Guess(name, () if described and key == "init" else _ROLES[key])
     parameters = prototype.parameters
     roles = _arguments(key, parameters, context)

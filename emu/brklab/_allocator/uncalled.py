@@ -23,10 +23,6 @@ _TELLS_OF_BLOCKS = re.compile(
 )
 
 
-def _file_of(image: Image, address: int) -> str:
-    return image.sites(image.target.instruction(address))[-1].file
-
-
 def _looks_like_one(symbol: Symbol, alloc: Function) -> bool:
     """Words such as get and put count only where the allocator's own alloc is named so."""
     name = source_name(symbol.name)
@@ -45,7 +41,7 @@ def uncalled(image: Image, allocator: Allocator, called: Iterable[Function]) -> 
         return list(dict.fromkeys(names))
     others = *allocator.init, allocator.usable_size, allocator.self_check, allocator.sbrk
     seen = {function.address for function in (*known, *others) if function}
-    files = {_file_of(image, function.address) for function in known}
+    files = {image.entry_site(function.address).file for function in known}
     is_standard = any(_STANDARD.fullmatch(function.symbol) for function in known)
     alloc = allocator.functions["alloc"]
     prefix = re.split(r"(?<=[a-z_])(?=m?alloc)", alloc.name, flags=re.I)[0]
@@ -55,7 +51,7 @@ def uncalled(image: Image, allocator: Allocator, called: Iterable[Function]) -> 
         standard = _STANDARD.fullmatch(symbol.name)
         if not (standard or _looks_like_one(symbol, alloc)) or is_stand_in(image, symbol):
             continue
-        file = _file_of(image, symbol.address)
+        file = image.entry_site(symbol.address).file
         beside = is_built(image) or (file in files if file else symbol.name.startswith(prefix))
         if beside or (standard and is_standard):
             seen.add(symbol.address)

@@ -166,6 +166,6 @@ def runtime_digest() -> str:
 
 def is_runtime(image: Image, function: Symbol) -> bool:
     """In an image built here: whether the function is brklab's, and not from the sources."""
-    file = Path(image.sites(image.target.instruction(function.address))[-1].file).resolve()
+    file = Path(image.entry_site(function.address).file).resolve()
     ours = [guest_folder() / "runtime", guest_folder() / "heaps", targets_folder()]
     return file.name == STUBS_FILE or any(file.is_relative_to(folder.resolve()) for folder in ours)

@@ -170,6 +170,10 @@ class Image:
         )
         return [self.target.instruction(symbol.address) for symbol in functions], functions
 
+    def entry_site(self, address: int) -> Site:
+        """Where the function that is called by this address is written."""
+        return self.sites(self.target.instruction(address))[-1]
+
     def function_at(self, pc: int) -> Symbol | None:
         starts, functions = self._functions
         index = bisect_right(starts, pc) - 1
