@@ -47,8 +47,8 @@ def _allocs(image: Image) -> dict[str, Symbol]:
     }
 
 
-def _fitting(image: Image) -> list[str]:
-    return [name for name in _allocs(image) if not _lacking(image, presets()[name])]
+def _fitting(image: Image, allocs: dict[str, Symbol]) -> list[str]:
+    return [name for name in allocs if not _lacking(image, presets()[name])]
 
 
 def choose_preset(image: Image, adapter: Adapter, *, traced: bool) -> str:
@@ -57,7 +57,7 @@ def choose_preset(image: Image, adapter: Adapter, *, traced: bool) -> str:
         return adapter.preset
     if adapter.functions.alloc:
         return ""
-    fitting = [] if adapter.contract == "sbrk" else _fitting(image)
+    fitting = [] if adapter.contract == "sbrk" else _fitting(image, _allocs(image))
     if adapter.sources or adapter.binary:
         fitting.sort(key=lambda name: bool(presets()[name].late))
     if has_fallback_malloc(image) and not traced:
@@ -67,7 +67,8 @@ def choose_preset(image: Image, adapter: Adapter, *, traced: bool) -> str:
 
 def other_allocators(image: Image, chosen: str) -> Iterator[str]:
     """A note on each one in the image, beside that of the `chosen` preset."""
-    allocs, fitting = _allocs(image), _fitting(image)
+    allocs = _allocs(image)
+    fitting = _fitting(image, allocs)
     known = {allocs[name].address for name in allocs if name == chosen}
     if has_fallback_malloc(image):
         known |= {alloc.address for name, alloc in allocs.items() if name == "standard"}
