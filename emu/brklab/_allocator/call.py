@@ -70,6 +70,17 @@ class Function(Struct, frozen=True):
         return list(zip(self.arguments, known + [_WORD] * len(self.arguments), strict=False))
 
     @property
+    def result_type(self) -> CType | None:
+        """None for a void function, and where there is no debug information."""
+        return self.prototype.result if self.prototype else None
+
+    @property
+    def unchecked_status(self) -> CType | None:
+        """The type of a number that it returns, if no value of that is known to mean success."""
+        kind = self.result_type
+        return kind if kind and not kind.is_pointer and self.passes is None else None
+
+    @property
     def needs_whole_multiples(self) -> bool:
         """C11 lets aligned_alloc insist on a size that is a multiple of the alignment."""
         return "aligned_alloc" in (self.form, self.name)

@@ -73,10 +73,9 @@ def _tried(image: Image, draft: Draft) -> Draft:
         if not survey.serves_any():
             return draft
         for function, status in survey.caller.statuses.items():
-            result = function.prototype and function.prototype.result
-            plain = result and not result.is_pointer and function.passes is None and status <= 1
-            if plain and adapter.init and function.name in adapter.init[0]:
-                value = "true" if result and result.spelling == "_Bool" and status else status
+            kind = function.unchecked_status
+            if kind and status <= 1 and adapter.init and function.name in adapter.init[0]:
+                value = "true" if kind.spelling == "_Bool" and status else status
                 adapter = replace(adapter, init=(f"{adapter.init[0]} == {value}",))
         adapter = replace(adapter, alignment=min(survey.least_alignment(), 8))
         if survey.asserts_against(0):

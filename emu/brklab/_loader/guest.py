@@ -14,10 +14,7 @@ from brklab._errors import BrklabError
 from brklab._image.model import Image
 from brklab._loader.images import load_images
 from brklab._loader.layout import Layout, plan_memory
-from brklab._loader.spec import (
-    GuestSpec,
-    read_adapter,
-)
+from brklab._loader.spec import GuestSpec, read_adapter
 from brklab._text import as_argument
 
 
@@ -70,7 +67,8 @@ def require_allocator(guest: Guest) -> None:
         return
     if image.is_go:
         raise BrklabError(no_go_arena(image))
-    for note in allocator.notes:
+    if allocator.notes:
+        note = allocator.notes[0]
         raise BrklabError(f"{image.name}: {note}; add its file, or link with -Wl,-u,NAME")
     if not image.symbol_table:
         raise BrklabError(

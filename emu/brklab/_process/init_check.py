@@ -29,15 +29,14 @@ def _require_memory(guest: Guest) -> None:
 
 
 def _require_success(guest: Guest, limit: int | None) -> None:
-    unchecked = (each for each in guest.allocator.init if each.passes is None)
-    results = (each.prototype and each.prototype.result for each in unchecked)
-    if "alloc" not in guest.allocator.functions or all(not r or r.is_pointer for r in results):
+    unchecked = any(function.unchecked_status for function in guest.allocator.init)
+    if "alloc" not in guest.allocator.functions or not unchecked:
         return
     survey = Survey(guest, limit if isinstance(guest.source, GivenPool) else None)
-    for doubt in () if survey.serves_any() else survey.doubtful_statuses():
+    if not survey.serves_any() and (doubts := survey.doubtful_statuses()):
         raise BrklabError(
-            f"{doubt}, and nothing could then be allocated. If that status means failure, check "
-            "the call's arguments. If it means success, say so in `init`, like my_init() == 1"
+            f"{doubts[0]}, and nothing could then be allocated. If that status means failure, "
+            "check the call's arguments. If it means success, say so in `init`, like my_init() == 1"
         )
 
 

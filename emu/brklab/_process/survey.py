@@ -106,8 +106,7 @@ class Survey:
         """After a start: the unchecked results of init calls that may mean failure."""
         doubts = []
         for function, status in self.caller.statuses.items():
-            kind = function.prototype and function.prototype.result
-            if kind and not kind.is_pointer and function.passes is None:
+            if kind := function.unchecked_status:
                 failed = not status if kind.spelling == "_Bool" else status
                 doubts += [f"{function.name} returned {function.shown(status)}"] * bool(failed)
         return doubts

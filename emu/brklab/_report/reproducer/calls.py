@@ -79,7 +79,7 @@ class Calls:
         call, status = self._returned(function, kind, values), self._status(function)
         if "out" in function.arguments:
             return f"({call} == {status} ? out : NULL)" if status else f"(out = NULL, {call}, out)"
-        result = function.prototype and function.prototype.result
+        result = function.result_type
         gives_address = kind in ("alloc", "context")
         return (
             f"(void *){call}" if gives_address and result and result.spelling != "void *" else call
@@ -88,7 +88,7 @@ class Calls:
     @staticmethod
     def _status(function: Function) -> str:
         """The value that means success, if there is one."""
-        result = function.prototype and function.prototype.result
+        result = function.result_type
         if function.passes is None:
             return ""
         unsigned = result and not result.signed
