@@ -1,5 +1,6 @@
 /* The layout of every image built from source: text, data and bss as Plan 9 has them, each
-   starting on its own page. brklab puts the value of brklab_break_base above this script. */
+   starting on its own page. brklab puts the value of brklab_break_base above this script, and
+   guard bytes around a heap's arrays in the bss. */
 ENTRY(_start)
 
 PHDRS {

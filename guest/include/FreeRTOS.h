@@ -49,8 +49,9 @@ typedef struct {
 } HeapRegion_t;
 
 typedef struct {
-    size_t xAvailableHeapSpaceInBytes, xMinimumEverFreeBytesRemaining;
-    size_t xNumberOfFreeBlocks, xSizeOfSmallestFreeBlockInBytes, xSizeOfLargestFreeBlockInBytes;
+    size_t xAvailableHeapSpaceInBytes;
+    size_t xSizeOfLargestFreeBlockInBytes, xSizeOfSmallestFreeBlockInBytes, xNumberOfFreeBlocks;
+    size_t xMinimumEverFreeBytesRemaining;
     size_t xNumberOfSuccessfulAllocations, xNumberOfSuccessfulFrees;
 } HeapStats_t;
 

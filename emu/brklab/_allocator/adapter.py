@@ -40,6 +40,10 @@ class Functions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     trim: Choice = None
     usable_size: Choice = None
     self_check: Choice = None
+    free_bytes: Choice = None
+    used_bytes: Choice = None
+    largest_free: Choice = None
+    least_free: Choice = None
     sbrk: Choice = None
 
 
@@ -65,6 +69,7 @@ class Adapter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cursor: str | None = None
     array: Several | None = None
     pool_limit: Size = None
+    pool_alignment: int | None = None
     regions: Annotated[int, msgspec.Meta(ge=1, le=_REGION_LIMIT)] | None = None
     init: Several | None = None
     stubs: Several = ()
@@ -154,10 +159,11 @@ def parse_adapter(text: str, origin: str) -> Adapter:
     with blaming(origin, "targets"):
         for name in listed(adapter.targets):
             target_named(name)
-    with blaming(origin, "alignment"):
-        alignment = adapter.alignment
-        if alignment is not None and not (0 < alignment < 1 << 31 and alignment.bit_count() == 1):
-            raise BrklabError(f"{alignment} is not a power of two below 2^31")
+    for key, bits in ("alignment", 31), ("pool_alignment", 13):
+        with blaming(origin, key):
+            value = getattr(adapter, key)
+            if value is not None and not (0 < value < 1 << bits and value.bit_count() == 1):
+                raise BrklabError(f"{value} is not a power of two below 2^{bits}")
     return adapter
 
 

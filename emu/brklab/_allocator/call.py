@@ -30,6 +30,9 @@ POOLS: tuple[tuple[Role, Role, Role], ...] = (
     ("pool2", "pool2_size", "pool2_end"),
     ("pool3", "pool3_size", "pool3_end"),
 )
+FigureKind = Literal["free_bytes", "used_bytes", "largest_free", "least_free"]
+FIGURES: tuple[FigureKind, ...] = get_args(FigureKind)
+"""What a statistics function may tell. `least_free` is the fewest bytes that were ever free."""
 _WORD = CType("", "size_t")
 
 
@@ -40,7 +43,8 @@ class Function(Struct, frozen=True):
     bits in `mask` of what it returns count, since a narrow result sets part of a register on 386.
     That is a status if the call `passes` with one value of it. An init call with `gives_context`
     must not give 0. A Go function that `gives_size` has that as a second result. `form` is as in a
-    `Step`, and `symbol` is the name for the linker.
+    `Step`, and `symbol` is the name for the linker. A result given through `out` is `word` words
+    into it.
     """
 
     name: str
@@ -55,6 +59,7 @@ class Function(Struct, frozen=True):
     form: str = ""
     prototype: Prototype | None = None
     symbol: str = ""
+    word: int = 0
 
     @property
     def spelled(self) -> list[tuple[Role | int, str]]:
@@ -105,7 +110,7 @@ class Function(Struct, frozen=True):
         for slot, role in zip(slots, self.arguments, strict=True):
             words[slot] = role if isinstance(role, int) else values[role]
         if "out" in self.arguments:
-            machine.memory.set_word(values["out"], 0)
+            machine.memory.set_word(values["out"] + 4 * self.word, 0)
         self.convention.prepare_call(machine, words, stack_top)
 
     def read_arguments(self, machine: Machine) -> dict[Role, int]:
@@ -125,7 +130,7 @@ class Function(Struct, frozen=True):
         status = self.read_status(machine)
         if "out" not in self.arguments:
             return status
-        return 0 if self.fails(status) else machine.peek(values["out"]) or 0
+        return 0 if self.fails(status) else machine.peek(values["out"] + 4 * self.word) or 0
 
     def read_size(self, machine: Machine) -> int | None:
         """At the return address, the size of the block if the function tells it."""

@@ -7,10 +7,15 @@ from msgspec.structs import replace
 
 from brklab._allocator.call import Function
 from brklab._allocator.signature import Signature, bind, is_built
-from brklab._image.build import is_runtime
+from brklab._image.build import BOARD_SBRK, is_runtime
 from brklab._image.model import Image, Symbol
 from brklab._trace.forms import FORMS
 from brklab._trace.ops import Op
+
+_FRAME_ONLY = re.compile(
+    r"(push|pop|nop|ret|leave|endbr32|bx lr|(mov|add|sub|ldr|str)\S*)"
+    r"( [^[]*(\[(e?sp|ebp|fp|r7)\b[^]]*\][^[]*)?)?"
+)
 
 
 def _code(image: Image, function: Symbol) -> Iterator[str]:
@@ -68,6 +73,19 @@ def drop_unused_hint(functions: dict[Op, Function]) -> None:
         parameters = reserve.prototype.parameters if reserve.prototype else ()
         if parameters and len(parameters) < 3 and not parameters[0][1].is_pointer:
             functions["reserve"] = replace(reserve, arguments=("size", "scratch"))
+
+
+def takes_board_ram(image: Image, sbrk: Function) -> bool:
+    """POSIX's sbrk gives zeros. `_sbrk` and `_sbrk_r` give RAM as a reset left it."""
+    if is_built(image):
+        return BOARD_SBRK in image.symbols
+    return image.system == "bare" and sbrk.name in ("_sbrk", "_sbrk_r")
+
+
+def is_empty(image: Image, function: Function) -> bool:
+    """Whether its code does no more than make and drop a stack frame."""
+    symbol = image.function_at(image.target.instruction(function.address))
+    return bool(symbol and symbol.size and all(map(_FRAME_ONLY.fullmatch, _code(image, symbol))))
 
 
 def has_fallback_malloc(image: Image) -> bool:

@@ -4,13 +4,13 @@ from typing import cast
 
 from msgspec import Struct
 
-from brklab._allocator.call import Function, Role
+from brklab._allocator.call import FigureKind, Function, Role
 from brklab._text import count
 from brklab._trace.events import ARENAS, Contract
 from brklab._trace.forms import FORMS
 from brklab._trace.ops import ALLOCATING, Op, StepOp
 from brklab._trace.steps import Step
-from brklab._words import Area
+from brklab._words import PAGE, Area
 
 
 class GoArena(Struct, frozen=True):
@@ -27,6 +27,13 @@ class GoArena(Struct, frozen=True):
     files: frozenset[str]
 
 
+class Figure(Struct, frozen=True):
+    """One number that the allocator's statistics give."""
+
+    kind: FigureKind
+    function: Function
+
+
 class Allocator(Struct, frozen=True):
     """The functions, variables and promises of one allocator.
 
@@ -37,8 +44,8 @@ class Allocator(Struct, frozen=True):
     `variables` are those that the adapter defines. `missing` names the preset's functions that the
     image lacks. `notes` say, for a summary, what is left untested.
 
-    `pools`, `pool_limit`, `regions`, `arrays`, `sbrk` and `own_sbrk` are what was declared about
-    its memory. Only the loader reads them, to settle the guest's `MemorySource`.
+    `pools`, `pool_limit`, `pool_alignment`, `regions`, `arrays`, `sbrk` and `own_sbrk` are what was
+    declared about its memory. Only the loader reads them, to settle the guest's `MemorySource`.
     """
 
     preset: str = ""
@@ -54,12 +61,14 @@ class Allocator(Struct, frozen=True):
     cursor: int = 0
     pools: int = 0
     pool_limit: int = 0
+    pool_alignment: int = PAGE
     regions: int = 1
     arrays: tuple[Area, ...] = ()
     sbrk: Function | None = None
     own_sbrk: bool = False
     usable_size: Function | None = None
     self_check: Function | None = None
+    figures: tuple[Figure, ...] = ()
     stubs: tuple[tuple[int, int], ...] = ()
     stubbed: tuple[tuple[str, int], ...] = ()
     variables: tuple[tuple[str, int], ...] = ()
@@ -70,6 +79,12 @@ class Allocator(Struct, frozen=True):
     @property
     def is_arena(self) -> bool:
         return self.contract in ARENAS
+
+    @property
+    def queries(self) -> list[Function]:
+        """The functions that only tell about the heap."""
+        statistics = (figure.function for figure in self.figures)
+        return list(filter(None, (self.usable_size, self.self_check, *statistics)))
 
     @property
     def entry_points(self) -> list[tuple[Op, Function]]:

@@ -4,12 +4,12 @@ What a preset names is used if the image has it. What an adapter names must be t
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from msgspec.structs import replace
 
 from brklab._allocator.adapter import Adapter, Functions, Preset, blaming, extend, listed, presets
-from brklab._allocator.call import POOLS, Function
+from brklab._allocator.call import FIGURES, POOLS, Function
 from brklab._allocator.choice import SBRK_ONLY, choose_preset, other_allocators
 from brklab._allocator.go import find_go_arena
 from brklab._allocator.inspection import (
@@ -21,7 +21,7 @@ from brklab._allocator.inspection import (
     malloc_alignment,
     operators_in,
 )
-from brklab._allocator.model import Allocator
+from brklab._allocator.model import Allocator, Figure
 from brklab._allocator.shapes import OPERATION_OF_KEY, check_prototype, check_signature
 from brklab._allocator.signature import (
     Absent,
@@ -104,6 +104,20 @@ class _Resolver:
         if choices and key in _OPS and key != "sbrk":
             self.missing[key] = parse_signature(choices[0]).names[0]
         return None
+
+    def _figures(self) -> Iterator[Figure]:
+        """Every call in a list is made. A preset's is left out if it is only a namesake."""
+        for key in FIGURES if self.contract == "heap" else ():
+            written = getattr(self.adapter.functions, key)
+            with blaming(self.origin, f"functions.{key}"):
+                if written is True:
+                    raise BrklabError("give a call, such as my_free_bytes(), or false")
+            for text in listed(getattr(self.plan.functions, key)):
+                with (
+                    nullcontext() if written else suppress(BrklabError),
+                    self._key(f"functions.{key}", required=True),
+                ):
+                    yield Figure(key, self._bind(key, text, written=True))
 
     def _forms(self) -> dict[str, Function]:
         """An operation that the adapter turns off loses the forms that the preset would add."""
@@ -214,6 +228,7 @@ class _Resolver:
             allocator,
             pools=0 if self.traced else pools,
             pool_limit=limit,
+            pool_alignment=self.plan.pool_alignment or PAGE,
             regions=self.plan.regions or 1 if "regions" in roles else 1,
             arrays=() if unused else tuple(sorted(self._variables("array"))),
         )
@@ -231,8 +246,6 @@ class _Resolver:
     def allocator(self, own_sbrk: bool) -> Allocator:
         image, (functions, forms) = self.image, self._entry_points()
         sbrk, init = self._sbrk(functions), tuple(self._init())
-        queries = self.function("usable_size"), self.function("self_check")
-        self._check_context(init, [*functions.values(), *forms.values(), *filter(None, queries)])
         if self.name == "arena" and not self.adapter.functions.reserve:
             drop_unused_hint(functions)
         stubs = dict(self._stubs())
@@ -245,14 +258,16 @@ class _Resolver:
             alignment=self._alignment(init),
             merges=self.plan.merges,
             cursor=next((variable.start for variable in self._variables("cursor")), 0),
-            usable_size=queries[0],
-            self_check=queries[1],
+            usable_size=self.function("usable_size"),
+            self_check=self.function("self_check"),
+            figures=tuple(self._figures()),
             stubs=tuple((s.address, v) for s, v in stubs.items() if not idles(image, s, v)),
             stubbed=tuple((symbol.name, value) for symbol, value in stubs.items()),
             variables=tuple((each.name, each.size) for each in self._variables("variables")),
             missing=tuple(self.missing.values()),
             notes=tuple(self._notes()),
         )
+        self._check_context(init, [*functions.values(), *forms.values(), *found.queries])
         return self._with_sbrk(self._with_memory(self._with_sizes(found)), sbrk, own_sbrk)
 
     def _check_context(self, init: tuple[Function, ...], others: list[Function]) -> None:

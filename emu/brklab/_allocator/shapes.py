@@ -1,6 +1,6 @@
 """Which arguments and results the call under each key of an adapter may have."""
 
-from brklab._allocator.call import PER_CALL, Function
+from brklab._allocator.call import FIGURES, PER_CALL, Function
 from brklab._allocator.signature import Signature
 from brklab._errors import BrklabError
 from brklab._trace.forms import FORMS
@@ -22,6 +22,7 @@ def check_signature(key: str, signature: Signature, *, fixed_blocks: bool) -> No
     """Of the roles that differ from call to call, each key takes only its own."""
     arguments, operation = signature.arguments, OPERATION_OF_KEY.get(key)
     gives = signature.gives_context or (operation is not None and operation.gives == "block")
+    gives |= key in FIGURES
     needed = () if key == "alloc" and fixed_blocks else _MUST_TAKE.get(key, ())
     allowed = *needed, *_MAY_TAKE.get(key, ()), *["out"] * gives
     for role in PER_CALL:
@@ -34,6 +35,8 @@ def check_signature(key: str, signature: Signature, *, fixed_blocks: bool) -> No
         raise BrklabError("the call takes `block_size`, and that key is not set")
     if signature.gives_context and key != "init":
         raise BrklabError("only an init call gives the context")
+    if signature.word is not None and not (key in FIGURES and "out" in arguments):
+        raise BrklabError("only a statistics call picks a word; write it like my_stats(out)[2]")
     if signature.passes is None:
         return
     if gives and "out" not in arguments:

@@ -1,9 +1,9 @@
 """How adapters write a call, and the functions and values that one names in an image.
 
-    [context =] NAME[|NAME...](ARGUMENT, ...) [== VALUE]
+    [context =] NAME[|NAME...](ARGUMENT, ...)[[WORD]] [== VALUE]
 
 A NAME may be an address, or have C++'s `::`. An ARGUMENT is a role, a number, or `&symbol` for an
-address.
+address. WORD picks one word of the structure that the call puts in `out`.
 """
 
 import re
@@ -19,7 +19,10 @@ from brklab._trace.forms import OPERATORS
 from brklab._trace.script import parse_size
 from brklab._words import WORD_MAX
 
-_CALL = re.compile(r"(context *= *)?([\w.$:]+(?: *\| *[\w.$:]+)*) *\(([^()]*)\)(?: *== *(\S+))?;?")
+_CALL = re.compile(
+    r"(context *= *)?([\w.$:]+(?: *\| *[\w.$:]+)*) *\(([^()]*)\)"
+    r"(?: *\[ *([0-9]{1,2}) *\])?(?: *== *(\S+))?;?"
+)
 _STUB = re.compile(r"([A-Za-z_]\w*|0[xX][0-9a-fA-F]+)(?: *= *(\S+))?", re.ASCII)
 _ARGUMENT_LIMIT = 8
 # Only Go's arena is given hints, and it needs no adapter.
@@ -45,6 +48,7 @@ class Signature(Struct, frozen=True):
     arguments: tuple[str, ...]
     gives_context: bool
     passes: str | None
+    word: int | None = None
 
 
 def number(text: str) -> int:
@@ -67,7 +71,7 @@ def parse_signature(text: str) -> Signature:
                 f"number, &symbol or one of {', '.join(ROLES)}"
             )
     names = tuple(name.strip() for name in match[2].split("|"))
-    return Signature(names, words, bool(match[1]), match[4])
+    return Signature(names, words, bool(match[1]), match[5], int(match[4]) if match[4] else None)
 
 
 def parse_stub(text: str) -> tuple[str, int]:
@@ -182,4 +186,5 @@ def bind(image: Image, signature: Signature) -> Function:
         form=OPERATORS.get(symbol.name, ""),
         prototype=prototype,
         symbol=symbol.name,
+        word=signature.word or 0,
     )

@@ -13,7 +13,8 @@ class MemorySource(Struct, frozen=True, kw_only=True):
 
     A block may also lie wholly inside any one of the `areas` of the image, which are sorted. brklab
     answers in place of the `model_sbrk`, and lets the `watched_sbrk` run, which may round to
-    `grain`. `default_limit` bounds the break where the user gives no limit.
+    `grain`. `default_limit` bounds the break where the user gives no limit. `guards` are unused
+    bytes that were linked around the declared arrays. If it is `board_ram`, nobody clears it.
     """
 
     uses_break: ClassVar[bool] = True
@@ -23,6 +24,8 @@ class MemorySource(Struct, frozen=True, kw_only=True):
     watched_sbrk: Function | None = None
     grain: int = PAGE
     default_limit: int | None = None
+    guards: tuple[Area, ...] = ()
+    board_ram: bool = False
 
     @property
     def sbrk(self) -> Function | None:
@@ -75,16 +78,19 @@ class OwnSbrk(MemorySource, frozen=True):
 
     To grant memory past `wall` is a fault. Without a wall the sbrk refuses nothing, and RAM ends
     where the segment does. `sp` is the stack pointer to give an sbrk that compares with it.
+    `stack_limit` is the bottom of the stack that the linker script reserved, if it says.
     """
 
     wall: int | None
     sp: int = 0
+    stack_limit: int = 0
 
 
 class GivenPool(MemorySource, frozen=True):
     """Pools of at most `limit` bytes each, for the init calls. They are a break that is full.
 
-    The calls name `count` of them, and a table of them may hold up to `regions`.
+    The calls name `count` of them, and a table of them may hold up to `regions`. A pool's
+    start and size may be any multiples of `alignment`.
     """
 
     uses_break: ClassVar[bool] = False
@@ -92,18 +98,19 @@ class GivenPool(MemorySource, frozen=True):
     limit: int
     count: int = 1
     regions: int = 1
+    alignment: int = PAGE
 
     def first_address(self, start: int, offset: int) -> int:
-        return page_up(start)
+        return page_up(start) + offset % PAGE // self.alignment * self.alignment
 
     def pools(self, start: int, size: int, regions: int) -> tuple[Area, ...]:
-        """Each starts on a page, and at least a page lies between two."""
+        """Each starts as far into a page as the first, and at least a page lies between two."""
         size = min(size, self.limit)
         count, stride = max(self.count, regions), page_up(size) + PAGE
         return tuple(Area(at, at + size) for at in range(start, start + count * stride, stride))
 
     def extent(self, limit: int) -> int:
-        return self.pools(0, limit, self.regions)[-1].end
+        return self.pools(PAGE * (self.alignment < PAGE), limit, self.regions)[-1].end
 
     def capacity(self, break_room: int, mapping_room: int) -> int:
         return max(break_room, self.largest_area)

@@ -39,7 +39,7 @@ def uncalled(image: Image, allocator: Allocator, called: Iterable[Function]) -> 
     names = [function.name for function in known if function.address not in done]
     if allocator.contract != "heap":
         return list(dict.fromkeys(names))
-    others = *allocator.init, allocator.usable_size, allocator.self_check, allocator.sbrk
+    others = *allocator.init, *allocator.queries, allocator.sbrk
     seen = {function.address for function in (*known, *others) if function}
     files = {image.entry_site(function.address).file for function in known}
     is_standard = any(_STANDARD.fullmatch(function.symbol) for function in known)

@@ -13,7 +13,7 @@ from brklab._errors import BrklabError
 from brklab._image.model import CType, Image
 from brklab._loader.guest import guest_of
 from brklab._process.caller import SCRATCH_SIZE
-from brklab._process.survey import Survey
+from brklab._process.trial import Trial
 
 STATE = "heap_state"
 """The variable that a draft defines for a heap's structure, if that is too large for `scratch`."""
@@ -69,16 +69,16 @@ def _tried(image: Image, draft: Draft) -> Draft:
     adapter = draft.adapter
     with suppress(BrklabError):
         untried = replace(adapter, functions=replace(adapter.functions, self_check=None))
-        survey = Survey(guest_of(image, find_allocator(image, untried)))
-        if not survey.serves_any():
+        trial = Trial(guest_of(image, find_allocator(image, untried)))
+        if not trial.serves_any():
             return draft
-        for function, status in survey.caller.statuses.items():
+        for function, status in trial.caller.statuses.items():
             kind = function.unchecked_status
             if kind and status <= 1 and adapter.init and function.name in adapter.init[0]:
                 value = "true" if kind.spelling == "_Bool" and status else status
                 adapter = replace(adapter, init=(f"{adapter.init[0]} == {value}",))
-        adapter = replace(adapter, alignment=min(survey.least_alignment(), 8))
-        if survey.asserts_against(0):
+        adapter = replace(adapter, alignment=min(trial.least_alignment(), 8))
+        if trial.asserts_against(0):
             adapter = replace(adapter, min_size=1)
         return replace(draft, adapter=adapter, works=True)
     return draft

@@ -21,6 +21,8 @@ from brklab._process.init_check import require_init
 from brklab._trace.case import Case, Overrides
 from brklab._words import WORD_MAX
 
+_SELECTING: tuple[Literal["only", "skip", "also"], ...] = "only", "skip", "also"
+
 
 class Options(TypedDict, total=False):
     """Each key is the command-line option of that name; the lists are the repeatable ones."""
@@ -39,6 +41,7 @@ class Options(TypedDict, total=False):
     sbrk: Literal["model", "own"] | None
     only: Sequence[str]
     skip: Sequence[str]
+    also: Sequence[str]
     baseline: PathLike | None
     reproducer: PathLike | None
 
@@ -146,7 +149,7 @@ def request_for(guest: PathLike, options: Options) -> Request:
         raise BrklabError("--call-budget must be at least 1 instruction")
     return Request(
         GuestSpec(str(guest), targets, extra, preset=preset, call_budget=call_budget),
-        Selection.of(_names(options.get("only", ())), _names(options.get("skip", ()))),
+        Selection.of(*(_names(options.get(key, ())) for key in _SELECTING)),
         Overrides(segment, limit, base, None if sbrk is None else sbrk == "own"),
         read_baseline(baseline) if baseline else Baseline(),
         options.get("reproducer"),

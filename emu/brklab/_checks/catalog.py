@@ -16,7 +16,7 @@ Clue = Literal["wrapped", "chosen", "uncleared", "copied", "gave-up"]
 
 Feature = Literal[
     "break", "cursor", "plan9-break", "watched-sbrk", "zeroed-blocks", "checked-alignment",
-    "free-list", "lock", "throwing-new",
+    "free-list", "lock", "throwing-new", "reuse", "figures", "bounded-memory", "reserved-stack",
 ]  # fmt: skip
 """What a guest may have or lack, and some check is about."""
 
@@ -31,11 +31,11 @@ class Check(Struct, frozen=True):
     contracts: tuple[Contract, ...]
     """It counts by default under these."""
     opt_in: tuple[Contract, ...] = ()
-    """Under these, it counts only when `--only` or a case names it."""
+    """Under these, it counts only when `--also`, `--only` or a case names it."""
     about: tuple[Feature, ...] = ()
     """If not empty, it can fire only on a guest that has one of these."""
-    driven_only: bool = False
-    """It can fire only when brklab makes the calls."""
+    driven_only: tuple[Contract, ...] = ()
+    """Under these, it can fire only when brklab makes the calls."""
     traced_only: bool = False
     """It can fire only when a whole program makes them."""
     exact_only: bool = False
@@ -146,7 +146,7 @@ _CHECKS = (
         "A header or link is written at the wrong place, or realloc copies too little.",
         "Check the address of the blamed store against the neighbouring block.",
         _ALLOCATORS,
-        driven_only=True,
+        driven_only=_ALL,
         needs_hooks=True,
         damaging=True,
         clue="copied",
@@ -157,7 +157,18 @@ _CHECKS = (
         "realloc copies the new size, where the old block is smaller.",
         "Copy the smaller of the old block's usable size and the new size.",
         _ALLOCATORS,
-        driven_only=True,
+        driven_only=_ALL,
+        exact_only=True,
+        needs_hooks=True,
+    ),
+    Check(
+        "stray-write",
+        "the allocator stores nothing beside its pools and arrays, or above the break",
+        "An end marker or a header is placed at the end of the memory, and not before it.",
+        "Count the marker, and any bytes skipped for alignment, in the size of the heap.",
+        ("heap",),
+        about=("bounded-memory",),
+        driven_only=_ALL,
         exact_only=True,
         needs_hooks=True,
     ),
@@ -217,11 +228,45 @@ _CHECKS = (
     ),
     Check(
         "lost-memory",
-        "the live and the free blocks of Go's arena cover all of it",
-        "A merge or an exact fit dropped part of the list, or spare memory was not freed.",
-        "Keep the rest of the list when a block leaves it, and free all that is not returned.",
-        ("go",),
-        about=("free-list",),
+        "freed memory can all be had again, and a heap that merges always merges",
+        "A merge is left out, a fit dropped part of the list, or spare memory was not freed.",
+        "Merge with both neighbours, keep the rest of the list, and free all that is not returned.",
+        ("go", "heap"),
+        about=("free-list", "reuse"),
+        driven_only=("heap",),
+        clue="gave-up",
+    ),
+    Check(
+        "statistics",
+        "the figures for free and used bytes are possible, and return when the heap is empty",
+        "Allocation counts the request, and free counts the whole block; or a path counts nothing.",
+        "Count the same size in both directions, on every path that takes or returns memory.",
+        ("heap",),
+        about=("figures",),
+        driven_only=_ALL,
+        exact_only=True,
+    ),
+    Check(
+        "errno",
+        "a call that fails for want of memory sets errno to ENOMEM",
+        "An early return, such as the test for a size that wraps, skips the assignment.",
+        "Set errno on every path that fails.",
+        (),
+        opt_in=("heap", "sbrk"),
+        driven_only=_ALL,
+        exact_only=True,
+        clue="gave-up",
+    ),
+    Check(
+        "stack-reserve",
+        "the break stays below the stack that the linker script reserved",
+        "sbrk compares the break with the stack pointer, which a deeper call will lower.",
+        "Compare with the bottom of the reserved stack, such as __StackLimit.",
+        (),
+        opt_in=("heap", "sbrk"),
+        about=("reserved-stack",),
+        exact_only=True,
+        clue="gave-up",
     ),
     Check(
         "lock-balance",
@@ -273,20 +318,21 @@ def check_named(name: str) -> Check:
 
 
 class Selection(Struct, frozen=True):
-    """The user's `--only` and `--skip`. `also` are the opt-in checks that cases are about."""
+    """The user's `--only`, `--skip` and `--also`. A case's own check joins `also`."""
 
     only: frozenset[str] = frozenset()
     skip: frozenset[str] = frozenset()
     also: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, only: Iterable[str], skip: Iterable[str]) -> "Selection":
-        chosen, skipped = (
-            frozenset(check_named(name).name for name in names) for names in (only, skip)
+    def of(cls, only: Iterable[str], skip: Iterable[str], also: Iterable[str] = ()) -> "Selection":
+        chosen, skipped, added = (
+            frozenset(check_named(name).name for name in names) for names in (only, skip, also)
         )
+        chosen |= added if chosen else frozenset()
         if not (chosen or CHECKS.keys()) - skipped:
             raise BrklabError("--only and --skip leave no check to count")
-        return cls(chosen, skipped)
+        return cls(chosen, skipped, added)
 
     def with_checks_of(self, *cases: Case) -> "Selection":
         named = {check_named(case.check).name for case in cases if case.check}
@@ -297,7 +343,7 @@ class Selection(Struct, frozen=True):
             check.name
             for check in _CHECKS
             if check.name not in self.skip
-            and not (check.traced_only if driven else check.driven_only)
+            and not (check.traced_only if driven else contract in check.driven_only)
             and (
                 check.name in self.only and contract in check.contracts + check.opt_in
                 if self.only

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from brklab._allocator.call import Function
 from brklab._trace.case import Case, Conditions
 from brklab._trace.events import Stack
 from brklab._trace.script import parse_script
@@ -35,7 +36,7 @@ class Evidence(Struct, frozen=True):
     If that line is only a best guess, `function_called` identifies the fault in its place.
     `spans` and `marks` make the picture. `related` are other places, each with a caption.
     `source` is the blamed line; without it, `listing` holds a few disassembled instructions.
-    `address`, `extent` and `words` are as in a `Violation`.
+    `address`, `extent`, `words` and `query` are as in a `Violation`.
     """
 
     step: int = 0
@@ -56,6 +57,7 @@ class Evidence(Struct, frozen=True):
     address: int | None = None
     extent: int = 0
     words: tuple[Word, ...] = ()
+    query: Function | None = None
 
 
 class Finding(Struct, frozen=True):

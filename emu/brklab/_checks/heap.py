@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
+from brklab._allocator.call import Function
 from brklab._checks.findings import Word
 from brklab._checks.traits import Traits
 from brklab._trace.blocks import Block, LiveBlocks
@@ -63,7 +64,8 @@ class CallRecord(Struct):
 class Violation(Struct, frozen=True):
     """A rule's verdict. After a `fatal` one, nothing more in the run can be trusted.
 
-    It may cover `extent` bytes from `address`. One of its `words` was given a wrong value.
+    It may cover `extent` bytes from `address`. One of its `words` was given a wrong value, or else
+    the `query` function gave a wrong answer.
     """
 
     check: str
@@ -78,12 +80,13 @@ class Violation(Struct, frozen=True):
     earlier_step: int = 0
     extent: int = 0
     words: tuple[Word, ...] = ()
+    query: Function | None = None
 
 
 class HeapState:
     """A heap as the events so far have left it. `cursor` is 0 while that break is unknown.
 
-    `first_cursor` is its first known value.
+    `first_cursor` is its first known value. The break `was_shared` if someone else has moved it.
     """
 
     def __init__(self, header: Header, traits: Traits | None = None) -> None:
@@ -98,7 +101,7 @@ class HeapState:
         self.freed: deque[Block] = deque(maxlen=_RECENT_FREES)
         self.last_fall: Cursor | None = None
         self.lost_blocks: Stack = ()
-        self.overlapped = False
+        self.overlapped = self.was_shared = False
         self.largest_served = 0
 
     def set_cursor(self, value: int) -> None:
@@ -116,6 +119,12 @@ class HeapState:
         yield from (Area(*span) for span in self.mappings)
         above = bisect_right(traits.areas, address, key=lambda area: area.start)
         yield from traits.areas[max(above - 1, 0) : above + 1]
+
+    def memory_held(self) -> int:
+        """The bytes of all the memory that the allocator has been granted."""
+        traits = self.traits
+        spans = [*(traits.pools or [(self.header.start, self.top)]), *self.mappings, *traits.areas]
+        return sum(span[1] - span[0] for span in spans)
 
     def area_holding(self, start: int, end: int) -> Area | None:
         return next((a for a in self.areas_near(start) if a.start <= start and end <= a.end), None)

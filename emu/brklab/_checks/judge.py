@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from brklab._checks.findings import Evidence, Finding, Identity, Run, identity
-from brklab._checks.heap import CallRecord, HeapState, Violation
+from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
 from brklab._checks.history import new_history, picture, row
-from brklab._checks.rules import breaks, placement, progress
+from brklab._checks.rules import breaks, errno, placement, progress
 from brklab._checks.rules.frees import Frees
 from brklab._checks.rules.go_arena import ArenaRules, list_details
-from brklab._checks.traits import Traits
+from brklab._checks.rules.lost_memory import LostMemory
+from brklab._checks.rules.statistics import Statistics
+from brklab._checks.traits import Probe, Traits
 from brklab._trace.blocks import Block, Change
 from brklab._trace.case import Conditions
 from brklab._trace.events import (
@@ -32,6 +34,7 @@ from brklab._trace.events import (
 )
 
 _Inside = Brk | Cursor | Damage | Fault
+_OF_SBRK = "sbrk-contract", "stack-reserve"
 
 
 class Judge:
@@ -56,9 +59,13 @@ class Judge:
         self._reaches: dict[int, int] = {}
         self._inside: dict[int, list[_Inside]] = {}
         self._history = new_history()
-        self._frees, self._arena_rules = Frees(), ArenaRules()
+        self._frees = Frees()
         self._state: ArenaState | None = None
-        self._rules = [rule for topic in (placement, breaks, progress) for rule in topic.rules()]
+        topics = placement, breaks, progress, errno
+        self._rules = [rule for topic in topics for rule in topic.rules()]
+        self._last_rules: list[Rule] = [ArenaRules(), *[Statistics()] * ("statistics" in counted)]
+        audits = "lost-memory" in counted and header.contract == "heap"
+        self._lost_memory = LostMemory(self.heap) if audits else None
         if sink:
             sink(header)
 
@@ -84,6 +91,11 @@ class Judge:
         elif isinstance(event, Split) and (block := self.heap.blocks.at(event.start)):
             self._history.append(self.heap.blocks.split(block, event.offset, event.name))
 
+    def conclude(self, probe: Probe) -> None:
+        """After the last step, apply the rules that must make calls of their own."""
+        if self._lost_memory and not self.tainted and (lost := self._lost_memory.conclude(probe)):
+            self._report(lost, self.last)
+
     def summary(self) -> Run:
         return Run(
             target=self.heap.header.target,
@@ -98,12 +110,14 @@ class Judge:
     def _grant(self, event: Grant) -> None:
         change = self.heap.mappings.remove if event.revoked else self.heap.mappings.add
         change(event.start, event.start + event.size)
+        if event.revoked and self._lost_memory:
+            self._lost_memory.forget(event.start, event.start + event.size)
 
     def _steal(self, event: Steal) -> None:
         """The stolen bytes are one more live block, which nobody will free."""
         made = Call(self.calls, "sbrk", Site(0), event.start, event.size)
         self.heap.blocks.add(Block("stolen memory", event.start, event.size, made, placed=True))
-        self.heap.top = event.start + event.size
+        self.heap.top, self.heap.was_shared = event.start + event.size, True
         self._history.append(event)
 
     def _apply(self, event: _Inside) -> None:
@@ -122,6 +136,8 @@ class Judge:
             self._history.append(event)
         elif isinstance(event, Fault):
             self._report(_violation(event), None)
+        elif isinstance(event, Damage):
+            self._report(placement.stray_write(self.heap, event, event.stack), None)
 
     def _judge_call(self, call: Call) -> None:
         heap = self.heap
@@ -156,8 +172,11 @@ class Judge:
                 heap.largest_served = max(heap.largest_served, block.size)
                 self.peak_live = max(self.peak_live, heap.blocks.bytes)
                 self._note_reach(block)
-        for violation in self._arena_rules(heap, record):
-            self._report(violation, record)
+        for rule in self._last_rules:
+            for violation in rule(heap, record):
+                self._report(violation, record)
+        if self._lost_memory:
+            self._lost_memory.follow(record, change.ended)
 
     def _note_reach(self, block: Block) -> None:
         """Where no break moves, the highest block of each pool or array stands in for it."""
@@ -176,7 +195,7 @@ class Judge:
             yield bad_free
         if record.old and heap.cannot_fit(record.old.made):
             self.tainted = True
-        yield from (_violation(f) for f in record.faults if f.check == "sbrk-contract")
+        yield from (_violation(f) for f in record.faults if f.check in _OF_SBRK)
         if wrapped := placement.size_wrap(heap, record):
             yield wrapped
             return
@@ -212,6 +231,7 @@ class Judge:
             address=violation.address,
             extent=violation.extent,
             words=violation.words,
+            query=violation.query,
         )
         self.findings[identity(finding)] = replace(finding, _evidence=evidence)
         if self._sink:

@@ -1,10 +1,12 @@
 """What the rules know of an allocator, beyond the events of one run."""
 
-from typing import Protocol
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from brklab._allocator.model import Allocator
+from brklab._allocator.call import Function
+from brklab._allocator.model import Allocator, Figure
 from brklab._words import Area
 
 SMALL = 64
@@ -22,11 +24,44 @@ class HeldBack(Struct, frozen=True):
     size: int = 0
 
 
+class Request(NamedTuple):
+    """For a block. An `alignment` of 0 is the heap's own."""
+
+    size: int
+    alignment: int = 0
+
+
+class Resting(NamedTuple):
+    """A figure's value on an empty heap. If `above_break`, the break's growth is added to it."""
+
+    value: int
+    above_break: bool = False
+
+
+class Stopped(Exception):
+    """The allocator died, or took too many calls. Nothing follows from that."""
+
+
+class Probe(Protocol):
+    """Calls that are no steps of a run, and that nobody judges. Each may raise `Stopped`."""
+
+    def take(self, request: Request) -> int:
+        """A block, or 0."""
+
+    def give_back(self, block: int, request: Request) -> None: ...
+
+
 class Habits(Protocol):
     """What an allocator is seen to do elsewhere. To find out takes time, so rules ask last."""
 
     def never_serves(self, size: int) -> bool:
         """Whether a fresh heap refuses this small size by design."""
+
+    def merges(self, size: int) -> bool | None:
+        """Whether it joins two freed neighbours of this size. None if there is no room to try."""
+
+    def delays(self, size: int) -> bool:
+        """Whether a freed block of this size comes back only after others have been freed."""
 
     @property
     def splits(self) -> bool:
@@ -35,12 +70,28 @@ class Habits(Protocol):
     @property
     def held_back(self) -> HeldBack: ...
 
+    @property
+    def reuses(self) -> bool:
+        """Whether any freed block is ever given out again."""
+
+    @property
+    def never_frees(self) -> bool:
+        """Whether it is a bump allocator whose free is empty by design."""
+
+    @property
+    def largest_when_empty(self) -> int:
+        """The largest request that a heap with no break serves, when new and after a little use."""
+
+    @property
+    def resting(self) -> Mapping[Figure, Resting]:
+        """The figures that come back to one value whenever the heap is empty."""
+
 
 class Traits(Struct, frozen=True):
     """A block lies wholly inside one of the `pools` or `areas`, or else in the break or a mapping.
 
-    Both are sorted. A heap with pools has no break. `small` is the `small_request`, and `merges`
-    is the allocator's promise.
+    Both are sorted. Only a heap that `grows` has a break. `small` is the `small_request`, and
+    `merges` is the allocator's promise. `form` is that of its alloc function.
     """
 
     pools: tuple[Area, ...] = ()
@@ -48,3 +99,7 @@ class Traits(Struct, frozen=True):
     small: int = SMALL
     habits: Habits | None = None
     merges: bool | None = None
+    grows: bool = True
+    figures: tuple[Figure, ...] = ()
+    form: str = ""
+    usable_size: Function | None = None

@@ -75,6 +75,10 @@ def _file(*names: str, help: str) -> Decorator:
     return click.option(*names, type=FILE, metavar="FILE", help=help)
 
 
+def _checks(name: str, *, help: str) -> Decorator:
+    return _many(name, metavar="CHECK,...", shell_complete=completing(CHECKS.copy), help=help)
+
+
 source_options = together(
     _many(
         "--target",
@@ -121,18 +125,9 @@ guest_options = together(
         metavar="N",
         help="Instructions before one call is a hang. Default: from 3M, growing with the heap.",
     ),
-    _many(
-        "--only",
-        metavar="CHECK,...",
-        shell_complete=completing(CHECKS.copy),
-        help="Count only these checks.",
-    ),
-    _many(
-        "--skip",
-        metavar="CHECK,...",
-        shell_complete=completing(CHECKS.copy),
-        help="Do not count these checks.",
-    ),
+    _checks("--only", help="Count only these checks."),
+    _checks("--skip", help="Do not count these checks."),
+    _checks("--also", help="Count these opt-in checks too, such as errno."),
     _file("--baseline", help="Do not count the findings that FILE lists."),
     click.option(
         "--reproducer",

@@ -1,7 +1,10 @@
-"""Byte-exact memory hooks on the heap: over-reads, misaligned accesses, and who corrupted what."""
+"""Byte-exact memory hooks on the heap: over-reads, misaligned and stray accesses, and who
+corrupted what.
+"""
 
 from msgspec.structs import replace
 
+from brklab._allocator.source import LinuxBreak, ModelSbrk
 from brklab._checks.heap import HeapState
 from brklab._exact.observer import Attempt, Observer
 from brklab._image.operands import operands
@@ -23,6 +26,7 @@ class AccessWatch(Observer):
     def __init__(self, process: Process) -> None:
         self._process = process
         self._cpu = process.image.target.cpu
+        self._has_kernel_break = isinstance(process.source, ModelSbrk | LinuxBreak)
         statics = process.static_spans
         self._ranges = Ranges.of_pages([process.heap.span, process.layout.mappings, *statics])
         self._hooks: list[int] = []
@@ -57,6 +61,7 @@ class AccessWatch(Observer):
     def after_call(self, attempt: Attempt) -> None:
         self._in_call = False
         self.accesses += self._call_accesses
+        self._call_accesses, self._limit = 0, _COPY_LIMIT
         step, read = self._process.step, self._process.memory.read
         changed = [
             Damage(step, "changed", address, block.start, len(before), stack)
@@ -67,13 +72,13 @@ class AccessWatch(Observer):
 
     def _victim(self, address: int, size: int) -> Block | None:
         """Count the access, check its alignment, and give the bystander that it touches."""
-        if not self._in_call:
-            return None
         self._call_accesses += 1
         if self._call_accesses == self._limit:
-            self._overruns += 1
+            self._overruns += self._in_call
             while self._hooks:
                 self._process.machine.remove_hook(self._hooks.pop())
+        if not self._in_call:
+            return None
         if "misaligned" not in self._seen and address % (width := self._needed(address, size)):
             self._note(Damage(self._process.step, "misaligned", address, 0, width))
         self._previous = address
@@ -111,7 +116,10 @@ class AccessWatch(Observer):
                 self._note(Damage(self._process.step, "read", first, block.start, size))
 
     def _store(self, address: int, size: int, _value: int) -> None:
-        block = self._victim(address, size)
+        block, top = self._victim(address, size), self._process.segment.top
+        above_break = top < address + size <= self._process.heap.mapped_end
+        if above_break and self._in_call and self._has_kernel_break and "stray" not in self._seen:
+            self._note(Damage(self._process.step, "stray", max(address, top), 0, size))
         if block and block not in self._stores:
             start, end = max(address, block.start), min(address + size, block.end)
             before = self._process.memory.read(start, end - start)

@@ -38,9 +38,15 @@ class Fills(Observer):
         self._filled: dict[Block, tuple[tuple[int, int], ...]] = {}
         self._bytes = 0
 
+    def _room(self, block: Block) -> int:
+        """Its usable size, if there is such memory."""
+        if block.room == block.size or self._heap.is_arena:
+            return block.size
+        return block.room if self._memory.allows(block.start, block.room, READ) else block.size
+
     def _spans(self, block: Block) -> tuple[tuple[int, int], ...]:
         """Offsets and lengths: all of a small block, or the ends and a few pages of a large one."""
-        size = block.size
+        size = self._room(block)
         if self._bytes > _BUDGET:
             return () if block.made.step % _PAST_BUDGET_EVERY else ((0, min(size, PAGE)),)
         if size <= WHOLE_LIMIT:
@@ -59,7 +65,7 @@ class Fills(Observer):
         if block not in self._filled:
             self._filled[block] = self._spans(block)
             self._bytes += _committed(block, self._filled[block])
-        for offset, piece in self._pieces(block, block.size):
+        for offset, piece in self._pieces(block, block.room):
             self._memory.write(block.start + offset, piece)
 
     def block_ended(self, block: Block) -> None:
@@ -87,7 +93,7 @@ class Fills(Observer):
         for block in blocks:
             if block is attempt.old and not keeps_its_block(call):
                 continue
-            if (address := self._first_change(block, block.start, block.size)) is not None:
+            if (address := self._first_change(block, block.start, block.room)) is not None:
                 # The damage is told once. Pages that the kernel has taken back must stay zero.
                 present = self._memory.allows(block.start, block.size, READ)
                 (self.block_began if present else self.block_ended)(block)
@@ -104,7 +110,7 @@ class Fills(Observer):
             return
         if self._heap.cannot_fit(call) or not memory.allows(start, size, READ):
             return
-        if old and (address := self._first_change(old, start, size)) is not None:
+        if old and (address := self._first_change(old, start, min(size, old.size))) is not None:
             yield Damage(call.step, "lost", address, start)
         if self._promised_zero(call):
             # Pages that the kernel granted in this call were zero, so only their ends are read.

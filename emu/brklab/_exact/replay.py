@@ -24,7 +24,8 @@ class Replayed(Struct, frozen=True):
 
     `lengths` says how many steps each finding took, and `made` pairs allocations with results.
     If the guest is no longer `alive`, `stopped_at` is the first step that was not made. It
-    `gave_up` if that was C++'s legal way to refuse a request.
+    `gave_up` if that was C++'s legal way to refuse a request. `probes` are the calls that checks
+    made after the last step.
     """
 
     run: Run
@@ -34,6 +35,7 @@ class Replayed(Struct, frozen=True):
     stopped_at: Step | None
     accesses: int
     gave_up: bool
+    probes: int
 
 
 class Replayer:
@@ -96,7 +98,8 @@ class Replayer:
         """
         session = self.begin(case, [Fills(), *observers], watch=watch, stacks=stacks, sink=sink)
         judge, stopped_at = session.judge, None
-        lengths = [0] * len(judge.findings)
+        # A case needs a step, even if set-up has already broken a rule.
+        lengths = [min(1, len(case.steps))] * len(judge.findings)
         made: list[tuple[Step, int]] = []
         for index, step in unrolled(case.steps):
             if not session.alive or judge.calls == calls:
@@ -109,6 +112,9 @@ class Replayer:
             if OPERATIONS[step.op].gives in ("block", "break"):
                 made.append((step, result or 0))
             lengths += [index + 1] * (len(judge.findings) - len(lengths))
+        if calls is None:
+            session.conclude()
+            lengths += [len(case.steps)] * (len(judge.findings) - len(lengths))
         run = judge.summary()
         findings = tuple(
             replace(finding, steps=tuple(map(format_step, case.steps[:length])))
@@ -116,5 +122,5 @@ class Replayer:
         )
         results = tuple(result for _, result in made)
         run = replace(run, findings=findings, results=results, notes=session.notes())
-        end = session.alive, stopped_at, session.accesses, session.gave_up
+        end = session.alive, stopped_at, session.accesses, session.gave_up, session.probes
         return Replayed(run, tuple(lengths), tuple(made), *end)

@@ -14,16 +14,19 @@ from brklab._checks.judge import Judge
 from brklab._checks.traits import Traits
 from brklab._errors import BrklabError
 from brklab._exact.accesses import AccessWatch
+from brklab._exact.errno import ErrnoWatch
 from brklab._exact.observer import Attempt, Observer
+from brklab._exact.strays import StrayWatch
 from brklab._loader.guest import Guest
 from brklab._process.caller import Caller
 from brklab._process.cursor import CursorWatch
 from brklab._process.go_arena import arena_state
+from brklab._process.probe import CallerProbe
 from brklab._process.process import Process
 from brklab._process.survey import traits_of
 from brklab._trace.blocks import Block, keeps_its_block
 from brklab._trace.case import Conditions
-from brklab._trace.events import Call, Emit, Fault, Grant, Refusal, Split, Steal
+from brklab._trace.events import Call, Damage, Emit, Fault, Grant, Refusal, Split, Steal
 from brklab._trace.forms import is_new, release_of
 from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
 from brklab._trace.steps import Step
@@ -32,6 +35,9 @@ from brklab._words import WORD_MAX, page_up
 _BASE_BUDGET = 3_000_000
 _PER_BYTE, _PER_CALL, _PER_PAIR = 8, 200, 16
 _CLEARED_LIMIT, _PAIRED_LIMIT = 32 << 20, 4096
+_PROBE_LIMIT = 12_000
+# Statistics may walk the whole heap, so a long run asks for them only now and then.
+_FIGURES_AT_FIRST, _FIGURES_EVERY = 600, 61
 
 
 class _Handle(Struct):
@@ -63,7 +69,8 @@ class Session:
     """A machine on which steps become calls. `begin` starts from the image as loaded, so one
     session can judge many cases.
 
-    `watch` adds the memory hooks. `alive` is false once the guest has crashed.
+    `watch` adds the memory hooks. `alive` is false once the guest has crashed. `probes` counts the
+    calls that `conclude` made.
     """
 
     def __init__(self, guest: Guest, reach: int | None, *, watch: bool) -> None:
@@ -72,6 +79,7 @@ class Session:
         self.process = process = self.caller.process
         self._watch = AccessWatch(process) if watch else None
         arena = guest.allocator.go and _ArenaObserver(process, guest.allocator.go)
+        self._strays = StrayWatch(process)
         self._known_traits: dict[Conditions, Traits] = {}
         self._always = [each for each in (self._watch, _CursorObserver(process), arena) if each]
 
@@ -84,17 +92,21 @@ class Session:
     ) -> None:
         process = self.process
         process.listeners.clear()
+        process.judges_stack, self.probes = "stack-reserve" in counted, 0
+        if "stray-write" in counted:
+            self._strays.prepare(conditions)
         start_up = self.caller.start(conditions)
         self.judge = Judge(process.header(driven=True), self._traits(conditions), counted, sink)
         process.listeners.append(self.judge.observe)
         process.grant_areas()
         for event in start_up:
-            if isinstance(event, Grant | Fault):
+            if isinstance(event, Grant | Fault | Damage):
                 process.emit(event)
         self.alive = not any(isinstance(event, Fault) for event in start_up)
         self._handles: dict[str, _Handle] = {}
         self._objections: dict[str, None] = {}
-        self._observers = [*self._always, *observers]
+        errno = [ErrnoWatch(self.caller)] if "errno" in counted and self.alive else []
+        self._observers = [*self._always, *errno, *observers]
         for observer in self._observers:
             observer.begin(process, self.judge.heap)
 
@@ -150,6 +162,23 @@ class Session:
         if step.name:
             self._handles[step.name] = handle
         return record.call.result
+
+    def conclude(self) -> None:
+        """After the last step. It leaves the heap unfit for more."""
+        process, traps = self.process, self.caller.traps
+        if not self.judge.calls and self._wants_figures():
+            self.caller.figures(self._budget)
+        if not self.alive:
+            return
+        process.listeners.clear()
+        process.heap.refuse_growth()
+        write, traps.write = traps.write, lambda _fd, _data: None
+        process.stacks.on, probe = False, CallerProbe(self.caller, self._probe_budget, _PROBE_LIMIT)
+        self.judge.conclude(probe)
+        traps.write, self.probes = write, probe.calls
+
+    def _probe_budget(self) -> int:
+        return self._budget() + _PER_BYTE * min(self.judge.heap.memory_held(), _CLEARED_LIMIT)
 
     def _adapted(self, step: Step, old: Block | None) -> tuple[Step, Function | None]:
         """The step as this allocator takes it, and its function; or None if no call may be made."""
@@ -270,8 +299,17 @@ class Session:
         for damage in attempt.damage:
             process.emit(damage)
         self._self_check(call)
+        refused = op in ALLOCATING and not result
+        sampled = call.step <= _FIGURES_AT_FIRST or not call.step % _FIGURES_EVERY
+        if self._wants_figures() and (sampled or refused):
+            figures = self.caller.figures(self._budget)
+            self.alive, attempt.call = bool(figures), replace(attempt.call, figures=figures or ())
         process.emit(attempt.call)
         process.step = 0
+
+    def _wants_figures(self) -> bool:
+        has_them = self.guest.allocator.figures and "statistics" in self.judge.counted
+        return bool(has_them and self.alive and not self.judge.tainted)
 
     def _ask(self, function: Function, pointer: int = 0) -> int | None:
         """Call one of the allocator's queries, which is not a step of its own."""

@@ -16,7 +16,9 @@ from brklab._words import PAGE, WORD_MAX
 Words = NDArray[np.uint32]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
-ROW_LIMIT = 1 << 15
+ROW_LIMIT, LONGEST_CASE = 1 << 15, 132 << 10
+"""The most rows in a batch, unless it is one long case."""
+_PAIR_LIMIT = 1 << 21
 NO_ROWS = np.empty(0, np.intp)
 
 
@@ -132,26 +134,40 @@ class BatchShape:
         return ends[self.births]
 
     @cached_property
+    def _born_in_its_life(self) -> Indices:
+        born_before = np.concatenate(([0], np.cumsum(self.kind <= Kind.REALLOC.value)))
+        later: Indices = born_before[self.deaths] - np.arange(len(self.births)) - 1
+        return later
+
+    @cached_property
+    def is_crowded(self) -> bool:
+        """Whether its `live_pairs` are too many to list."""
+        return int(self._born_in_its_life.sum()) > _PAIR_LIMIT
+
+    @cached_property
     def live_pairs(self) -> tuple[Indices, Indices]:
         """Every two blocks that are live together, as indices into `births`: older, newer."""
-        own = np.arange(len(self.births))
-        born_before = np.concatenate(([0], np.cumsum(self.kind <= Kind.REALLOC.value)))
-        later = born_before[self.deaths] - own - 1
+        own, later = np.arange(len(self.births)), self._born_in_its_life
         older = np.repeat(own, later)
         return older, np.arange(len(older)) + np.repeat(own + 1 + later - np.cumsum(later), later)
 
     @cached_property
     def lone_births(self) -> Indices:
         """The births before which no block is live, even if every call succeeds."""
-        return np.delete(self.births, self.live_pairs[1])
+        last_death = np.concatenate(([0], np.maximum.accumulate(self.deaths)[:-1]))
+        return self.births.compress(last_death[: len(self.births)] <= self.births)
 
 
 class Batch(NamedTuple):
-    """`size` is calloc's element size, and `extra` is as in a `Step`."""
+    """`size` is calloc's element size, and `extra` is as in a `Step`.
+
+    If it `refills`, each case begins and ends with a request that an empty heap must serve.
+    """
 
     shape: BatchShape
     size: Words
     extra: Words
+    refills: bool = False
 
     def legal(self) -> "Batch":
         """With sizes rounded for the operations that work in whole pages."""

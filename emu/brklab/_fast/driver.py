@@ -5,7 +5,7 @@ from pathlib import Path
 
 from brklab._allocator.model import Allocator
 from brklab._allocator.source import Plan9Break
-from brklab._fast.batch import FORM_SHIFT, REF_SHIFT, ROW_LIMIT, Kind
+from brklab._fast.batch import FORM_SHIFT, LONGEST_CASE, REF_SHIFT, Kind
 from brklab._fast.calls import call_macros
 from brklab._image.build import link
 from brklab._image.bundled import guest_folder
@@ -24,7 +24,7 @@ from brklab._words import PAGE
 CODE = 0x5E0000
 CONTROL = 0x600000
 COLUMNS = CONTROL + PAGE
-COLUMN_SIZE = 4 * ROW_LIMIT
+COLUMN_SIZE = 4 * LONGEST_CASE
 _MIRRORED_BELOW = 128 << 20
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from brklab._allocator.call import FIXED
 from brklab._allocator.source import OwnSbrk
 from brklab._fast import driver
-from brklab._fast.batch import NO_ROWS, ROW_LIMIT, Batch, Indices, Words
+from brklab._fast.batch import LONGEST_CASE, NO_ROWS, Batch, Indices, Words
 from brklab._fast.calls import functions_of
 from brklab._fast.driver import Column, Control, Flag
 from brklab._fast.process import BatchProcess
@@ -89,7 +89,7 @@ class FastEngine:
         self._traps, self._watchdog = Traps(process), Watchdog(process.machine.stop)
         self._traps.stop_at_throws()
         self._stall = max(_STALL, _STALL_PER_INSTRUCTION * (guest.call_budget or 0))
-        self._columns = np.frombuffer(process.columns, np.uint32).reshape(len(Column), ROW_LIMIT)
+        self._columns = np.frombuffer(process.columns, np.uint32).reshape(len(Column), LONGEST_CASE)
         symbols = driver_image.symbols
         self._machine.on_code(symbols["next_case"].address, self._next_case)
         self._machine.on_code(symbols["clear_released"].address, self._clear_released)

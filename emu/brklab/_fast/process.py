@@ -4,7 +4,7 @@ import struct
 from functools import partial
 
 from brklab._fast import driver
-from brklab._fast.batch import ROW_LIMIT
+from brklab._fast.batch import LONGEST_CASE
 from brklab._fast.driver import Column, Control, Flag
 from brklab._image.model import Image
 from brklab._kernel.segment import IN_USE, Move
@@ -122,7 +122,7 @@ class BatchProcess(Process):
         control[Control.TOP] = move.new
         control[Control.GROWABLE] = 0 if self.segment.refuse_next else self.segment.highest
         control[Control.HIGH_WATER] = max(control[Control.HIGH_WATER], move.old)
-        row = control[Control.INDEX] % ROW_LIMIT
+        row = control[Control.INDEX] % LONGEST_CASE
         flags = (
             Flag.REFUSED.value * bool(move.error)
             | Flag.SHRINK_REFUSED.value * (move.error == IN_USE)
@@ -130,6 +130,6 @@ class BatchProcess(Process):
         )
         if move.new < move.old:
             flags |= Flag.FELL.value
-            self.columns[Column.FELL_TO * ROW_LIMIT + row] = move.new
-        self.columns[Column.FLAGS * ROW_LIMIT + row] |= flags
+            self.columns[Column.FELL_TO * LONGEST_CASE + row] = move.new
+        self.columns[Column.FLAGS * LONGEST_CASE + row] |= flags
         return move

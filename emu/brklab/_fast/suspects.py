@@ -4,6 +4,7 @@ Each test mirrors a rule in `_checks`. It may flag too much, because the exact e
 it must not flag too little, and it must not flag a sound allocator often.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
@@ -102,6 +103,8 @@ class _Tests:
         return refused.compress(self.log.block[refused] == 0)
 
     def overlaps(self) -> Indices:
+        if self.shape.is_crowded:
+            return self._first_overlap()
         older, newer = self.shape.live_pairs
         # Two blocks overlap if the start of each lies below the end of the other. With both words
         # side by side, and swapped in the second block, one gather and one compare do for both.
@@ -113,6 +116,24 @@ class _Tests:
         )
         shared = (a < b).view(np.uint16) == _BOTH_TRUE
         return self.shape.births[newer[np.flatnonzero(shared)]]
+
+    def _first_overlap(self) -> Indices:
+        """Row by row. Until two overlap, live blocks are in one order by start and by end."""
+        shape, live = self.shape, list[tuple[int, int]]()
+        owning = self.size > 0
+        columns = shape.births, shape.deaths, self.start, self.end
+        blocks = list(zip(*(column[owning].tolist() for column in columns), strict=True))
+        events = [(died, False, start, end) for _, died, start, end in blocks]
+        events += [(born, True, start, end) for born, _, start, end in blocks]
+        for row, is_birth, start, end in sorted(events):
+            at = bisect_left(live, (start, end))
+            if not is_birth:
+                del live[at]
+            elif any(low < end and start < high for low, high in live[max(at - 1, 0) : at + 1]):
+                return np.array([row])
+            else:
+                live.insert(at, (start, end))
+        return NO_ROWS
 
     @cached_property
     def freed_last(self) -> Mask:
@@ -160,6 +181,15 @@ class _Tests:
         small &= self.shape.kind[rows] != Kind.RESERVE_AT.value
         excused = (Flag.REFUSED | Flag.SKIPPED).value
         return rows.compress(small & (self.log.flags[rows] & excused == 0))
+
+    def lost(self) -> Indices:
+        """For a heap: a case ends by asking in vain for the size that it began with."""
+        if self.go:
+            return self.log.having(Flag.UNCOVERED)
+        if not self.batch.refills:
+            return NO_ROWS
+        first, last = self.shape.starts[:-1], self.shape.starts[1:] - 1
+        return last.compress((self.log.block[first] != 0) & (self.log.block[last] == 0))
 
     def fit_of_last_freed(self, rows: Indices) -> Indices:
         """3 on a fresh heap, 2 if the row before freed the same size, 1 if more, and else 0."""
@@ -220,7 +250,7 @@ FAST_TESTS: dict[str, Callable[[_Tests], Indices]] = {
     "page-rounding": _Tests.unrounded,
     "last-block-free": _Tests.last_block_kept,
     "free-list": lambda tests: tests.log.having(Flag.BAD_LIST | Flag.COVERED_TWICE),
-    "lost-memory": lambda tests: tests.log.having(Flag.UNCOVERED),
+    "lost-memory": _Tests.lost,
     "lock-balance": lambda tests: tests.log.having(Flag.LOCKED),
 }
 """For each check, the rows that may break it."""

@@ -12,12 +12,16 @@ from brklab._image.bundled import guest_folder
 from brklab._image.cache import cached, cached_with_inputs
 from brklab._image.compiler import CompilerError, compile_all, digest, zig
 from brklab._image.flags import STRICT, source_flags, target_flags
+from brklab._image.guards import with_guards
 from brklab._image.header_only import as_unit
 from brklab._image.model import Image, Symbol, source_name
 from brklab._image.objects import Names, is_archive, is_prebuilt, names_in
 from brklab._image.sources import HEADER_SUFFIXES, Sources
 from brklab._image.supplements import STUBS_FILE, supplements
 from brklab._image.target import Target, targets_folder
+
+BOARD_SBRK = "brklab_board_sbrk"
+"""Defined if the sources take memory from `_sbrk` or `_sbrk_r`, and not from `sbrk`."""
 
 
 def link(
@@ -67,8 +71,8 @@ class _Build:
         self._prebuilt = list(filter(is_prebuilt, self._files))
         compiled = [path for path in self._files if path not in self._prebuilt]
         self._flags = source_flags(sources, compiled, target)
-        for flags in self._flags.values() if pruned else ():
-            flags += ["-ffunction-sections", "-fdata-sections"]
+        for flags in self._flags.values():
+            flags += ["-fdata-sections", *["-ffunction-sections"] * pruned]
         start = targets_folder() / target.name / "start.S"
         self._runtime = _archive(target, [start, *sorted(guest_folder().glob("runtime/*.c"))])
         folders = [*(path.parent for path in compiled), *map(Path.resolve, sources.include)]
@@ -78,7 +82,8 @@ class _Build:
     def image(self) -> bytes:
         sources = self._sources
         key = [*(word for flags in self._flags.values() for word in flags), *map(str, self._files)]
-        key += [repr((sources.stubs, sources.variables)), self._script, digest(self._runtime)]
+        key += [repr((sources.stubs, sources.variables, sources.arrays))]
+        key += [self._script, digest(self._runtime)]
         key += sources.entry_points if self._prebuilt or self._pruned else ()
         try:
             return cached([*key, self._target.name, *self._headers], self._files, self._make)
@@ -123,7 +128,12 @@ class _Build:
             objects = [self._with_prebuilt(objects, scratch)]
         self.names = names = names_in(objects)
         more, more_inputs = supplements(self._sources, self._target, names, scratch)
-        script, runtime = self._script, scratch / "runtime.a"
+        script, arrays = with_guards(
+            self._script, self._sources.arrays, names, self._target, scratch
+        )
+        runtime, objects = scratch / "runtime.a", objects + arrays
+        if (used := names.lacking | names.defined) & {"_sbrk", "_sbrk_r"} and "sbrk" not in used:
+            script += f"{BOARD_SBRK} = 1;\n"
         if names.has_thread_locals or any("__stack_chk" in name for name in names.lacking):
             script += (targets_folder() / "thread.ld").read_text()
         if self._pruned:

@@ -20,6 +20,7 @@ _SEGMENT_LIMIT = 64
 _NAME_LIMIT = 1024
 _SYMBOL = struct.Struct("<IIIBBH")
 # By symbol type. The others have no address: that of a thread-local variable is an offset.
+THREAD_LOCAL = 6
 _KINDS: dict[int, Literal["function", "object", "other"]] = {0: "other", 1: "object", 2: "function"}
 
 
@@ -154,6 +155,12 @@ def _symbols(elf: ELFFile) -> Iterator[Symbol]:
         if section and name and not name.startswith("$") and kind in _KINDS:
             # The linker makes hidden symbols local, but they are not static.
             yield Symbol(name, address, size, _KINDS[kind], local=not (binding or hidden))
+
+
+def thread_offset(image: Image, name: str) -> int | None:
+    """Where a thread-local variable lies in its thread's block."""
+    entries = symbol_entries(ELFFile(io.BytesIO(image.content)))
+    return next((e.address for e in entries if e.name == name and e.kind == THREAD_LOCAL), None)
 
 
 def section_bytes(elf: ELFFile, section: Section) -> bytes:

@@ -18,7 +18,7 @@ from brklab._image.target import Target
 
 _ARCHIVE_MAGICS = b"!<arch>\n", b"!<thin>\n"
 _TYPE_AT, _RELOCATABLE = 16, b"\1\0"
-_FUNCTION, _THREAD_LOCAL = 2, 6
+_FUNCTION, _COMMON = 2, 0xFFF2
 # The relocations of a call or a jump, from the i386 and ARM supplements to the ELF specification.
 _CALLS = {"EM_386": (2, 4), "EM_ARM": (1, 10, 28, 29, 30)}
 
@@ -27,6 +27,8 @@ class Names(Struct):
     """Of some object files. `lacking` are used and not defined, and `called` are those called.
 
     `functions` and `statics` are the global and the local functions that they define.
+    `zeroed` are the variables that have a `.bss` section to themselves. `common` ones have no
+    section yet, but a size and an alignment.
     """
 
     defined: set[str] = set()
@@ -34,6 +36,8 @@ class Names(Struct):
     called: set[str] = set()
     functions: set[str] = set()
     statics: set[str] = set()
+    zeroed: set[str] = set()
+    common: dict[str, tuple[int, int]] = {}
     has_thread_locals: bool = False
 
 
@@ -81,14 +85,19 @@ def targets_of_prebuilt(path: Path) -> list[Target]:
 def names_in(objects: Iterable[Path]) -> Names:
     from elftools.elf.elffile import ELFFile
 
-    from brklab._image.elf import section_bytes, symbol_entries
+    from brklab._image.elf import THREAD_LOCAL, section_bytes, symbol_entries
 
     names = Names()
     for path in objects:
         elf = ELFFile(io.BytesIO(path.read_bytes()))
         symbols = list(symbol_entries(elf))
+        sections = (section.name for section in elf.iter_sections("SHT_NOBITS"))
+        names.zeroed |= {name[5:] for name in sections if name.startswith(".bss.")}
         for symbol in symbols:
-            names.has_thread_locals |= symbol.kind == _THREAD_LOCAL
+            names.has_thread_locals |= symbol.kind == THREAD_LOCAL
+            if symbol.section == _COMMON:
+                known = names.common.get(symbol.name, (0, 0))
+                names.common[symbol.name] = max(known, (symbol.size, symbol.address))
             if symbol.section and symbol.binding:
                 names.defined.add(symbol.name)
             if symbol.section and symbol.kind == _FUNCTION:

@@ -14,7 +14,7 @@ class Sources(Struct, frozen=True):
 
     `stubs` are functions, each with its result, and `variables` each have a size. `aliases` each
     stand for another function. All are defined unless the files define them. `entry_points` are the
-    names that brklab may look for.
+    names that brklab may look for, and `arrays` those of the variables that may hold a heap.
     """
 
     files: tuple[Path, ...]
@@ -26,6 +26,7 @@ class Sources(Struct, frozen=True):
     aliases: tuple[tuple[str, str], ...] = ()
     compile_commands: Path | None = None
     entry_points: tuple[str, ...] = ()
+    arrays: tuple[str, ...] = ()
 
 
 def is_source(path: Path) -> bool:

@@ -35,6 +35,7 @@ class Segment:
 
     The heap begins at `start`. The break may not pass `ceiling`, where another segment begins,
     nor grow by more than `limit`. `resize` is told the old and new end of the mapped pages.
+    Growth fails once after `refuse_next` is set, and always after `refuse_all`.
     """
 
     def __init__(
@@ -53,7 +54,7 @@ class Segment:
         self.ceiling = ceiling
         self.cap = base + SIZE_CAP if limit is None else min(base + SIZE_CAP, top + limit)
         self.shared = shared
-        self.refuse_next = False
+        self.refuse_next = self.refuse_all = False
         self._resize = resize
 
     @property
@@ -95,7 +96,7 @@ class Segment:
                 return OVERLAP
             if new > self.cap:
                 return NO_MEMORY
-            if self.refuse_next:
+            if self.refuse_next or self.refuse_all:
                 self.refuse_next = False
                 return NO_KERNEL_MEMORY
         self.top = new

@@ -2,12 +2,15 @@
 
 from msgspec.structs import replace
 
-from brklab._allocator.source import Plan9Break
+from brklab._allocator.source import LinkerRegion, OwnSbrk, Plan9Break, StaticArrays
 from brklab._checks.catalog import CHECKS, Feature
 from brklab._checks.findings import Run
 from brklab._loader.guest import Guest
 from brklab._trace.forms import throws
 from brklab._trace.ops import OPERATIONS
+
+_UNBOUNDED = StaticArrays, LinkerRegion, OwnSbrk
+"""What lies beside this memory may be the guest's to write."""
 
 
 def _features(guest: Guest, *, driven: bool) -> set[Feature]:
@@ -26,6 +29,10 @@ def _features(guest: Guest, *, driven: bool) -> set[Feature]:
         "throwing-new": any(map(throws, allocator.forms)),
         "free-list": allocator.go and allocator.go.free_list,
         "lock": allocator.go and allocator.go.lock,
+        "reuse": is_heap and "free" in allocator.functions,
+        "figures": allocator.figures,
+        "bounded-memory": source.guards or not isinstance(source, _UNBOUNDED),
+        "reserved-stack": isinstance(source, OwnSbrk) and source.stack_limit,
     }
     return {feature for feature, present in has.items() if present}
 

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from brklab._allocator.inspection import takes_board_ram
 from brklab._allocator.model import Allocator
 from brklab._allocator.source import (
     GivenPool,
@@ -23,6 +24,7 @@ from brklab._loader.linker_symbols import (
     array_at,
     board_for,
     data_end,
+    guards_in,
     heap_start,
     next_in_use,
 )
@@ -68,6 +70,7 @@ def plan_memory(image: Image, allocator: Allocator, brk_base: int | None) -> _Pl
     return replace(layout, ram=layout.ram + _outer_ram(image, allocator, layout)), replace(
         source,
         areas=_areas(image, allocator, layout, source),
+        guards=guards_in(image),
         model_sbrk=None if allocator.own_sbrk else allocator.sbrk,
         watched_sbrk=allocator.sbrk if allocator.own_sbrk else None,
     )
@@ -87,7 +90,7 @@ def _outer_ram(image: Image, allocator: Allocator, layout: Layout) -> tuple[_Spa
 
 
 def _plan(image: Image, allocator: Allocator, brk_base: int | None) -> _Planned:
-    modelled = allocator.sbrk and not allocator.own_sbrk
+    modelled = None if allocator.own_sbrk else allocator.sbrk
     if not (allocator.pools or modelled or image.system == "linux"):
         return (_under_own_sbrk if allocator.sbrk else _without_sbrk)(image, allocator)
     if brk_base is None:
@@ -96,7 +99,7 @@ def _plan(image: Image, allocator: Allocator, brk_base: int | None) -> _Planned:
     if allocator.pools:
         return _with_pools(allocator, layout)
     if modelled:
-        return layout, ModelSbrk()
+        return layout, ModelSbrk(board_ram=takes_board_ram(image, modelled))
     return layout, StaticArrays() if allocator.arrays else LinuxBreak()
 
 
@@ -105,7 +108,11 @@ def _with_pools(allocator: Allocator, layout: Layout) -> _Planned:
     start, count = page_up(layout.start), max(allocator.pools, allocator.regions)
     room = min(layout.ceiling, layout.base + SIZE_CAP) - start
     share = page_down((room + PAGE) // count) - PAGE
-    source = GivenPool(min(allocator.pool_limit, max(share, 0)), allocator.pools, allocator.regions)
+    share -= PAGE * (allocator.pool_alignment < PAGE)
+    limit = min(allocator.pool_limit, max(share, 0))
+    source = GivenPool(
+        limit, allocator.pools, allocator.regions, allocator.pool_alignment, board_ram=True
+    )
     return replace(layout, ceiling=start + source.extent(source.limit)), source
 
 
@@ -155,7 +162,7 @@ def _without_sbrk(image: Image, allocator: Allocator) -> _Planned:
     end = min(end or start + DEFAULT_RAM, layout.ceiling)
     after, ram = max(page_up(end), page_up(_free_start(image))), (*layout.ram, (start, end))
     layout = replace(layout, base=after, start=after, top=after, ceiling=after, ram=ram)
-    return layout, LinkerRegion(start, end)
+    return layout, LinkerRegion(start, end, board_ram=True)
 
 
 def _under_own_sbrk(image: Image, allocator: Allocator) -> _Planned:
@@ -189,7 +196,14 @@ def _own_break(image: Image, behaviour: Behaviour, stack_top: int) -> _Planned:
         wall = end = board.heap_end
     else:
         wall = end = board.stack_top or max(reach + grain, start + DEFAULT_RAM)
-    source = OwnSbrk(wall, sp, grain=grain, default_limit=default_limit)
+    source = OwnSbrk(
+        wall,
+        sp,
+        0 if array else board.stack_limit,
+        grain=grain,
+        default_limit=default_limit,
+        board_ram=not array,
+    )
     return replace(layout, ceiling=min(end, layout.ceiling), ram=ram), source
 
 

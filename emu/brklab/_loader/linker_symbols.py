@@ -2,7 +2,9 @@
 
 from msgspec import Struct
 
+from brklab._image.guards import GUARD, GUARD_SIZE
 from brklab._image.model import Image, Symbol
+from brklab._words import Area
 
 DEFAULT_RAM = 16 << 20
 """The heap of a board whose file does not say; targets/image.ld gives C source the same."""
@@ -17,6 +19,7 @@ _HEAP_END = (
 _STACK_TOP = (
     "_estack", "__stack", "__StackTop", "_stack_top", "_vStackTop", "__ram_end__", "_stack",
 )  # fmt: skip
+_STACK_LIMIT = "__StackLimit", "_sstack", "__stack_limit", "_stack_bottom", "brklab_heap_end"
 _STACK_SIZE = "_Min_Stack_Size", "__stack_size"
 # The GNU linker's default script puts `_stack` here, whatever the board.
 _PLACEHOLDER = "_stack", 0x80000
@@ -28,6 +31,7 @@ class Board(Struct, frozen=True):
     heap_end: int
     stack_top: int
     stack_size: int
+    stack_limit: int
 
     @property
     def heap_limit(self) -> int:
@@ -52,7 +56,14 @@ def heap_start(image: Image) -> int:
 def board_for(image: Image, start: int) -> Board:
     """The RAM around a heap that begins at `start`."""
     top, size = _marker(image, _STACK_TOP, start), _marker(image, _STACK_SIZE)
-    return Board(_marker(image, _HEAP_END, start), top, size if size < top - start else 0)
+    size = size if size < top - start else 0
+    limit = _marker(image, _STACK_LIMIT, start) or (size and top - size)
+    return Board(_marker(image, _HEAP_END, start), top, size, 0 if 0 < top <= limit else limit)
+
+
+def guards_in(image: Image) -> tuple[Area, ...]:
+    starts = sorted(each.address for each in image.symbol_table if each.name.startswith(GUARD))
+    return tuple(Area(start, start + GUARD_SIZE) for start in starts)
 
 
 def array_at(image: Image, address: int) -> Symbol | None:

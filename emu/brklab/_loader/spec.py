@@ -7,16 +7,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict, replace
 
 from brklab._allocator.adapter import (
     ADAPTER_LIMIT,
     Adapter,
+    Preset,
     blaming,
     listed,
     parse_adapter,
     presets,
 )
+from brklab._allocator.call import FIGURES
 from brklab._allocator.signature import parse_signature, parse_stub, parse_variable
 from brklab._errors import BrklabError
 from brklab._files import read_text
@@ -86,7 +88,10 @@ def adapter_paths(spec: GuestSpec, adapter: Adapter, key: str) -> tuple[Path, ..
 
 
 def _functions_named(adapter: Adapter) -> Iterator[str]:
-    for choice in adapter.init, *astuple(adapter.functions):
+    """A preset's statistics are left out: they must not bring in code that fails to link."""
+    optional = FIGURES if isinstance(adapter, Preset) else ()
+    wanted = (value for key, value in asdict(adapter.functions).items() if key not in optional)
+    for choice in adapter.init, *wanted:
         for text in listed(choice):
             with suppress(BrklabError):  # it is reported, with its key, when the call is looked up
                 yield from parse_signature(text).names
@@ -109,7 +114,8 @@ def sources_of(spec: GuestSpec, adapter: Adapter | None) -> Sources:
     """For a guest that is built. The command line's flags come last, and so win."""
     extra, described = spec.extra, [*presets().values(), adapter or Adapter()]
     names = {*extra.entry_points, *OPERATORS, "main"}.union(*map(_functions_named, described))
-    extra = replace(extra, entry_points=tuple(sorted(names)))
+    arrays = {text.partition("[")[0].strip() for each in described for text in listed(each.array)}
+    extra = replace(extra, entry_points=tuple(sorted(names)), arrays=tuple(sorted(arrays)))
     if adapter is None:
         return replace(extra, files=(locate(spec.name), *extra.files))
     with blaming(spec.name, "stubs"):
@@ -129,4 +135,5 @@ def sources_of(spec: GuestSpec, adapter: Adapter | None) -> Sources:
         extra.compile_commands
         or next(iter(adapter_paths(spec, adapter, "compile_commands")), None),
         extra.entry_points,
+        extra.arrays,
     )

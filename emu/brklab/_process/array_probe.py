@@ -9,17 +9,17 @@ from msgspec.structs import replace
 from brklab._allocator.source import LinkerRegion, Plan9Break, StaticArrays
 from brklab._loader.guest import Guest
 from brklab._loader.linker_symbols import array_at
-from brklab._process.survey import Survey
+from brklab._process.trial import Trial
 
 _SIZES = [1 << bit for bit in range(26)]
 
 
 def _uses_only_variables(guest: Guest) -> bool:
     """Whether a first request of any size comes from a variable, or is refused unasked."""
-    survey, served = Survey(guest), False
+    trial, served = Trial(guest), False
     for size in _SIZES:
-        block = survey.first_block(size)
-        if survey.asked_for_memory or (block and not array_at(guest.image, block)):
+        block = trial.first_block(size)
+        if trial.asked_for_memory or (block and not array_at(guest.image, block)):
             return False
         served |= bool(block)
     return served

@@ -20,6 +20,7 @@ _SIGN = 1 << 31
 SCRATCH_SIZE = 2048
 _REGIONS, _OUT = SCRATCH_SIZE, SCRATCH_SIZE + 256
 """Where the `regions` and `out` roles point in the scratch page."""
+_FIGURE_WORDS = struct.Struct("<100I")
 
 
 class InitRefused(BrklabError):
@@ -142,6 +143,23 @@ class Caller:
         if not self.gave_up:
             process.emit(fault)
         return None
+
+    def figures(self, budget: Callable[[], int]) -> tuple[int, ...] | None:
+        """The allocator's statistics; or None, once the fault of one of them has been emitted."""
+        memory, out = self.process.memory, self.process.machine.scratch + _OUT
+        answers: dict[object, tuple[int, ...]] = {}
+        values = []
+        for figure in self.process.allocator.figures:
+            function = figure.function
+            # One call may fill in several figures.
+            if (call := (function.address, function.arguments)) not in answers:
+                memory.write(out, bytes(_FIGURE_WORDS.size))
+                if (answer := self.call(function, {}, budget)) is None:
+                    return None
+                written = _FIGURE_WORDS.unpack(memory.read(out, _FIGURE_WORDS.size))
+                answers[call] = written if "out" in function.arguments else (answer,)
+            values.append(answers[call][function.word])
+        return tuple(values)
 
     def _in_throwing_new(self, called: Function) -> bool:
         """The other forms of new may call one that throws, which may also abort or trap."""

@@ -1,6 +1,6 @@
 """The heap's side of a process: the break, the mappings, and the pages behind them."""
 
-from brklab._allocator.source import GivenPool, OwnSbrk
+from brklab._allocator.source import GivenPool, LinkerRegion, OwnSbrk
 from brklab._errors import BrklabError
 from brklab._kernel.mappings import Mappings, Region
 from brklab._kernel.segment import SIZE_CAP, Segment
@@ -12,6 +12,8 @@ from brklab._words import PAGE, Area, page_down, page_up
 
 START_UP_ROOM = 16 << 20
 """What a Linux program may take before `main`, from the break and again by mmap."""
+DIRT, _DIRT_LIMIT = 0xDB, 256 << 10
+"""Dirty memory is full of this byte, as far as the limit. No word of it points at memory."""
 
 
 def heap_span(guest: Guest, reach: int | None) -> tuple[int, int]:
@@ -34,7 +36,7 @@ class HeapMemory:
         self._layout, self._source, self._machine = guest.layout, guest.source, machine
         self.span, self.mappings = span, mappings
         self.always_there = isinstance(guest.source, OwnSbrk)
-        self.mapped_end = page_up(guest.layout.start)
+        self.mapped_end, self._dirty_end = page_up(guest.layout.start), 0
         start, end = span if self.always_there else (guest.layout.base, guest.layout.start)
         machine.memory.protect(start, end, READ_WRITE)
 
@@ -49,6 +51,7 @@ class HeapMemory:
             )
         limit = source.default_limit if conditions.limit is None else conditions.limit
         self.conditions, self.pools = conditions, self._pools(start, conditions)
+        self._dirty_end = 0
         self.segment = Segment(
             data_base=layout.data_base,
             base=layout.base,
@@ -63,6 +66,29 @@ class HeapMemory:
         self._limit_mappings()
         if self.pools:
             self.segment.sbrk(self.segment.highest - start)
+
+    def soil(self) -> None:
+        """After `open`, fill the memory that nobody would have cleared on a board."""
+        source, segment = self._source, self.segment
+        if not source.board_ram:
+            return
+        if isinstance(source, LinkerRegion):
+            self._fill(source.start, min(source.start + _DIRT_LIMIT, source.end))
+        elif self.pools:
+            for pool in self.pools:
+                self._fill(pool.start, min(pool.start + _DIRT_LIMIT, pool.end))
+        else:
+            self._dirty_end = min(segment.start + _DIRT_LIMIT, segment.highest)
+            there = self.span[1] if self.always_there else self.mapped_end
+            self._fill(segment.start, min(there, self._dirty_end))
+
+    def _fill(self, start: int, end: int) -> None:
+        if start < end:
+            self._machine.memory.write(start, bytes([DIRT]) * (end - start))
+
+    def refuse_growth(self) -> None:
+        """Until the next `open`, the guest must make do with the memory that it has."""
+        self.segment.refuse_all, self.mappings.end = True, self.mappings.start
 
     def _pools(self, start: int, conditions: Conditions) -> tuple[Area, ...]:
         source, limit = self._source, conditions.limit
@@ -98,6 +124,7 @@ class HeapMemory:
         memory, old, self.mapped_end = self._machine.memory, self.mapped_end, end
         if end > old:
             memory.protect(old, end, READ_WRITE)
+            self._fill(old, min(end, self._dirty_end))
         elif end < old:
             memory.protect(end, old, NONE)
             memory.zero(end, old)

@@ -7,7 +7,7 @@ from brklab._allocator.source import GivenPool
 from brklab._errors import BrklabError
 from brklab._loader.guest import Guest
 from brklab._process.caller import Caller, InitRefused
-from brklab._process.survey import Survey
+from brklab._process.trial import Trial
 from brklab._trace.case import Conditions
 from brklab._trace.events import Fault
 from brklab._words import MIB, PAGE
@@ -32,8 +32,8 @@ def _require_success(guest: Guest, limit: int | None) -> None:
     unchecked = any(function.unchecked_status for function in guest.allocator.init)
     if "alloc" not in guest.allocator.functions or not unchecked:
         return
-    survey = Survey(guest, limit if isinstance(guest.source, GivenPool) else None)
-    if not survey.serves_any() and (doubts := survey.doubtful_statuses()):
+    trial = Trial(guest, Conditions(limit=limit))
+    if not trial.serves_any() and (doubts := trial.doubtful_statuses()):
         raise BrklabError(
             f"{doubts[0]}, and nothing could then be allocated. If that status means failure, "
             "check the call's arguments. If it means success, say so in `init`, like my_init() == 1"

@@ -13,10 +13,11 @@ from brklab._loader.linker_symbols import array_at
 from brklab._machine.calls import CallHooks
 from brklab._machine.convention import C, return_point
 from brklab._process.process import Process
+from brklab._text import count
 from brklab._trace.events import Fault, Stack
 from brklab._words import signed
 
-_GUEST_REFUSED = "the guest's sbrk returned -1"
+GUEST_REFUSED = "the guest's sbrk returned -1"
 
 
 class _Open(NamedTuple):
@@ -73,12 +74,19 @@ class SbrkWatch:
             return BELOW_START if rule.low + increment < rule.start else ""
         if increment <= 0 or not self._own:
             return ""
-        if segment.refuse_next:
+        if segment.refuse_next or segment.refuse_all:
             segment.refuse_next = False
             return NO_KERNEL_MEMORY
+        if self._enters_stack(rule.low + increment):
+            return ""
         wall = self._own.wall or 0
         past_limit = segment.highest < min(rule.high + increment, wall)
         return NO_MEMORY if past_limit and rule.low + increment <= wall else ""
+
+    def _enters_stack(self, top: int) -> bool:
+        """Whether this break would be a `stack-reserve` fault, and no lower limit forbids it."""
+        process, limit = self._process, self._own.stack_limit if self._own else 0
+        return process.judges_stack and 0 < limit < top and process.segment.cap >= limit
 
     def _move_stack(self, top: int) -> None:
         """Only sbrk runs on the board's stack, so that no other frame can land on the heap."""
@@ -96,15 +104,22 @@ class SbrkWatch:
         answer, increment = self._function.read_result(machine, {}), call.increment
         excused = process.refusals != call.refusals
         if message := self._rule.judge(increment, answer, self._memory(answer), excused=excused):
-            self._broken = True
-            entry = process.image.sites(process.image.target.instruction(self._function.address))
-            process.emit(Fault(process.step, "sbrk-contract", message, (entry[-1], *call.callers)))
+            self._fault("sbrk-contract", message, call)
+        elif self._own and answer != FAILURE and self._enters_stack(answer + increment):
+            depth = count(answer + increment - self._own.stack_limit, "byte")
+            message = f"sbrk({increment}) put the break {depth} into the reserved stack"
+            self._fault("stack-reserve", message, call)
         elif answer == FAILURE:
             if increment and not excused:
-                self._record(increment, process.segment.top, _GUEST_REFUSED, call.callers)
+                self._record(increment, process.segment.top, GUEST_REFUSED, call.callers)
         elif self._own and (increment or answer != process.segment.top):
             self._record(increment, answer + increment, "", call.callers)
         self._top = process.segment.top
+
+    def _fault(self, check: str, message: str, call: _Open) -> None:
+        self._broken, process = True, self._process
+        entry = process.image.entry_site(self._function.address)
+        process.emit(Fault(process.step, check, message, (entry, *call.callers)))
 
     def _memory(self, answer: int) -> range:
         segment = self._process.segment

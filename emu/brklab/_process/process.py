@@ -30,6 +30,7 @@ class Process:
     `reach` is the largest limit that the heap will be opened with, and `spans` is more memory to
     reserve. Whoever makes or traces an allocator call sets `step` to its number while it runs, and
     a kernel with several procs keeps `pid` current. `refusals` counts refused requests for memory.
+    If it `judges_stack`, the guest's own sbrk is left free to enter the reserved stack.
     """
 
     machine_type: type[Machine] = Machine
@@ -42,6 +43,7 @@ class Process:
         self.allocator, self.source = guest.allocator, guest.source
         self.listeners: list[Emit] = []
         self.step = self.pid = self.refusals = 0
+        self.judges_stack = False
         tool, span = image.target.memory.tool, heap_span(guest, reach)
         ram = [(layout.stack_bottom, layout.stack_top), *layout.ram]
         loaded = [(load.address, load.end) for load in image.loads]
@@ -115,6 +117,8 @@ class Process:
         self.memory.zero(self.layout.stack_top - _STACK_IN_USE, self.layout.stack_top)
         self.machine.restore(self._first_registers)
         self.heap.open(conditions)
+        if conditions.dirty:
+            self.heap.soil()
 
     def header(self, *, driven: bool) -> Header:
         conditions = self.heap.conditions
@@ -133,6 +137,7 @@ class Process:
             offset=conditions.offset,
             cursor=self.cursor(),
             regions=conditions.regions,
+            dirty=conditions.dirty,
         )
 
     def grant_areas(self) -> None:

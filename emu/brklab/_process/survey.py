@@ -4,116 +4,34 @@ A limit that it has by design, such as a largest size or a quarantine, shows on 
 """
 
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import product
 
-from brklab._allocator.call import POOLS
-from brklab._allocator.source import GivenPool
-from brklab._checks.traits import SMALL, HeldBack, Traits, small_request
+from brklab._allocator.inspection import is_empty
+from brklab._allocator.model import Figure
+from brklab._checks.traits import SMALL, HeldBack, Request, Resting, Stopped, Traits, small_request
 from brklab._loader.guest import Guest
-from brklab._process.caller import Caller, InitRefused
+from brklab._process.caller import InitRefused
 from brklab._process.process import Process
-from brklab._trace.case import Conditions
-from brklab._trace.events import Fault
-from brklab._trace.ops import Op
-from brklab._words import KIB, MIB, PAGE
+from brklab._process.trial import Trial
+from brklab._words import PAGE
 
-_BUDGET = 30_000_000
-_ROOMY_BREAK, _ROOMY_POOL = 64 * MIB, 128 * KIB
 _QUARANTINE_SIZES, _QUARANTINE_LIMIT = (24, PAGE), 4100
+_ROW, _FILL_LIMIT = 5, 300
+_MIXED_LOAD = (24, 100, 24, 1000, 8, 300, 100, 5000, 20_000, 200_000)
 
 
-class _Stopped(Exception):
-    """The allocator died, which is for a run to report."""
+class Survey(Trial):
+    """The `Habits` of one guest."""
 
-
-class Survey:
-    """The `Habits` of one guest. `pool_size` is that of the run which asks, if it has pools."""
-
-    def __init__(self, guest: Guest, pool_size: int | None = None) -> None:
-        self._guest, self._allocator = guest, guest.allocator
-        self._has_pools = isinstance(guest.source, GivenPool)
-        self._roomy = _ROOMY_POOL if self._has_pools else _ROOMY_BREAK
-        self._limit = self._roomy if pool_size is None else pool_size
-        self.asked_for_memory = self.died = False
-
-    @cached_property
-    def caller(self) -> Caller:
-        caller = Caller(self._guest, max(self._limit, self._roomy))
-        caller.process.stacks.on = False
-        return caller
-
-    def _start(self, limit: int) -> None:
-        allocator = self._allocator
-        # A traced program brings its own pool, so its allocator cannot be started here.
-        lacks_pool = not self._has_pools and any(
-            role in function.arguments
-            for function in allocator.init
-            for role in (*POOLS[0], "regions")
-        )
-        if lacks_pool:
-            raise _Stopped
-        if any(isinstance(each, Fault) for each in self.caller.start(Conditions(limit=limit))):
-            raise _Stopped
-
-    def _call(self, op: Op, size: int, pointer: int = 0) -> int:
-        function = self._allocator.functions.get(op)
-        if function is None:
-            raise _Stopped
-        budget, caller = self._guest.call_budget or _BUDGET, self.caller
-        result = caller.call(function, {"size": size, "pointer": pointer}, lambda: budget)
-        if result is None:
-            self.died |= not caller.gave_up
-            raise _Stopped
-        return result
-
-    def _legal(self, size: int) -> int:
-        """The nearest size that may be asked for."""
-        allocator = self._allocator
-        largest = min(allocator.functions["alloc"].largest("size"), allocator.max_size or size)
-        return max(min(size, largest), allocator.min_size)
-
-    def first_block(self, size: int, limit: int | None = None) -> int:
-        """What a fresh heap gives for the nearest legal size."""
-        with suppress(_Stopped, InitRefused):
-            self._start(limit or self._limit)
-            process = self.caller.process
-            before = process.segment.top, process.refusals
-            block = self._call("alloc", self._legal(size))
-            self.asked_for_memory |= before != (process.segment.top, process.refusals)
-            return block
-        return 0
-
-    def serves_any(self, limit: int | None = None) -> bool:
-        sizes = (8, 1, 4, 16, 32, *range(SMALL, 0, -1), *(SMALL << bit for bit in range(1, 11)))
-        legal = dict.fromkeys(map(self._legal, sizes))
-        return any(self.first_block(size, limit) for size in legal if not self.died)
-
-    def least_alignment(self) -> int:
-        """Of some blocks of odd sizes, none so small that C would excuse it."""
-        addresses = PAGE
-        with suppress(_Stopped, InitRefused):
-            self._start(self._limit)
-            for size in range(9, SMALL):
-                addresses |= self._call("alloc", self._legal(size))
-        return addresses & -addresses
-
-    def asserts_against(self, size: int) -> bool:
-        self.first_block(size)
-        fault = self.caller.traps.fault
-        return fault is not None and fault.check == "abort"
-
-    def doubtful_statuses(self) -> list[str]:
-        """After a start: the unchecked results of init calls that may mean failure."""
-        doubts = []
-        for function, status in self.caller.statuses.items():
-            if kind := function.unchecked_status:
-                failed = not status if kind.spelling == "_Bool" else status
-                doubts += [f"{function.name} returned {function.shown(status)}"] * bool(failed)
-        return doubts
+    def __init__(self, guest: Guest, process: Process | None = None) -> None:
+        super().__init__(guest, process.heap.conditions if process else None)
+        self.merges, self.delays = cache(self._merges), cache(self._delays)
+        self._rounds_to_reuse = cache(self._count_rounds)
 
     @cached_property
     def _small_sizes_served(self) -> list[int]:
-        sizes = dict.fromkeys(map(self._legal, range(1, SMALL + 1)))
+        sizes = dict.fromkeys(map(self.legal, range(1, SMALL + 1)))
         return [size for size in sizes if self.first_block(size)]
 
     def never_serves(self, size: int) -> bool:
@@ -125,45 +43,150 @@ class Survey:
 
     @cached_property
     def _starts_and_serves_nothing(self) -> bool:
-        if self.serves_any() or self.serves_any(self._roomy):
+        if self.serves_any() or self.serves_any(self.roomy):
             return False
-        with suppress(_Stopped, InitRefused):
-            self._start(self._limit)
+        with suppress(Stopped, InitRefused):
+            self.start()
             return not self.died
         return False
 
     @cached_property
     def splits(self) -> bool:
-        with suppress(_Stopped, InitRefused):
-            self._start(self._limit)
-            large, small = self._legal(SMALL), self._legal(1)
-            freed, _neighbour = self._call("alloc", large), self._call("alloc", large)
+        with suppress(Stopped, InitRefused):
+            self.start()
+            large = self.legal(SMALL)
+            freed, _neighbour = self.alloc(large), self.alloc(large)
             if freed:
-                self._call("free", large, freed)
-                return 0 <= self._call("alloc", small) - freed < large
+                self.free(freed, large)
+                return 0 <= self.alloc(1) - freed < large
+        return False
+
+    def _merges(self, size: int) -> bool | None:
+        """One order of frees is enough, and so is one pair, since only buddies may join."""
+        size, tried = self.legal(size), None
+        for lower, upward in product((1, 2), (True, False)):
+            with suppress(Stopped, InitRefused):
+                self.start(max(self.limit, self.roomy))
+                row = sorted(self.alloc(size) for _ in range(_ROW))
+                if not row[0]:
+                    return None
+                tried, pair = False, row[lower : lower + 2]
+                for block in pair if upward else pair[::-1]:
+                    self.free(block, size)
+                if self._is_given(pair[1] - pair[0] + 1, range(pair[0], pair[1])):
+                    return True
+        return tried
+
+    def _is_given(self, size: int, place: range) -> bool:
+        """Whether a block of at least this size starts in `place`, before the heap is full."""
+        heap = self.caller.process.heap
+        heap.refuse_growth()
+        if self.probe.take(Request(size)) in place:
+            return True
+        left = _FILL_LIMIT
+        for bit in reversed(range((heap.capacity() // size).bit_length())):
+            while left and (block := self.probe.take(Request(size << bit))):
+                if block in place:
+                    return True
+                left -= 1
         return False
 
     @cached_property
     def held_back(self) -> HeldBack:
-        rounds = {size: self._rounds_to_reuse(size) for size in map(self._legal, _QUARANTINE_SIZES)}
+        sizes = map(self.legal, _QUARANTINE_SIZES)
+        rounds = {size: self._rounds_to_reuse(size) or 0 for size in sizes}
         return HeldBack(max(rounds.values()), max(size * held for size, held in rounds.items()))
 
-    def _rounds_to_reuse(self, size: int) -> int:
-        """How many blocks are freed after one before it comes back. 0 if none ever does."""
+    def _count_rounds(self, size: int) -> int | None:
+        """How many blocks are freed after one before it comes back. None if none ever does."""
         freed: set[int] = set()
-        with suppress(_Stopped, InitRefused):
-            self._start(max(self._limit, self._roomy))
-            while len(freed) < _QUARANTINE_LIMIT and (block := self._call("alloc", size)):
+        with suppress(Stopped, InitRefused):
+            self.start(max(self.limit, self.roomy))
+            while len(freed) < _QUARANTINE_LIMIT and (block := self.alloc(size)):
                 if block in freed:
                     return len(freed) - 1
                 freed.add(block)
-                self._call("free", size, block)
+                self.free(block, size)
+        return None
+
+    def _delays(self, size: int) -> bool:
+        """A heap that goes round in a ring also reuses late, but holds nothing back when full."""
+        if not (self._rounds_to_reuse(size) or self.held_back.blocks):
+            return False
+        with suppress(Stopped, InitRefused):
+            self.start()
+            self.free(freed := self.alloc(size), size)
+            self.caller.process.heap.refuse_growth()
+            while block := self.alloc(size):
+                if abs(block - freed) < size:
+                    return False
+        return True
+
+    @cached_property
+    def reuses(self) -> bool:
+        sizes = map(self.legal, (*_QUARANTINE_SIZES, 1, 300))
+        return not self.never_frees and any(self._rounds_to_reuse(n) is not None for n in sizes)
+
+    @cached_property
+    def never_frees(self) -> bool:
+        """Slots of one size are of no use unless they are reused, so that is not this design."""
+        free = self.guest.allocator.functions.get("free")
+        if not free or not is_empty(self.guest.image, free):
+            return False
+        with suppress(Stopped, InitRefused):
+            self.start()
+            small, large, last = map(self.alloc, (1, 3 * SMALL, 1))
+            return bool(small and large and last) and abs(large - small) != abs(last - large)
+        return False
+
+    @cached_property
+    def largest_when_empty(self) -> int:
+        """0 for a heap that carves its pool like a break: it need not join a hole to the rest."""
+        if self.guest.source.uses_break:
+            return 0
+        size = self.largest_first_block()
+        with suppress(Stopped, InitRefused):
+            self.start()
+            first, second = self.alloc(SMALL), self.alloc(SMALL)
+            for block in filter(None, (second, first)):
+                self.free(block, SMALL)
+            return size if size and self.alloc(size) else 0
         return 0
+
+    @cached_property
+    def resting(self) -> dict[Figure, Resting]:
+        seen: list[tuple[tuple[int, ...], int]] = []
+        with suppress(Stopped, InitRefused):
+            self.start()
+            for load in _MIXED_LOAD[:1], _MIXED_LOAD, _MIXED_LOAD[::-1]:
+                blocks = [(block, size) for size in load if (block := self.alloc(size))]
+                for block, size in blocks[::2] + blocks[1::2]:
+                    self.free(block, size)
+                segment = self.caller.process.segment
+                seen += [(self.figures(), segment.top - segment.start)] * bool(blocks)
+        found = {}
+        for index, figure in enumerate(self.guest.allocator.figures if len(seen) == 3 else ()):
+            for above_break in (False, True)[: 1 + self.guest.source.uses_break]:
+                values = {figures[index] - taken * above_break for figures, taken in seen}
+                # Only a break that has moved shows whether a figure follows it.
+                has_moved = len({taken for _, taken in seen}) > 1
+                if len(values) == 1 and (has_moved or not self.guest.source.uses_break):
+                    found[figure] = Resting(values.pop(), above_break)
+        return found
 
 
 def traits_of(guest: Guest, process: Process) -> Traits:
     """For a run whose heap has been opened."""
-    pools = process.heap.pools
-    habits = Survey(guest, pools[0].size if pools else None)
-    allocator = guest.allocator
-    return Traits(pools, guest.source.areas, small_request(allocator), habits, allocator.merges)
+    allocator, source = guest.allocator, guest.source
+    alloc = allocator.functions.get("alloc")
+    return Traits(
+        process.heap.pools,
+        source.areas,
+        small_request(allocator),
+        Survey(guest, process),
+        allocator.merges,
+        source.uses_break,
+        allocator.figures,
+        alloc.form if alloc else "",
+        allocator.usable_size,
+    )

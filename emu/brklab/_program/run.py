@@ -47,6 +47,7 @@ def run_program(
     process.heap.open(conditions)
     header = process.header(driven=False)
     counted = selection.counted(allocator.contract, driven=False)
+    process.judges_stack = "stack-reserve" in counted
     judge = Judge(header, traits_of(guest, process), counted, sink)
     recorder = StepRecorder(header)
     output = OutputWatch(process)

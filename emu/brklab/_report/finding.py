@@ -86,9 +86,8 @@ def _conditions(evidence: Evidence) -> str:
     parts += (
         [f"heap limited to {byte_size(conditions.limit)}"] if conditions.limit is not None else []
     )
-    parts += (
-        [f"break starting {count(conditions.offset, 'byte')} late"] if conditions.offset else []
-    )
+    parts += [f"heap starting {count(conditions.offset, 'byte')} late"] if conditions.offset else []
+    parts += ["memory that starts dirty"] * conditions.dirty
     return ", ".join(parts)
 
 

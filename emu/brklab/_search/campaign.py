@@ -21,10 +21,11 @@ from brklab._search.executor import UnitResult
 from brklab._search.plan import SearchPlan
 from brklab._search.pools.task import Deadline, Pending, Pool, Task
 from brklab._search.triage import Found, Triage
-from brklab._search.units import UNIT_CASES, Fuzz, Replays, Unit, sweep_units
+from brklab._search.units import UNIT_CASES, Fuzz, Recheck, Replays, Unit, sweep_units
 from brklab._trace.case import Case
 
 _SAVE_INTERVAL = 30.0
+_RECHECKS, _RECHECK_GRACE = 24, 1.0
 
 
 class Budget(Struct, frozen=True):
@@ -123,18 +124,30 @@ class Campaign:
         budget, corpus, sizes = self._budget, self.corpora[search], self._sizes[search]
         fixed, first, deadline = self._fixed[search], corpus.units, self._deadline()
         yield from (Work(search, unit, self._deadline(budget.grace)) for unit in fixed)
+        checked = 0
         for index in count():
             cases = UNIT_CASES
             if budget.cases is not None:
                 cases = min(cases, budget.cases - index * UNIT_CASES)
             if cases <= 0 or (deadline and time.time() > deadline.end):
-                return
+                break
             # The lag grows with the search, and with it the number of workers that can be busy.
             seen = max(len(fixed) + index - min(6 + index // 2, 512), 1)
             while len(sizes) <= seen:
                 yield None
             parents = corpus.parents(budget.seed, index, sizes[seen])
             yield Work(search, Fuzz(budget.seed, first + index, cases, parents), deadline)
+            yield from self._rechecks(search, checked, checked := sizes[seen])
+        while len(sizes) <= len(fixed) + index:
+            yield None
+        yield from self._rechecks(search, checked, sizes[-1])
+
+    def _rechecks(self, search: Search, start: int, stop: int) -> Iterator[Work]:
+        """For that part of the corpus."""
+        cases = self.corpora[search].cases[start:stop] if not search.plan.is_arena else []
+        for first in range(0, len(cases), _RECHECKS):
+            unit = Recheck(tuple(cases[first : first + _RECHECKS]))
+            yield Work(search, unit, self._deadline(min(self._budget.grace, _RECHECK_GRACE)))
 
     def _work(self) -> Iterator[Work | None]:
         """Each target's units in turn."""
@@ -163,11 +176,12 @@ class Campaign:
 
     def _take(self, search: Search, unit: Unit, result: UnitResult) -> None:
         corpus, sizes = self.corpora[search], self._sizes[search]
-        corpus.learn(result)
-        sizes.append(len(corpus.cases))
-        corpus.units += isinstance(unit, Fuzz)
-        search.swept = len(sizes) > len(self._fixed[search])
-        search.sweep_cut |= not isinstance(unit, Fuzz) and result.timed_out
+        if not isinstance(unit, Recheck):
+            corpus.learn(result)
+            sizes.append(len(corpus.cases))
+            corpus.units += isinstance(unit, Fuzz)
+            search.swept = len(sizes) > len(self._fixed[search])
+            search.sweep_cut |= not isinstance(unit, Fuzz) and result.timed_out
         for key, case in by_length(result):
             share(search.triage.consider(key, case), self._searches)
 

@@ -30,6 +30,7 @@ class _Settings(msgspec.Struct, omit_defaults=True):
     limit: int | None
     offset: int
     regions: int = 1
+    dirty: bool = False
 
 
 class _Entry(msgspec.Struct):

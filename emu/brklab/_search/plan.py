@@ -4,7 +4,8 @@ from itertools import product
 
 from msgspec import Struct
 
-from brklab._allocator.source import GivenPool, ModelSbrk, Plan9Break, StaticArrays
+from brklab._allocator.source import GivenPool, MemorySource, ModelSbrk, Plan9Break, StaticArrays
+from brklab._checks.rules.lost_memory import SAMPLE_SIZES
 from brklab._checks.traits import HeldBack
 from brklab._errors import BrklabError
 from brklab._fast.driver import build_driver
@@ -12,16 +13,18 @@ from brklab._image.model import Image
 from brklab._loader.guest import Guest
 from brklab._process.caller import InitRefused
 from brklab._process.survey import Survey
+from brklab._process.trial import Trial
 from brklab._trace.case import Conditions
 from brklab._trace.events import Sharing
 from brklab._trace.forms import FORMS
 from brklab._trace.ops import StepOp
 from brklab._trace.steps import Step
-from brklab._words import KIB, MIB
+from brklab._words import KIB, MIB, PAGE
 
 DEFAULT_LIMIT = 16 * MIB
+_ODD_SIZE = 6001
 _ARENA_LIMITS = (DEFAULT_LIMIT, 256 * KIB, 64 * KIB, 16 * KIB)
-_HEAP_LIMITS = (DEFAULT_LIMIT, 64 * KIB, 16 * KIB, 6001, 4 * KIB)
+_HEAP_LIMITS = (DEFAULT_LIMIT, 64 * KIB, 16 * KIB, _ODD_SIZE, 4 * KIB)
 # Allocators that count blocks in 16 bits take no more than a few hundred KiB.
 _POOL_SIZES = (64 * KIB, 128 * KIB, 16 * KIB, 4 * KIB)
 _OFFSETS = (0, 1, 4, 7)
@@ -31,7 +34,8 @@ class SearchPlan(Struct, frozen=True):
     """All that a search of one guest may try. It can be pickled.
 
     The first of each choice is the usual one. `steals` lets someone else move the break. There is
-    no `driver` for a guest that has only an sbrk.
+    no `driver` for a guest that has only an sbrk. For a heap that merges, `refills` pairs some
+    limits with the largest block that each holds.
     """
 
     guest: Guest
@@ -43,6 +47,7 @@ class SearchPlan(Struct, frozen=True):
     steals: bool
     regions: tuple[int, ...] = (1,)
     held_back: HeldBack = HeldBack()
+    refills: tuple[tuple[int, int], ...] = ()
 
     @property
     def usual(self) -> Conditions:
@@ -50,7 +55,9 @@ class SearchPlan(Struct, frozen=True):
 
     @property
     def conditions(self) -> list[Conditions]:
-        choices = product(self.segments, self.limits, self.offsets, self.regions)
+        """Those for the fast engine, whose break always gives zeros."""
+        dirty = (False, True) if isinstance(self.guest.source, GivenPool) else (False,)
+        choices = product(self.segments, self.limits, self.offsets, self.regions, dirty)
         return [Conditions(*choice) for choice in choices]
 
     @property
@@ -81,18 +88,40 @@ class SearchPlan(Struct, frozen=True):
         return self.has(step.op)
 
 
+def _offsets(source: MemorySource) -> tuple[int, ...]:
+    if isinstance(source, GivenPool) and (grain := source.alignment) < PAGE:
+        return tuple(dict.fromkeys(-(-offset // grain) * grain for offset in _OFFSETS))
+    return _OFFSETS if isinstance(source, ModelSbrk) else (0,)
+
+
+def _pool_sizes(source: GivenPool) -> tuple[int, ...]:
+    odd = _ODD_SIZE // source.alignment * source.alignment
+    return _POOL_SIZES + (odd,) * (source.alignment < PAGE)
+
+
+def _refills(survey: Survey, limits: tuple[int, ...]) -> tuple[tuple[int, int], ...]:
+    merges = survey.guest.allocator.merges
+    if not (all(survey.merges(n) is not False for n in SAMPLE_SIZES) if merges is None else merges):
+        return ()
+    small = [limit for limit in sorted(limits) if limit <= _POOL_SIZES[0]] or [min(limits)]
+    sizes = {limit: survey.largest_first_block(limit) for limit in (small[0], small[-1])}
+    grows = survey.guest.source.uses_break
+    return tuple((limit, min(n, _POOL_SIZES[0]) if grows else n) for limit, n in sizes.items() if n)
+
+
 def _accepted(guest: Guest, sizes: tuple[int, ...]) -> tuple[int, ...]:
     """A pool may be too small for an allocator, whose init call need not say so."""
-    survey, serves, refusal = Survey(guest, max(sizes)), {}, None
+    trial, serves, refusal = Trial(guest, Conditions(limit=max(sizes))), {}, None
     allocates = "alloc" in guest.allocator.functions
     for size in sizes:
         try:
-            survey.caller.start(Conditions(limit=size))
+            for offset in reversed(_offsets(guest.source)):
+                trial.caller.start(Conditions(limit=size, offset=offset))
         except InitRefused as error:
             refusal = refusal or error
             continue
-        statuses, survey.died = survey.doubtful_statuses(), False
-        serves[size] = not allocates or survey.serves_any(size) or (survey.died and not statuses)
+        statuses, trial.probe.died = trial.doubtful_statuses(), False
+        serves[size] = not allocates or trial.serves_any(size) or (trial.died and not statuses)
     if not serves:
         raise BrklabError(f"{refusal}; --brk-limit sets the pool's size")
     return tuple(size for size in serves if serves[size] or not any(serves.values()))
@@ -109,7 +138,7 @@ def plan_search(
     allocator, source = guest.allocator, guest.source
     limits: tuple[int, ...] = _ARENA_LIMITS if allocator.is_arena else _HEAP_LIMITS
     if isinstance(source, GivenPool):
-        limits = _accepted(guest, _POOL_SIZES if limit is None else (limit,))
+        limits = _accepted(guest, _pool_sizes(source) if limit is None else (limit,))
     elif limit is not None:
         limits = (limit,)
     elif isinstance(source, StaticArrays) or source.watched_sbrk:
@@ -119,15 +148,16 @@ def plan_search(
     segments: tuple[Sharing, ...] = ("private",)
     if isinstance(source, Plan9Break):
         segments += ("shared",)
-    has_cycles = allocator.contract == "heap" and source.uses_break
+    survey, reuses = Survey(guest), allocator.contract == "heap" and "free" in allocator.functions
     return SearchPlan(
         guest,
         build_driver(guest, counted, max(limits)) if "alloc" in allocator.functions else None,
         counted,
         (segment,) if segment else segments,
         limits,
-        _OFFSETS if isinstance(source, ModelSbrk) else (0,),
+        _offsets(source),
         steals,
         tuple(range(1, source.regions + 1)) if isinstance(source, GivenPool) else (1,),
-        Survey(guest).held_back if has_cycles else HeldBack(),
+        survey.held_back if reuses and source.uses_break else HeldBack(),
+        _refills(survey, limits) if reuses and "lost-memory" in counted else (),
     )

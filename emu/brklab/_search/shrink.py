@@ -160,7 +160,7 @@ class Shrinker:
             width //= 2
 
     def _plain_conditions(self) -> None:
-        for field in "offset", "segment", "regions", "limit":
+        for field in "dirty", "offset", "segment", "regions", "limit":
             conditions = replace(self.best.conditions, **{field: getattr(self._usual, field)})
             self._try(replace(self.best, conditions=conditions))
 

@@ -23,6 +23,7 @@ from brklab._trace.steps import format_step
 from brklab._words import PAGE
 
 FINDING_LIMIT = 24
+_LONG = 2000
 _EFFORT_TO_START, _EFFORT_OF_HANG, _ACCESSES_PER_CALL = 4, 600, 16
 
 
@@ -69,7 +70,8 @@ class Triage:
     def consider(self, key: SuspectKey, case: Case) -> list[Found]:
         """A key that keeps coming back is looked at less and less often."""
         self._sightings[key] += 1
-        if self._sightings[key].bit_count() > 1:
+        # A very long case takes seconds to replay, and most often shows a known fault again.
+        if self._sightings[key].bit_count() > 1 or (self.found and len(case.steps) > _LONG):
             return []
         return self.examine(case, watch=key.check in CHECKS and CHECKS[key.check].needs_hooks)
 
@@ -105,6 +107,7 @@ class Triage:
             checks = [finding.check for finding in replayed.run.findings]
             effort = _EFFORT_TO_START + replayed.run.calls + _EFFORT_OF_HANG * ("hang" in checks)
             effort += replayed.accesses // _ACCESSES_PER_CALL + replayed.run.peak_live // 32768
+            effort += replayed.probes // 4
             if check not in checks:
                 return None, effort
             finding = replayed.run.findings[index := checks.index(check)]

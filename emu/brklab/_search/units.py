@@ -8,11 +8,12 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from brklab._fast.batch import Batch, batches_of
+from brklab._fast.batch import Batch, Words, batches_of
 from brklab._fast.engine import Mode
 from brklab._fast.suspects import NEAR_WRAP
+from brklab._process.trial import Trial
 from brklab._search.executor import Executor
-from brklab._search.generate import sweep
+from brklab._search.generate import loads, sweep
 from brklab._search.generate.enumeration import enumerate_orders
 from brklab._search.generate.mutation import mutate, resized
 from brklab._search.generate.orders import random_orders
@@ -22,13 +23,17 @@ from brklab._trace.case import Case, Conditions
 from brklab._trace.steps import Step
 from brklab._words import PAGE, WORD_MAX
 
+_SOME_BLOCKS, _WALK_PER_BLOCK, _QUICK_CALL = 256, 40, 2000
+
 
 class Unit(Protocol):
     def run(self, executor: Executor) -> None: ...
 
 
 class Sweep(Struct, frozen=True):
-    part: Literal["short", "fits", "sizes", "forms", "full", "guarded", "exact", "sbrk"]
+    part: Literal[
+        "short", "fits", "sizes", "forms", "full", "long", "guarded", "exact", "cycles", "sbrk"
+    ]
     conditions: Conditions
 
     def run(self, executor: Executor) -> None:
@@ -48,17 +53,31 @@ class Sweep(Struct, frozen=True):
         elif self.part == "forms":
             self._forms(executor, capacity)
         elif self.part == "full":
-            for batch in sweep.exhaustion(plan, capacity):
+            for batch in loads.exhaustion(plan, capacity):
                 executor.fast(batch, conditions)
+            executor.exact(loads.refills(plan, conditions), conditions, watch=False)
+        elif self.part == "long":
+            self._long(executor, capacity)
         elif self.part == "guarded":
             near = sweep.sizes_near_boundaries(capacity, 1)
             for batch in sweep.situations(plan, [n for n in near if n <= sweep.CHEAP // 4]):
                 executor.fast(batch, conditions, Mode.GUARDED)
         elif self.part == "exact":
             executor.exact(sweep.watched_cases(plan), conditions)
-            executor.exact(sweep.cycles(plan), conditions, watch=False)
+        elif self.part == "cycles":
+            executor.exact(loads.cycles(plan), conditions, watch=False)
         else:
             executor.exact(sweep.sbrk_cases(capacity), conditions, watch=False)
+
+    def _long(self, executor: Executor, capacity: int) -> None:
+        """A debugging heap, which checks every block on every call, would take minutes."""
+        plan, trial = executor.plan, Trial(executor.plan.guest, self.conditions)
+        bears_crowds = trial.is_quick(_SOME_BLOCKS, _SOME_BLOCKS * _WALK_PER_BLOCK)
+        for batch in loads.crowds(plan, capacity) if bears_crowds else ():
+            executor.fast(batch, self.conditions)
+        if plan.has("free") and bears_crowds and trial.is_quick(2, _QUICK_CALL):
+            for batch in loads.long_lives():
+                executor.fast(batch, self.conditions)
 
     def _forms(self, executor: Executor, capacity: int) -> None:
         """Each throw restarts the driver, so a form that throws gets fewer sizes."""
@@ -99,7 +118,7 @@ class Sweep(Struct, frozen=True):
 
 def sweep_units(plan: SearchPlan) -> list[Sweep]:
     """Shortest orders first, so that common faults start out nearly shrunk."""
-    usual = plan.usual
+    usual, source = plan.usual, plan.guest.source
     units = [Sweep("sbrk", usual)] if plan.has("sbrk") else []
     if plan.driver:
         tight = replace(usual, limit=min(plan.limits))
@@ -109,11 +128,16 @@ def sweep_units(plan: SearchPlan) -> list[Sweep]:
         units += [Sweep("short", each) for each in (usual, *shared, *odd[:1], tight)]
         divided = [replace(tight, regions=count) for count in plan.regions[1:]]
         units += [Sweep("fits", usual)]
-        units += [Sweep("sizes", each) for each in (usual, tight, *divided[:1])]
-        units += [Sweep("full", each) for each in (tight, *divided) if not plan.is_arena]
+        odd_pools = [replace(each, limit=tight.limit) for each in odd if not source.uses_break]
+        units += [Sweep("sizes", each) for each in (usual, tight, *divided[:1], *odd_pools[:1])]
+        if not plan.is_arena:
+            units += [Sweep("full", each) for each in (tight, *divided, *odd_pools)]
+            units += [Sweep("cycles", each) for each in (usual, *cramped[:1])]
         units += [Sweep("forms", usual)] * bool(plan.guest.allocator.forms)
-        units += [Sweep("exact", each) for each in (usual, *cramped)]
+        others = [replace(each, dirty=source.board_ram) for each in cramped or [usual]]
+        units += [Sweep("exact", each) for each in (usual, *others)]
         units += [Sweep("guarded", each) for each in (usual, *odd[:1])]
+        units += [Sweep("long", usual)] * (not plan.is_arena)
     return list(dict.fromkeys(units))
 
 
@@ -127,6 +151,19 @@ class Replays(Struct, frozen=True):
             group = [case.steps for case in self.cases if case.conditions == conditions]
             for batch in batches_of(group):
                 executor.fast(batch, conditions, Mode.THOROUGH)
+
+
+class Recheck(Struct, frozen=True):
+    """Cases that reached new code, for the checks that only the exact engine makes."""
+
+    cases: tuple[Case, ...]
+
+    def run(self, executor: Executor) -> None:
+        plan = executor.plan
+        for case in self.cases:
+            conditions = replace(case.conditions, dirty=plan.guest.source.board_ram)
+            executor.exact([case.steps], conditions)
+            executor.exact([loads.balanced(plan, case.steps)], case.conditions, watch=False)
 
 
 class _Share(Struct, frozen=True):
@@ -177,6 +214,8 @@ class Fuzz(Struct, frozen=True):
             limit: size_table(rng, arena=plan.is_arena, capacity=self._capacity(executor, limit))
             for limit in plan.limits
         }
+        if varied and not plan.is_arena and plan.has("free"):
+            left -= self._emptied(executor, rng, tables, left // 6)
         while left > 0:
             for share in _VARIED_MIX if varied else _LONG_MIX:
                 count = min(-(-share.orders * self.cases // UNIT_CASES), left)
@@ -202,6 +241,23 @@ class Fuzz(Struct, frozen=True):
         choices = plan.conditions
         conditions = choices[rng.integers(len(choices))]
         return replace(conditions, limit=plan.limits[0]) if rng.random() < 0.5 else conditions
+
+    def _emptied(
+        self, executor: Executor, rng: np.random.Generator, tables: dict[int, Words], cases: int
+    ) -> int:
+        """Orders after which the empty heap is asked for its memory again. Gives their number."""
+        plan, made = executor.plan, 0
+        if (count := cases // 8) == 0:
+            return 0
+        chooser = SizeChooser(rng, random_orders(rng, plan, count, 10, 8), arena=False)
+        conditions = self._conditions(plan, rng)
+        sample = chooser.choose(tables[conditions.limit or 0])
+        executor.exact(map(sample.case, range(count // 2)), conditions, watch=False)
+        for limit, size in plan.refills * (6 // max(len(plan.refills), 1)):
+            batch = loads.between_large_blocks(chooser.choose(tables[limit]), size)
+            executor.fast(batch, replace(plan.usual, limit=limit))
+            made += count
+        return made + count // 2
 
     def _guided(self, executor: Executor, rng: np.random.Generator, cases: int) -> int:
         count = cases // _RESIZINGS

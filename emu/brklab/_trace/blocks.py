@@ -29,6 +29,12 @@ class Block(Struct, eq=False):
     def end(self) -> int:
         return self.start + self.size
 
+    @property
+    def room(self) -> int:
+        """What its owner may use: the size asked for, or more if a heap says so."""
+        told = 0 if OPERATIONS[self.made.op].in_pages else self.made.usable
+        return max(self.size, told or 0)
+
 
 class Change(NamedTuple):
     """What one call did to the live blocks.
@@ -47,6 +53,11 @@ class Change(NamedTuple):
 def keeps_its_block(call: Call) -> bool:
     """A realloc that fails leaves the old block live. One to size 0 cannot fail."""
     return call.op in ALLOCATING and bool(call.wanted) and not call.result
+
+
+def may_have_freed(call: Call) -> bool:
+    """C leaves open whether realloc(p, 0) frees p when it returns NULL."""
+    return call.op == "realloc" and not call.wanted and not call.result
 
 
 class LiveBlocks:
@@ -89,7 +100,7 @@ class LiveBlocks:
             return Change(stray=True)
         if keeps_its_block(call):
             return Change(block)
-        self._remove(block)
+        self.remove(block)
         return Change(block, (block,))
 
     def name_for(self, call: Call) -> str:
@@ -111,7 +122,7 @@ class LiveBlocks:
         """Divide a placed block at a page. The upper part takes in the padding, and is `name`."""
         lower = replace(block, size=offset)
         upper = Block(name, lower.end, page_up(block.size) - offset, block.made, placed=True)
-        self._remove(block)
+        self.remove(block)
         self.add(lower)
         self.add(upper)
         return lower, upper
@@ -125,7 +136,7 @@ class LiveBlocks:
             self.bytes += block.size
             self.bytes_in_pages += page_up(block.size)
 
-    def _remove(self, block: Block) -> None:
+    def remove(self, block: Block) -> None:
         sharers = self._at[block.start]
         sharers.remove(block)
         if not sharers:
@@ -146,7 +157,7 @@ class LiveBlocks:
             if low < high
         )
         for block in ended:
-            self._remove(block)
+            self.remove(block)
         for block in left:
             self.add(block)
         return Change(replace(ended[0], start=start, size=size) if ended else None, ended, left)

@@ -11,18 +11,20 @@ class Conditions(Struct, frozen=True):
     """The state of the kernel that steps start from. The fields are keys in a stored corpus.
 
     `limit` bounds the break's growth, or is the size of a pool. None is the kernel's cap.
-    `offset` starts a modelled sbrk that many bytes late, as after a `.bss` of odd size. `regions`
-    is how many pools an init call that takes a table of them is given.
+    `offset` starts a modelled sbrk or a pool that many bytes late, as after a `.bss` of odd size.
+    `regions` is how many pools an init call that takes a table of them is given. If `dirty`, memory
+    that a board would not have cleared starts out full of rubbish.
     """
 
     segment: Sharing = "private"
     limit: int | None = None
     offset: int = 0
     regions: int = 1
+    dirty: bool = False
 
     @classmethod
     def of(cls, header: Header) -> "Conditions":
-        return cls(header.segment, header.limit, header.offset, header.regions)
+        return cls(header.segment, header.limit, header.offset, header.regions, header.dirty)
 
 
 class Overrides(Struct, frozen=True):

@@ -60,6 +60,7 @@ class Header(_Event, frozen=True):
     offset: int = 0
     cursor: int = 0
     regions: int = 1
+    dirty: bool = False
 
 
 class Call(_Event, frozen=True):
@@ -68,6 +69,8 @@ class Call(_Event, frozen=True):
     `size` is the size argument (signed for sbrk), `count` is calloc's other factor, and `pointer`
     is the block passed in. `entry` is the function called and `stack` its callers. `distance` is
     how far above the cursor an address hint lay, as an unsigned word. `form` is as in a `Step`.
+    If they were asked for, `errno` is its value after the call, and `figures` are the answers of
+    the allocator's statistics functions.
     """
 
     step: int
@@ -84,6 +87,8 @@ class Call(_Event, frozen=True):
     pid: int = 0
     distance: int = 0
     form: str = ""
+    errno: int | None = None
+    figures: tuple[int, ...] = ()
 
     @property
     def wanted(self) -> int:
@@ -179,10 +184,11 @@ class Damage(_Event, frozen=True):
 
     dirty: a new block has a non-zero byte. changed: a live block's bytes changed. lost: realloc
     did not keep them. read: the allocator read them. misaligned: it made a misaligned access.
+    stray: it stored outside its memory.
     """
 
     step: int
-    kind: Literal["dirty", "changed", "lost", "read", "misaligned"]
+    kind: Literal["dirty", "changed", "lost", "read", "misaligned", "stray"]
     address: int
     block: int = 0
     size: int = 0

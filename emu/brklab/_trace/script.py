@@ -28,7 +28,8 @@ _UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 _CALL = re.compile(r"(?:([^\W\d]\w*) ?= ?)?(\w+) ?\(([^()]*)\)")
 _REPEAT = re.compile(r"\brepeat[ \t]*\(([^()]{1,40})\)", re.IGNORECASE)
 _SETTING = re.compile(
-    r"(version|segment|limit|offset|regions|base|sbrk|target|check)(?: ?[=:] ?| )(\S+|\d+ [a-z]+)"
+    r"(version|segment|limit|offset|regions|memory(?=\W+(?:dirty|zero)$)|base|sbrk|target|check)"
+    r"(?: ?[=:] ?| )(\S+|\d+ [a-z]+)"
 )
 # In a row of a finding, a number comes before the call, and what the call did comes after it.
 _MARGIN = re.compile(r"^[> ]*(?:(?:\d+[.:)]?|[-*]) )?")
@@ -154,6 +155,8 @@ class _Parser:
                 raise BrklabError(f"format version {value}; this brklab reads {CASE_VERSION}")
         elif key == "sbrk":
             self.case = replace(case, own_sbrk=value == "own")
+        elif key == "memory":
+            self.case = replace(case, conditions=replace(case.conditions, dirty=value == "dirty"))
         else:
             change = {
                 key: parse_size(value) if key in ("limit", "offset", "regions", "base") else value
@@ -204,6 +207,7 @@ def format_case(case: Case, title: str) -> str:
         "limit": case.conditions.limit is not None and str(case.conditions.limit),
         "offset": case.conditions.offset,
         "regions": case.conditions.regions > 1 and case.conditions.regions,
+        "memory": case.conditions.dirty and "dirty",
         "base": case.base and hex(case.base),
         "sbrk": case.own_sbrk and "own",
     }

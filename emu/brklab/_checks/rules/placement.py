@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
 from brklab._text import count
-from brklab._trace.events import Fault
+from brklab._trace.blocks import Block
+from brklab._trace.events import Damage, Fault, Stack
 from brklab._trace.forms import throws
 from brklab._words import PAGE, Area, page_up
 
@@ -111,6 +114,33 @@ def placement(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
     if call.usable is not None and call.usable < block.size:
         message = f"{where} has a usable size of only {call.usable:,} bytes"
         yield Violation("out-of-bounds", message, record.blame, fatal=True)
+    elif block.placed and block.room > block.size:
+        yield from _usable_bytes(heap, record, block)
+
+
+def _usable_bytes(heap: HeapState, record: CallRecord, block: Block) -> Iterator[Violation]:
+    """A program may use all that it is told of, so that must be as well placed as the rest."""
+    end, query = block.start + block.room, heap.traits.usable_size
+    says = f"{block.name} is said to have {block.room:,} usable bytes, which reach"
+    if not heap.area_holding(block.start, end):
+        message = f"{says} past the memory that the allocator was granted"
+        yield Violation("out-of-bounds", message, record.blame, fatal=True, query=query)
+    elif other := next(heap.blocks.touching(block.end, end), None):
+        message = f"{says} into {other.name}, which is still in use"
+        yield Violation("overlap", message, record.blame, harmed=other, fatal=True, query=query)
+
+
+def stray_write(heap: HeapState, seen: Damage, stack: Stack) -> Violation:
+    low, high, name = _nearest_area(heap, seen.address)
+    is_break = not heap.traits.pools and (low, high) == (heap.header.start, heap.top)
+    name = name or ("its pool" if heap.traits.pools else "its memory")
+    if seen.address < low:
+        where = f"{count(low - seen.address, 'byte')} before {name}"
+    else:
+        where = f"at byte {max(seen.address - high, 0):,} after {'the break' if is_break else name}"
+    message = f"{stack[0].function if stack else 'it'} stored to {seen.address:#x}, {where}"
+    details = (f"That memory is {low:#x}-{high:#x}.",)
+    return Violation("stray-write", message, stack, "this store", details, address=seen.address)
 
 
 def damage(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
@@ -123,6 +153,8 @@ def damage(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
             message = f"{function} made a {seen.size}-byte access at {seen.address:#x}"
             note = "The emulator lets this through; a real CPU faults, or rotates the data."
             yield Violation("alignment", message, stack, "misaligned", (note,), None, seen.address)
+        elif seen.kind == "stray":
+            yield stray_write(heap, seen, stack)
         elif seen.kind == "read":
             message = f"{function} read {place}, which the call does not concern"
             yield Violation("over-read", message, stack, "this load", (), block, seen.address)
@@ -131,7 +163,11 @@ def damage(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
             if not heap.lost_blocks and not heap.overlapped:
                 message = f"{function} changed {place}, which is still in use"
                 label = "this store" if seen.stack else ""
-                yield Violation("corruption", message, stack, label, (), block, seen.address)
+                changed = Violation("corruption", message, stack, label, (), block, seen.address)
+                if block and seen.address >= block.end:
+                    told = f"{block.name} was said to have {block.room:,} usable bytes."
+                    changed = replace(changed, details=(told,), query=heap.traits.usable_size)
+                yield changed
         elif new and new.placed:
             offset = seen.address - new.start
             if seen.kind == "lost":

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
 from brklab._checks.traits import HeldBack
 from brklab._text import count
+from brklab._trace.blocks import may_have_freed
 from brklab._trace.events import Call
 from brklab._words import PAGE
 
@@ -31,7 +32,7 @@ def _could_reuse(heap: HeapState, call: Call) -> bool:
         fits = alike and habits.splits
     else:
         fits = alike and call.wanted == freed.size
-    return fits and not habits.held_back.blocks
+    return fits and not habits.never_frees and not habits.held_back.blocks
 
 
 class Progress:
@@ -43,8 +44,7 @@ class Progress:
 
     def __call__(self, heap: HeapState, record: CallRecord) -> Iterator[Violation]:
         call = record.call
-        # C leaves open whether realloc(p, 0) frees p when it returns NULL.
-        self._maybe_live |= call.op == "realloc" and not call.wanted and not call.result
+        self._maybe_live |= may_have_freed(call)
         if heap.blocks or record.new:
             self._cycle = hash((self._cycle, call.op == "free", call.wanted))
             self._cycle_bytes += record.new.size if record.new else 0
@@ -79,9 +79,10 @@ class Progress:
         self._growing = rounds = self._growing + 1 if repeated else 0
         self._last_cycle, self._top_at_rest = self._cycle, heap.top
         self._cycle = self._cycle_bytes = 0
-        if rounds < CYCLES or heap.is_arena:
+        habits = heap.traits.habits
+        if rounds < CYCLES or heap.is_arena or (habits and habits.never_frees):
             return
-        held = heap.traits.habits.held_back if heap.traits.habits else HeldBack()
+        held = habits.held_back if habits else HeldBack()
         if rounds == CYCLES + max(held.blocks, held.size // max(taken, 1)):
             yield Violation(
                 "no-progress",

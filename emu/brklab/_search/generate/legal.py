@@ -67,7 +67,7 @@ class Legaliser:
             if len(rows := shape.rows_calling(KINDS[op], FORM_NAMES.index(form))):
                 numbers = (column[rows].astype(np.int64) for column in (size, extra))
                 size[rows], extra[rows] = self._numbers(op, form, *numbers)
-        return Batch(shape, size, extra)
+        return batch._replace(size=size, extra=extra)
 
     def step(self, step: Step) -> Step:
         if (step.op, step.form) not in self._choosy:

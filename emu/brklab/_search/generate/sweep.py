@@ -8,13 +8,11 @@ from itertools import permutations, product
 
 import numpy as np
 
-from brklab._checks.rules.progress import CYCLES
-from brklab._checks.traits import SMALL
 from brklab._fast.batch import ROW_LIMIT, Batch, batch_of, batches_of
 from brklab._search.plan import SearchPlan
 from brklab._trace.forms import ENDINGS, FORMS, release_of, throws
 from brklab._trace.script import parse_script
-from brklab._trace.steps import Step, block_name
+from brklab._trace.steps import Step
 from brklab._words import KIB, MIB, PAGE, WORD_MAX
 
 _SWEPT = 0x5EEDED
@@ -44,20 +42,19 @@ FITS = (
     _THREE + "d = alloc(S); free(a); free(c); x = realloc(b, X); c = alloc(S)" + _THEN,
     "a = alloc(X); c = alloc(S); b = realloc(a, 1); x = realloc(b, X)" + _THEN,
 )
-_SMALLEST_BLOCK, _LIVE_LIMIT, _CYCLE_LIMIT = 4, 520, ROW_LIMIT // 4
 _GO_ALIGNMENT = 4 * MIB
 """What Go's heap asks for on 32-bit CPUs."""
 CHEAP = 64 * KIB
 """Above this, an allocator that clears or copies is too slow to be tried on every size."""
 
 
-def _steps(text: str, **sizes: int) -> tuple[Step, ...]:
+def steps_of(text: str, **sizes: int) -> tuple[Step, ...]:
     for letter, size in sizes.items():
         text = text.replace(letter, str(size))
     return parse_script(text, "the sweep").steps
 
 
-def _usable(plan: SearchPlan, cases: Iterable[tuple[Step, ...]]) -> list[tuple[Step, ...]]:
+def usable(plan: SearchPlan, cases: Iterable[tuple[Step, ...]]) -> list[tuple[Step, ...]]:
     return [steps for steps in cases if all(map(plan.can_make, steps))]
 
 
@@ -85,7 +82,7 @@ def situations(
     plan: SearchPlan, sizes: Sequence[int], texts: Sequence[str] = SITUATIONS
 ) -> Iterator[Batch]:
     """Each size in each situation that the allocator has the functions for."""
-    for steps in _usable(plan, (_steps(text, X=_SWEPT, S=small_size(plan)) for text in texts)):
+    for steps in usable(plan, (steps_of(text, X=_SWEPT, S=small_size(plan)) for text in texts)):
         template = batch_of([steps])
         rows = len(template.size)
         for first in range(0, len(sizes), ROW_LIMIT // rows):
@@ -133,17 +130,17 @@ def products_and_alignments(plan: SearchPlan) -> Iterable[Batch]:
     ]
     if plan.forms_of("realloc"):
         text = "a = alloc(S); b = reallocarray(a, N, X); c = alloc(S)"
-        cases += [_steps(text, S=24, N=count, X=size) for count, size in pairs]
+        cases += [steps_of(text, S=24, N=count, X=size) for count, size in pairs]
     calls = ["memalign(A, X)", *(_giving(name, "A") for name in plan.forms_of("memalign"))]
     then = "c = alloc(S); d = alloc(S)" + "; free(b); e = alloc(X)" * plan.has("free")
     cases += [
-        _steps(f"a = alloc(S); b = {call}; {then}", S=small, A=1 << bit, X=size)
+        steps_of(f"a = alloc(S); b = {call}; {then}", S=small, A=1 << bit, X=size)
         for call in calls
         for bit in range(2, 17)
         for small in (8, 24)
         for size in (1, 24, 100, 1 << bit)
     ]
-    return batches_of(_usable(plan, cases))
+    return batches_of(usable(plan, cases))
 
 
 def _aligned_in_a_hole(lead: int, hole: int, size: int, alignment: int) -> tuple[Step, ...]:
@@ -151,7 +148,7 @@ def _aligned_in_a_hole(lead: int, hole: int, size: int, alignment: int) -> tuple
     lines = [f"a = alloc({lead * PAGE})"] if lead else []
     lines += [f"b = alloc({hole * PAGE}); c = alloc({PAGE}); free(b)"] if hole else []
     lines += [f"d = reserve_aligned({size}, {alignment}); e = alloc({PAGE}); free(d)"]
-    return _steps("\n".join(lines))
+    return steps_of("\n".join(lines))
 
 
 def pages_and_alignments(plan: SearchPlan) -> Iterable[Batch]:
@@ -173,11 +170,11 @@ def pages_and_alignments(plan: SearchPlan) -> Iterable[Batch]:
     cases += [_aligned_in_a_hole(0, 0, _GO_ALIGNMENT, _GO_ALIGNMENT)]
     parts = "a = alloc(X); b = split(a, 4K); c = split(b, 4K); "
     cases += [
-        _steps(f"{parts}{guard}free({first}); free({second}); e = alloc(X)", X=size)
+        steps_of(f"{parts}{guard}free({first}); free({second}); e = alloc(X)", X=size)
         for size, guard in product((2 * PAGE + 1, 3 * PAGE), ("", "d = alloc(4K); "))
         for first, second in permutations("abc", 2)
     ]
-    return batches_of(_usable(plan, cases))
+    return batches_of(usable(plan, cases))
 
 
 def many_holes(plan: SearchPlan) -> Iterable[Batch]:
@@ -189,24 +186,8 @@ def many_holes(plan: SearchPlan) -> Iterable[Batch]:
         order = range(holes)[:: -1 if backwards else 1]
         asked = [f"a = alloc({fit * small}); b = alloc({small}); c = alloc({fit * small})"]
         lines = [*made, *(f"free(h{i})" for i in order), *asked, *(f"free(k{i})" for i in order)]
-        cases.append(_steps("\n".join([*lines, *asked])))
-    return batches_of(_usable(plan, cases))
-
-
-def exhaustion(plan: SearchPlan, capacity: int) -> Iterable[Batch]:
-    """Blocks of one size until the heap is full, and enough cycles to fill one that leaks."""
-    if plan.is_arena:
-        return ()
-    cases: list[tuple[Step, ...]] = []
-    for size in sorted({_SMALLEST_BLOCK, SMALL, capacity // 256, capacity // 16} - {0}):
-        enough = capacity // size + 2
-        names = map(block_name, range(min(enough, _LIVE_LIMIT)))
-        cases.append(tuple(Step("alloc", size, name) for name in names))
-        if plan.has("free"):
-            frees = tuple(Step("free", block=step.name) for step in cases[-1])
-            cases[-1] += frees + cases[-1][:1]
-            cases.append((cases[-1][0], frees[0]) * min(enough, _CYCLE_LIMIT))
-    return batches_of(cases)
+        cases.append(steps_of("\n".join([*lines, *asked])))
+    return batches_of(usable(plan, cases))
 
 
 def watched_cases(plan: SearchPlan) -> list[tuple[Step, ...]]:
@@ -219,24 +200,7 @@ def watched_cases(plan: SearchPlan) -> list[tuple[Step, ...]]:
     texts += ["a = alloc(S); b = memalign(64, X); c = alloc(S); d = realloc(b, 5000)"]
     texts += ["a = alloc(X); b = alloc(X); free(b); free(a); c = alloc(X)"]
     texts += ["a = alloc(S); refuse_brk(); b = alloc(16K); c = alloc(X); free(a)"]
-    return _usable(plan, (_steps(t, X=size, S=small_size(plan)) for t in texts for size in sizes))
-
-
-def cycles(plan: SearchPlan) -> list[tuple[Step, ...]]:
-    """Balanced cycles, which must not grow a heap's break for ever."""
-    texts = (
-        "a = alloc(X); free(a)",
-        "a = alloc(X); b = alloc(Y); free(a); free(b)",
-        "a = alloc(X); b = alloc(Y); free(b); free(a)",
-        "a = alloc(X); b = alloc(X); c = realloc(a, Y); free(b); free(c)",
-        "a = memalign(64, Y); free(a)",
-    )
-    pairs = (
-        () if plan.is_arena or not plan.guest.source.uses_break else ((24, 100), (4 * KIB, 8 * KIB))
-    )
-    rounds = CYCLES + 4 + plan.held_back.blocks
-    cases = (_steps(f"{text}; repeat({rounds})", X=x, Y=y) for text in texts for x, y in pairs)
-    return _usable(plan, cases)
+    return usable(plan, (steps_of(t, X=size, S=small_size(plan)) for t in texts for size in sizes))
 
 
 def sbrk_cases(capacity: int) -> list[tuple[Step, ...]]:

@@ -1,0 +1,46 @@
+"""Plain calls of an allocator that nobody judges, to learn something about it."""
+
+from collections.abc import Callable
+
+from brklab._allocator.call import Function, Role
+from brklab._checks.traits import Request, Stopped
+from brklab._process.caller import Caller
+
+
+class CallerProbe:
+    """A `Probe` that makes at most `limit` calls. `died` says that one did not come back."""
+
+    def __init__(self, caller: Caller, budget: Callable[[], int], limit: int) -> None:
+        self._caller, self._budget, self._limit = caller, budget, limit
+        self._allocator = caller.process.allocator
+        self.calls, self.died = 0, False
+
+    def legal(self, size: int) -> int:
+        """The nearest size that may be asked for."""
+        allocator = self._allocator
+        largest = min(allocator.functions["alloc"].largest("size"), allocator.max_size or size)
+        return max(min(size, largest), allocator.min_size)
+
+    def _call(self, function: Function | None, request: Request, pointer: int = 0) -> int:
+        self.calls += 1
+        if function is None or self.calls > self._limit:
+            raise Stopped
+        values: dict[Role, int] = {"size": request.size, "pointer": pointer}
+        if request.alignment:
+            values["alignment"] = request.alignment
+        if (result := self._caller.call(function, values, self._budget)) is None:
+            self.died |= not self._caller.gave_up
+            raise Stopped
+        return result
+
+    def take(self, request: Request) -> int:
+        function = self._allocator.functions.get("memalign" if request.alignment else "alloc")
+        partial = request.alignment and request.size % request.alignment
+        if self.legal(request.size) != request.size or (
+            partial and function and function.needs_whole_multiples
+        ):
+            return 0
+        return self._call(function, request)
+
+    def give_back(self, block: int, request: Request) -> None:
+        self._call(self._allocator.functions.get("free"), request, block)
