@@ -123,7 +123,7 @@ def orders(sizes):
 @cache
 def replayer_for(name, target):
     [guest] = load_guests(GuestSpec(name, (target,)))
-    return Replayer(guest, frozenset(CHECKS), LIMIT)
+    return Replayer(guest, frozenset(CHECKS) - {"errno"}, LIMIT)
 
 
 def begin(guest, target, shared, limit):

@@ -12,8 +12,6 @@ import brklab
 from support.replays import checks, collection, replay
 
 pytestmark = pytest.mark.slow
-# The shortest orders known use other calls than those found, so shrinking does not reach them.
-MOST_STEPS = {"heap-eighth-hole": 32, "heap-across-gap": 4}
 
 
 def each_guest(*, faulty):
@@ -39,7 +37,7 @@ def test_a_fault_is_found_shrunk_and_saved(row, tmp_path):
             break
     assert row.check in checks(run)
     shortest = min(run.findings, key=lambda finding: len(finding.steps))
-    assert len(shortest.steps) <= MOST_STEPS.get(row.guest, row.steps)
+    assert len(shortest.steps) <= row.steps
     assert row.check in checks(replay(row.guest, Path(shortest.case).read_text(), row.target))
 
 

@@ -18,6 +18,7 @@ from brklab._loader.guest import Guest, load_guests
 from brklab._loader.spec import GuestSpec
 from brklab._process.array_probe import with_static_heap
 from brklab._process.init_check import require_init
+from brklab._process.survey import never_frees
 from brklab._trace.case import Case, Overrides
 from brklab._words import WORD_MAX
 
@@ -84,6 +85,13 @@ class Request(Struct, frozen=True):
         for guest in guests:
             require_init(guest, case.conditions.limit)
         return list(map(with_static_heap, guests))
+
+    def counted(self, guest: Guest, *cases: Case) -> frozenset[str]:
+        """For calls that brklab makes. A heap that never frees is spared `no-progress` unasked."""
+        selection = self.selection.with_checks_of(*cases)
+        counted = selection.counted(guest.allocator.contract, driven=True)
+        spared = {"no-progress"} - selection.only - selection.also
+        return counted - spared if counted & spared and never_frees(guest) else counted
 
     def on(self, *targets: str) -> "Request":
         return replace(self, spec=replace(self.spec, targets=targets))

@@ -71,7 +71,7 @@ def guest_output() -> Callable[[int, bytes], None]:
 def replay_on(guest: Guest, case: Case, request: Request, sink: Emit | None) -> Run:
     if any(step.op in CALLS for step in case.steps):
         require_allocator(guest)
-    counted = request.selection.with_checks_of(case).counted(guest.allocator.contract, driven=True)
+    counted = request.counted(guest, case)
     replayed = Replayer(guest, counted, output=guest_output()).replay(case, sink=sink)
     run = _compared_with_log(replayed, case)
     notes = [*case.notes, *run.notes]

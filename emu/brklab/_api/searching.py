@@ -17,6 +17,7 @@ from brklab._files import PathLike, make_folder, would_lose, write_bytes
 from brklab._image.compiler import digest
 from brklab._loader.features import with_possible_checks
 from brklab._loader.guest import require_allocator
+from brklab._process.survey import never_frees
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Search
 from brklab._search.generate.sweep import watched_cases
@@ -35,7 +36,7 @@ def plans_of(request: Request, *, steals: bool = False) -> list[SearchPlan]:
     for guest in request.load():
         require_allocator(guest)
         contract = guest.allocator.contract
-        counted = request.selection.counted(contract, driven=True)
+        counted = request.counted(guest)
         if not counted:
             raise BrklabError(f"none of the chosen checks applies to the {contract} contract")
         user = request.overrides
@@ -93,6 +94,9 @@ def _bounds(plan: SearchPlan, only: Sequence[Op]) -> Iterator[str]:
     if left := uncalled(plan.guest.image, allocator, called):
         yield f"not called directly: {', '.join(left)}"
     yield from allocator.notes
+    if "no-progress" not in plan.counted and never_frees(plan.guest):
+        free = allocator.functions["free"].name
+        yield f"{free} is empty, as in a heap that never frees; --also no-progress objects to that"
     if left_out := Selection().counted(allocator.contract, driven=True) - plan.counted:
         yield f"checks left out: {', '.join(sorted(left_out))}"
 

@@ -123,8 +123,9 @@ class HeapState:
     def memory_held(self) -> int:
         """The bytes of all the memory that the allocator has been granted."""
         traits = self.traits
-        spans = [*(traits.pools or [(self.header.start, self.top)]), *self.mappings, *traits.areas]
-        return sum(span[1] - span[0] for span in spans)
+        spans = [*traits.pools, *self.mappings, *traits.areas]
+        taken = (self.top - self.header.start) * traits.grows
+        return taken + sum(span[1] - span[0] for span in spans)
 
     def area_holding(self, start: int, end: int) -> Area | None:
         return next((a for a in self.areas_near(start) if a.start <= start and end <= a.end), None)

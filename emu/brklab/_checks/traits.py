@@ -75,10 +75,6 @@ class Habits(Protocol):
         """Whether any freed block is ever given out again."""
 
     @property
-    def never_frees(self) -> bool:
-        """Whether it is a bump allocator whose free is empty by design."""
-
-    @property
     def largest_when_empty(self) -> int:
         """The largest request that a heap with no break serves, when new and after a little use."""
 

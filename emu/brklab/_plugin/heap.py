@@ -39,7 +39,7 @@ class Heap:
             self._request = request = request_for(guest, options)
             [loaded] = request.load()
         require_allocator(loaded)
-        counted = request.selection.counted(loaded.allocator.contract, driven=True)
+        counted = request.counted(loaded)
         self._fills = WritableFills()
         replayer = Replayer(loaded, counted, output=guest_output())
         self._session = replayer.begin(request.case(), [self._fills])

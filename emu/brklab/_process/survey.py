@@ -5,7 +5,7 @@ A limit that it has by design, such as a largest size or a quarantine, shows on 
 
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import product
+from itertools import pairwise, product
 
 from brklab._allocator.inspection import is_empty
 from brklab._allocator.model import Figure
@@ -16,8 +16,8 @@ from brklab._process.process import Process
 from brklab._process.trial import Trial
 from brklab._words import PAGE
 
-_QUARANTINE_SIZES, _QUARANTINE_LIMIT = (24, PAGE), 4100
-_ROW, _FILL_LIMIT = 5, 300
+_QUARANTINE_SIZES, _QUARANTINE_LIMIT, _ONE_SIZE_LIMIT = (24, PAGE), 4100, 260
+_ROW, _FILL_LIMIT, _PAST_A_CLASS = 5, 300, 129
 _MIXED_LOAD = (24, 100, 24, 1000, 8, 300, 100, 5000, 20_000, 200_000)
 
 
@@ -97,12 +97,12 @@ class Survey(Trial):
         rounds = {size: self._rounds_to_reuse(size) or 0 for size in sizes}
         return HeldBack(max(rounds.values()), max(size * held for size, held in rounds.items()))
 
-    def _count_rounds(self, size: int) -> int | None:
+    def _count_rounds(self, size: int, limit: int = _QUARANTINE_LIMIT) -> int | None:
         """How many blocks are freed after one before it comes back. None if none ever does."""
         freed: set[int] = set()
         with suppress(Stopped, InitRefused):
             self.start(max(self.limit, self.roomy))
-            while len(freed) < _QUARANTINE_LIMIT and (block := self.alloc(size)):
+            while len(freed) < limit and (block := self.alloc(size)):
                 if block in freed:
                     return len(freed) - 1
                 freed.add(block)
@@ -111,7 +111,7 @@ class Survey(Trial):
 
     def _delays(self, size: int) -> bool:
         """A heap that goes round in a ring also reuses late, but holds nothing back when full."""
-        if not (self._rounds_to_reuse(size) or self.held_back.blocks):
+        if not (self.held_back.blocks or self._rounds_to_reuse(size, _ONE_SIZE_LIMIT)):
             return False
         with suppress(Stopped, InitRefused):
             self.start()
@@ -124,20 +124,8 @@ class Survey(Trial):
 
     @cached_property
     def reuses(self) -> bool:
-        sizes = map(self.legal, (*_QUARANTINE_SIZES, 1, 300))
-        return not self.never_frees and any(self._rounds_to_reuse(n) is not None for n in sizes)
-
-    @cached_property
-    def never_frees(self) -> bool:
-        """Slots of one size are of no use unless they are reused, so that is not this design."""
-        free = self.guest.allocator.functions.get("free")
-        if not free or not is_empty(self.guest.image, free):
-            return False
-        with suppress(Stopped, InitRefused):
-            self.start()
-            small, large, last = map(self.alloc, (1, 3 * SMALL, 1))
-            return bool(small and large and last) and abs(large - small) != abs(last - large)
-        return False
+        sizes = map(self.legal, _QUARANTINE_SIZES)
+        return any(self._rounds_to_reuse(n) is not None for n in sizes)
 
     @cached_property
     def largest_when_empty(self) -> int:
@@ -173,6 +161,19 @@ class Survey(Trial):
                 if len(values) == 1 and (has_moved or not self.guest.source.uses_break):
                     found[figure] = Resting(values.pop(), above_break)
         return found
+
+
+def never_frees(guest: Guest) -> bool:
+    """Whether a heap's free is empty by design: its blocks are packed, with no size classes."""
+    free, trial = guest.allocator.functions.get("free"), Trial(guest)
+    if guest.allocator.contract != "heap" or not free or not is_empty(guest.image, free):
+        return False
+    with suppress(Stopped, InitRefused):
+        trial.start()
+        blocks = [trial.probe.take(Request(_PAST_A_CLASS)) for _ in range(_ROW)]
+        strides = (abs(upper - lower) for lower, upper in pairwise(blocks) if lower and upper)
+        return min(strides, default=PAGE) <= _PAST_A_CLASS + SMALL
+    return False
 
 
 def traits_of(guest: Guest, process: Process) -> Traits:

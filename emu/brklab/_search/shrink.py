@@ -7,7 +7,8 @@ taken. Effort is counted in calls made, not in seconds, so the result is the sam
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import combinations, product, takewhile
+from itertools import combinations, groupby, islice, product
+from operator import eq
 
 from msgspec.structs import replace
 
@@ -20,7 +21,8 @@ from brklab._words import PAGE, WORD_MAX
 
 _EFFORT = 20_000
 _PAIRS_LIMIT = 28
-_LONGEST_PERIOD, _FEWEST_ROUNDS = 4, 40
+_LONGEST_PERIOD, _FEWEST_ROUNDS, _ROLLS_TRIED = 6, 12, 3
+_ALIGNMENTS, _FEW_STEPS = (16, 32, 64), 8
 
 Attempt = Callable[[Case], tuple[int | None, int]]
 """Runs a case. Gives how many steps it took to fail, or None; and the effort spent."""
@@ -67,6 +69,50 @@ def _without(steps: Sequence[Step], dropped: Iterable[int]) -> list[Step]:
     return kept
 
 
+def _shapes(steps: Sequence[Step]) -> list[tuple[int, str, int, int, str]]:
+    """What each step does, with its block named by how many steps ago it was made."""
+    made_at: dict[str, int] = {}
+    shapes: list[tuple[int, str, int, int, str]] = []
+    for index, step in enumerate(steps):
+        age = index - made_at[step.block] if step.block else 0
+        shapes.append((age, step.op, step.size, step.extra, step.form))
+        made_at[step.name] = index
+    return shapes
+
+
+def _rolled(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    """With one run of like rounds as a repeat, the longest first. Only its last round has names."""
+    shapes, runs = _shapes(steps), []
+    for period in range(1, _LONGEST_PERIOD + 1):
+        end = period
+        for repeats, run in groupby(map(eq, shapes, shapes[period:])):
+            length = sum(1 for _ in run)
+            end += length
+            if repeats and length // period + 1 >= _FEWEST_ROUNDS:
+                runs.append((length, -period, end - length - period, end))
+    for _, minus_period, first, end in sorted(runs, reverse=True):
+        period = -minus_period
+        # A round must begin where it uses no block of the round before.
+        starts = (
+            at
+            for at in range(first, first + period)
+            if all(shapes[at + offset][0] <= offset for offset in range(period))
+        )
+        if (start := next(starts, None)) is None:
+            continue
+        rounds = (end - start) // period
+        last = start + (rounds - 1) * period
+        # A repeat goes back to the one before it, so `repeat(0)` marks where it starts.
+        mark = [Step("repeat")] if start and steps[start - 1].op != "repeat" else []
+        again = Step("repeat", rounds - 1)
+        yield [*steps[:start], *mark, *steps[last : last + period], again, *steps[last + period :]]
+
+
+def with_repeat(case: Case) -> Case:
+    """The case with its longest run of like rounds as a repeat, untried."""
+    return replace(case, steps=tidy(next(_rolled(case.steps), case.steps)))
+
+
 def _sized(steps: Sequence[Step]) -> list[int]:
     return [index for index, step in enumerate(steps) if abs(step.size) > 1]
 
@@ -105,6 +151,8 @@ class Shrinker:
                 self._plain_conditions()
                 self._take_first(self._plain_calls)
                 self._level_sizes()
+                self._roll()
+                self._take_first(self._aligned)
                 # The costly passes wait until the cheap ones have nothing more to give.
                 if before == self.best:
                     self._shrink_sizes()
@@ -134,15 +182,10 @@ class Shrinker:
             pass
 
     def _roll(self) -> None:
-        """A case that makes the same few calls many times is far quicker to shrink as a repeat."""
-        steps = self.best.steps
-        for period in range(1, _LONGEST_PERIOD + 1):
-            group = steps[:period]
-            same = (tidy(steps[at : at + period]) == group for at in range(0, len(steps), period))
-            rounds = sum(takewhile(bool, same))
-            rolled = tidy([*group, Step("repeat", rounds - 1), *steps[rounds * period :]])
-            if rounds >= _FEWEST_ROUNDS and self._try(replace(self.best, steps=rolled)):
-                return
+        """Calls that are made many times are clearer as a repeat, and far quicker to shrink."""
+        effort = self._effort
+        while any(self._offer(steps) for steps in islice(_rolled(self.best.steps), _ROLLS_TRIED)):
+            self._effort = effort
 
     def _unroll(self) -> None:
         """A cycle that need only run twice is clearer written out, and may then shrink further."""
@@ -151,6 +194,9 @@ class Shrinker:
             self._try(replace(self.best, steps=steps))
 
     def _delete_runs(self) -> None:
+        """A fault that shows only after the last step may not need that step."""
+        while len(self.best.steps) > 1 and self._offer(self.best.steps[:-1]):
+            pass
         width = max(len(self.best.steps) // 2, 1)
         while width:
             start = len(self.best.steps) - 1 - width
@@ -178,6 +224,23 @@ class Shrinker:
                 yield [*steps[:index], plain, *steps[index + 1 :]]
 
     @staticmethod
+    def _aligned(steps: Sequence[Step]) -> Iterator[list[Step]]:
+        """One memalign leaves a hole, which takes plain calls two blocks and a free."""
+        if len(steps) > _FEW_STEPS:
+            for alignment in _ALIGNMENTS:
+                hole = Step("memalign", 1, "hole", extra=alignment)
+                for size in steps[-1].size, alignment, PAGE:
+                    yield [*[hole] * _FEW_STEPS, replace(steps[-1], size=size)]
+            return
+        for freed in (step.block for step in steps if step.op == "free" and len(steps) > 3):
+            for alignment in _ALIGNMENTS:
+                yield [
+                    replace(step, op="memalign", extra=alignment) if step.name == freed else step
+                    for step in steps
+                    if step.block != freed
+                ]
+
+    @staticmethod
     def _reshaped(steps: Sequence[Step]) -> Iterator[list[Step]]:
         """What no single deletion does: two at once, or one with a size to make up for it."""
         indices = range(len(steps) - 1)
@@ -185,7 +248,7 @@ class Shrinker:
             yield _without(steps, pair)
         givers = [index for index, step in enumerate(steps) if step.op in ALLOCATING]
         for gone, grown in ((a, b) for a in givers for b in givers if 0 < abs(a - b) <= 6):
-            for padding in 0, 16, 4096:
+            for padding in 0, 4, 8, 16, 4096:
                 size = min(steps[gone].size + steps[grown].size + padding, WORD_MAX)
                 changed = [*steps[:grown], replace(steps[grown], size=size), *steps[grown + 1 :]]
                 yield _without(changed, [gone])

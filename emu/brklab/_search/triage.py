@@ -16,14 +16,15 @@ from brklab._exact.replay import Replayer
 from brklab._fast.suspects import SuspectKey
 from brklab._search.generate.legal import Legaliser
 from brklab._search.plan import SearchPlan
-from brklab._search.shrink import Shrinker
+from brklab._search.shrink import Shrinker, with_repeat
 from brklab._trace.case import Case
 from brklab._trace.ops import OPERATIONS
+from brklab._trace.script import unrolled
 from brklab._trace.steps import format_step
 from brklab._words import PAGE
 
 FINDING_LIMIT = 24
-_LONG = 2000
+_LONG, _TOO_LONG_TO_SHRINK = 2000, 50_000
 _EFFORT_TO_START, _EFFORT_OF_HANG, _ACCESSES_PER_CALL = 4, 600, 16
 
 
@@ -73,6 +74,8 @@ class Triage:
         # A very long case takes seconds to replay, and most often shows a known fault again.
         if self._sightings[key].bit_count() > 1 or (self.found and len(case.steps) > _LONG):
             return []
+        if len(case.steps) > _TOO_LONG_TO_SHRINK:
+            return self.examine(with_repeat(case), watch=False, shrink=False)
         return self.examine(case, watch=key.check in CHECKS and CHECKS[key.check].needs_hooks)
 
     def examine(self, case: Case, *, watch: bool = True, shrink: bool = True) -> list[Found]:
@@ -126,7 +129,8 @@ class Triage:
     def _confirm(self, case: Case, check: str, shrunk_from: int) -> Found | None:
         """Replay on a fresh machine, and keep the finding unless it is a known fault after all."""
         guest, conditions = self.plan.guest, case.conditions
-        run = Replayer(guest, self.plan.counted).replay(case).run
+        is_long = sum(1 for _ in unrolled(case.steps)) > _TOO_LONG_TO_SHRINK
+        run = Replayer(guest, self.plan.counted).replay(case, watch=not is_long).run
         finding = next((each for each in run.findings if each.check == check), None)
         if finding is None:
             return None
@@ -142,7 +146,7 @@ class Triage:
         finding = explain(finding, guest, case)
         if identity(finding) in self.found:
             return None
-        notes = (*finding._evidence.notes, *self._notes(case, check))
+        notes = (*finding._evidence.notes, *(() if is_long else self._notes(case, check)))
         evidence = replace(finding._evidence, shrunk_from=shrunk_from, notes=notes)
         finding = replace(finding, _evidence=evidence)
         self.found[identity(finding)] = found = Found(self._report(Found(finding, case)), case)

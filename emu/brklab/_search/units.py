@@ -57,7 +57,7 @@ class Sweep(Struct, frozen=True):
                 executor.fast(batch, conditions)
             executor.exact(loads.refills(plan, conditions), conditions, watch=False)
         elif self.part == "long":
-            self._long(executor, capacity)
+            self._long(executor)
         elif self.part == "guarded":
             near = sweep.sizes_near_boundaries(capacity, 1)
             for batch in sweep.situations(plan, [n for n in near if n <= sweep.CHEAP // 4]):
@@ -69,13 +69,15 @@ class Sweep(Struct, frozen=True):
         else:
             executor.exact(sweep.sbrk_cases(capacity), conditions, watch=False)
 
-    def _long(self, executor: Executor, capacity: int) -> None:
+    def _long(self, executor: Executor) -> None:
         """A debugging heap, which checks every block on every call, would take minutes."""
         plan, trial = executor.plan, Trial(executor.plan.guest, self.conditions)
-        bears_crowds = trial.is_quick(_SOME_BLOCKS, _SOME_BLOCKS * _WALK_PER_BLOCK)
-        for batch in loads.crowds(plan, capacity) if bears_crowds else ():
-            executor.fast(batch, self.conditions)
-        if plan.has("free") and bears_crowds and trial.is_quick(2, _QUICK_CALL):
+        if not trial.is_quick(_SOME_BLOCKS, _SOME_BLOCKS * _WALK_PER_BLOCK):
+            return
+        fill = executor.legaliser.batch(loads.crowd(loads.CROWD, frees=False))
+        served = np.count_nonzero(executor.blocks(fill, self.conditions)[: loads.CROWD])
+        executor.fast(loads.crowd(int(served) or 1, frees=plan.has("free")), self.conditions)
+        if plan.has("free") and trial.is_quick(2, _QUICK_CALL):
             for batch in loads.long_lives():
                 executor.fast(batch, self.conditions)
 

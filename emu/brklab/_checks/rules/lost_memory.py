@@ -24,6 +24,14 @@ def _request(block: Block) -> Request:
     return Request(block.size, block.made.alignment * (block.made.op == "memalign"))
 
 
+def _class_sizes(request: Request) -> Iterator[int]:
+    """Sizes of each class that a block may have been put in, where a class serves no other."""
+    size = request.size
+    while size <= 2 * request.size + request.alignment + _HEADERS:
+        yield size
+        size += max(4, size // 128)
+
+
 class _Drain:
     """Blocks taken to see which of the `missing` ones come back. Those are struck off."""
 
@@ -68,7 +76,7 @@ class LostMemory:
         self._cuts |= call.op in ("realloc", "memalign")
         for block in ended:
             self._last_free = record
-            if block.placed:
+            if block.placed and self._heap.area_holding(block.start, block.end):
                 self._unused.add(block)
                 self._freed_by[block] = record
         for brk in record.brks:
@@ -153,7 +161,7 @@ class LostMemory:
             if habits.delays(request.size):
                 continue
             drain.give_back()
-            drain.exhaust([request, *every_size])
+            drain.exhaust([request, *every_size, *map(Request, _class_sizes(request))])
             lost = list(self._out_of_reach(drain, habits))
             if alike := [block for block in lost if _request(block) == request]:
                 return self._violation(min(alike, key=lambda block: block.made.step), len(lost))

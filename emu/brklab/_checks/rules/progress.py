@@ -32,7 +32,7 @@ def _could_reuse(heap: HeapState, call: Call) -> bool:
         fits = alike and habits.splits
     else:
         fits = alike and call.wanted == freed.size
-    return fits and not habits.never_frees and not habits.held_back.blocks
+    return fits and not habits.held_back.blocks
 
 
 class Progress:
@@ -79,10 +79,9 @@ class Progress:
         self._growing = rounds = self._growing + 1 if repeated else 0
         self._last_cycle, self._top_at_rest = self._cycle, heap.top
         self._cycle = self._cycle_bytes = 0
-        habits = heap.traits.habits
-        if rounds < CYCLES or heap.is_arena or (habits and habits.never_frees):
+        if rounds < CYCLES or heap.is_arena:
             return
-        held = habits.held_back if habits else HeldBack()
+        held = heap.traits.habits.held_back if heap.traits.habits else HeldBack()
         if rounds == CYCLES + max(held.blocks, held.size // max(taken, 1)):
             yield Violation(
                 "no-progress",

@@ -65,23 +65,21 @@ def refills(plan: SearchPlan, conditions: Conditions) -> Iterator[tuple[Step, ..
         yield fill + (upward + fill + mixed) * plan.has("free")
 
 
-def crowds(plan: SearchPlan, capacity: int) -> Iterator[Batch]:
-    """Thousands of live blocks. The newest is freed first, since that makes the plainest case."""
-    fill = _allocs([1] * min(CROWD, capacity // _SMALLEST_BLOCK + 2))
-    if len(fill) > _LIVE_LIMIT:
-        order = fill[:1:-2] if plan.has("free") else ()
-        again = (step for old in order for step in (*_frees([old]), old))
-        yield batch_of([(*fill, *again, *_frees(order), *order)])
+def crowd(blocks: int, *, frees: bool) -> Batch:
+    """Many live blocks. The newest is freed first, since that makes the plainest case."""
+    fill = _allocs([1] * blocks)
+    order = fill[::-2] * frees
+    again = (step for old in order for step in (*_frees([old]), old))
+    return batch_of([(*fill, *again, *_frees(order), *order)])
 
 
 def long_lives() -> Iterator[Batch]:
-    """One small block comes and goes, alone or beside one that stays. Then a few more do."""
-    for held in 0, 1:
-        tail = [Kind.ALLOC, Kind.ALLOC, Kind.FREE, Kind.ALLOC]
-        kinds = [Kind.ALLOC] * held + [Kind.ALLOC, Kind.FREE] * LONG_LIFE + tail
-        kind = np.array(kinds + [Kind.FREE, Kind.ALLOC] * held, np.uint32)
-        ref = np.maximum(np.arange(len(kind)) - 1, 0)
-        ref[len(kinds) :] = 0
+    """One or two small blocks come and go, alone or beside one that stays. Then a few more do."""
+    for held, width in (1, 1), (0, 2), (1, 2):
+        rounds = ([Kind.ALLOC] * width + [Kind.FREE] * width) * (LONG_LIFE // width)
+        tail = [Kind.ALLOC] * (width + 1) + [Kind.FREE, Kind.ALLOC]
+        kind = np.array([Kind.ALLOC] * held + rounds + tail, np.uint32)
+        ref = np.maximum(np.arange(len(kind)) - width, 0)
         size = np.full(len(kind), 8, np.uint32)
         yield Batch(BatchShape(kind, ref, np.array([0, len(kind)])), size, np.zeros_like(size))
 
