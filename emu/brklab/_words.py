@@ -51,6 +51,9 @@ class Ranges:
     def __bool__(self) -> bool:
         return bool(self._edges)
 
+    def __contains__(self, address: int) -> bool:
+        return bisect_right(self._edges, address) % 2 == 1
+
     def __iter__(self) -> Iterator[tuple[int, int]]:
         return zip(self._edges[::2], self._edges[1::2], strict=True)
 

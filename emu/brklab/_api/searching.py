@@ -1,6 +1,7 @@
 """What `fuzz`, `explore` and `verify` share: plans, saved cases, progress and the result."""
 
 import itertools
+import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from brklab._allocator.uncalled import uncalled
 from brklab._api.options import Request
 from brklab._api.recording import recording
+from brklab._blame.excerpt import source_lines
 from brklab._checks.catalog import Selection
 from brklab._checks.findings import Finding, Run
 from brklab._errors import BrklabError
@@ -18,6 +20,7 @@ from brklab._image.compiler import digest
 from brklab._loader.features import with_possible_checks
 from brklab._loader.guest import require_allocator
 from brklab._process.survey import never_frees
+from brklab._report.coverage import coverage_notes
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Search
 from brklab._search.generate.sweep import watched_cases
@@ -25,7 +28,8 @@ from brklab._search.plan import SearchPlan, plan_search
 from brklab._search.triage import Found
 from brklab._text import printable
 from brklab._trace.case import Case
-from brklab._trace.events import Emit
+from brklab._trace.events import Emit, Site
+from brklab._trace.file import LINE_LIMIT
 from brklab._trace.ops import Op
 from brklab._trace.script import format_case
 from brklab._trace.steps import Step
@@ -112,6 +116,8 @@ def run_of(search: Search, request: Request, *notes: str, only: Sequence[Op] = (
         failure = "nothing was ever allocated, so nothing was checked"
         if search.sweep_cut:
             failure = "time ran out before anything was allocated; give more with --time"
+    files = search.lines()
+    coverage = () if search.dead else coverage_notes(files)
     run = Run(
         target=plan.guest.image.target.name,
         calls=total.calls,
@@ -121,7 +127,10 @@ def run_of(search: Search, request: Request, *notes: str, only: Sequence[Op] = (
         peak_live=total.peak[0],
         peak_break=total.peak[1],
         failure=failure,
-        notes=(*notes, *search.triage.notes, *_bounds(plan, only)),
+        notes=(*notes, *search.triage.notes, *_bounds(plan, only), *coverage),
+        lines_run=sum(len(each.ran) for each in files) if files else None,
+        lines=sum(len(each.ran) + len(each.missed) for each in files) or None,
+        _coverage=files,
     )
     return request.finish(with_possible_checks(run, plan.guest, driven=True), plan.guest)
 
@@ -135,7 +144,17 @@ def record_cases(plan: SearchPlan, cases: Sequence[Case], sink: Emit | None) -> 
         Replayer(plan.guest, plan.counted).replay(case, sink=sink)
 
 
+def record_lines(search: Search, sink: Emit | None) -> None:
+    """After the search's last run in the trace."""
+    if sink is None:
+        return
+    for lines in search.lines():
+        text = "\n".join(source_lines(Site(0, file=lines.file), search.plan.guest.image))
+        sink(replace(lines, text=text if len(json.dumps(text)) < LINE_LIMIT // 2 else ""))
+
+
 def record_findings(searches: Sequence[Search], trace: PathLike | None) -> None:
     with recording(trace) as sink:
         for search in searches:
             record_cases(search.plan, [found.case for found in search.triage.found.values()], sink)
+            record_lines(search, sink)

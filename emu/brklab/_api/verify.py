@@ -11,7 +11,7 @@ from brklab._api.options import Options, Request, request_for
 from brklab._api.outputs import guarding
 from brklab._api.recording import recording
 from brklab._api.replay import guests_with_cases, replay_on
-from brklab._api.searching import plans_of, record_cases, start_searches
+from brklab._api.searching import plans_of, record_cases, record_lines, start_searches
 from brklab._api.verify_programs import verify_failing_program, verify_programs
 from brklab._checks.findings import Result
 from brklab._errors import BrklabError
@@ -44,6 +44,7 @@ def verify(
     jobs: int | None = None,
     scheduler: str | None = None,
     foreign_sbrk: bool = False,
+    refactor: bool = False,
     out: PathLike | None = None,
     trace: PathLike | None = None,
     log: TextIO | None = None,
@@ -55,6 +56,8 @@ def verify(
     are `after`'s. With `arguments`, or any of the options that follow it in `run`, the two are
     run as whole programs instead. So are two Go binaries, if the first then has a finding and no
     search was asked for.
+
+    With `refactor`, `before` need have no fault, and only those that `after` introduces count.
     """
     launch = Launch(
         tuple(arguments or ()),
@@ -65,18 +68,17 @@ def verify(
         directory=None if directory is None else Path(directory),
         writable=writable,
     )
+    verdict = str(before), refactor
     with guarding(trace):
         old, new = _on_the_same_targets(request_for(before, options), request_for(after, options))
         if arguments is not None or environment or directory or budget or cpus != 1:
             if case_files:
                 raise BrklabError("--case is for allocators; whole programs make their own calls")
-            return verify_programs(old.traced(), new.traced(), launch, trace)
+            return judged(verify_programs(old.traced(), new.traced(), launch, trace), *verdict)
         search_asked_for = case_files or cases is not None or seconds is not None
         may_run = not search_asked_for and _is_go_binary(old) and _is_go_binary(new)
-        if may_run and (
-            result := verify_failing_program(old.traced(), new.traced(), launch, trace)
-        ):
-            return result
+        if may_run and (runs := verify_failing_program(old.traced(), new.traced(), launch, trace)):
+            return judged(runs, *verdict)
         effort = budget_of(new, seed, cases, seconds)
         if effort.seconds and not case_files:
             effort = replace(effort, seconds=effort.seconds / 2)
@@ -99,8 +101,11 @@ def verify(
                     fuzz_searches(olds, old, Budget(cases=0), pool, None, progress)
             for pair in pairs:
                 _record(pair, sink, sample=not given)
-        runs = [pair.compared(run, seed) for pair, run in zip(pairs, runs, strict=True)]
-        return judged(runs, str(before))
+        runs = [
+            pair.compared(run, seed, refactor=refactor)
+            for pair, run in zip(pairs, runs, strict=True)
+        ]
+        return judged(runs, *verdict)
 
 
 def _is_go_binary(request: Request) -> bool:
@@ -150,3 +155,4 @@ def _record(pair: SearchPair, sink: Emit | None, *, sample: bool) -> None:
     for cases in [[case] for case in found] or ([[]] if sample else []):
         for side in sides:
             record_cases(side.plan, cases, sink)
+    record_lines(pair.later, sink)

@@ -5,17 +5,19 @@ from msgspec.structs import replace
 from brklab._api.options import Request
 from brklab._api.recording import recording
 from brklab._api.run import run_on
-from brklab._checks.findings import Result, Run, case_of
+from brklab._checks.findings import Run, case_of
 from brklab._files import PathLike
 from brklab._loader.guest import Guest
 from brklab._program.launch import Launch
 from brklab._search.plan import plan_search
 from brklab._search.triage import Triage
-from brklab._search.verify import Before, all_findings, judged, with_states
+from brklab._search.verify import Before, all_findings, with_states
 from brklab._trace.events import Event
 
 
-def verify_programs(old: Request, new: Request, launch: Launch, trace: PathLike | None) -> Result:
+def verify_programs(
+    old: Request, new: Request, launch: Launch, trace: PathLike | None
+) -> list[Run]:
     runs, pairs = [], list(zip(old.load(), new.load(), strict=True))
     with recording(trace) as sink:
         for old_guest, new_guest in pairs:
@@ -23,22 +25,22 @@ def verify_programs(old: Request, new: Request, launch: Launch, trace: PathLike 
             runs.append(
                 _compared(earlier, old_guest, run_on(new_guest, launch, new, sink), new_guest, new)
             )
-    return judged(runs, old.spec.name)
+    return runs
 
 
 def verify_failing_program(
     old: Request, new: Request, launch: Launch, trace: PathLike | None
-) -> Result | None:
-    """For two binaries. None, with nothing recorded, if the first runs without a finding."""
+) -> list[Run]:
+    """For two binaries. Empty, with nothing recorded, if the first runs without a finding."""
     [old_guest], [new_guest], events = old.load(), new.load(), list[Event]()
     if not all_findings(earlier := run_on(old_guest, launch, old, events.append)):
-        return None
+        return []
     with recording(trace) as sink:
         if sink:
             for event in events:
                 sink(event)
         later = run_on(new_guest, launch, new, sink)
-    return judged([_compared(earlier, old_guest, later, new_guest, new)], old.spec.name)
+    return [_compared(earlier, old_guest, later, new_guest, new)]
 
 
 def _compared(earlier: Run, old: Guest, run: Run, new: Guest, request: Request) -> Run:

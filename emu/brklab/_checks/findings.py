@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from brklab._allocator.call import Function
 from brklab._trace.case import Case, Conditions
-from brklab._trace.events import Stack
+from brklab._trace.events import Lines, Stack
 from brklab._trace.script import parse_script
 
 Word = int | Literal["cursor", "high_water", "free_list"]
@@ -103,6 +103,7 @@ class Run(Struct, frozen=True, kw_only=True):
     `fragmentation` the share of the former that the latter left unused. `failure` says why a
     run without findings still does not pass. `notes` state its bounds. `matched` counts the
     results that agree with a log's, and `known` holds the findings that a baseline excuses.
+    After a search, `lines_run` of the allocator's `lines` have run, if it has a line table.
     """
 
     target: str
@@ -122,6 +123,9 @@ class Run(Struct, frozen=True, kw_only=True):
     remaining: tuple[str, ...] | None = None
     introduced: tuple[str, ...] | None = None
     placement_changed: bool | None = None
+    lines_run: int | None = None
+    lines: int | None = None
+    _coverage: tuple[Lines, ...] = ()
     _states: tuple[tuple[Identity, State], ...] = ()
     _out_of_memory: bool = False
 

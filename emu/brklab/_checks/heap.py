@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -122,10 +123,12 @@ class HeapState:
 
     def memory_held(self) -> int:
         """The bytes of all the memory that the allocator has been granted."""
-        traits = self.traits
-        spans = [*traits.pools, *self.mappings, *traits.areas]
-        taken = (self.top - self.header.start) * traits.grows
-        return taken + sum(span[1] - span[0] for span in spans)
+        taken = (self.top - self.header.start) * self.traits.grows
+        return self._fixed_memory + taken + sum(end - start for start, end in self.mappings)
+
+    @cached_property
+    def _fixed_memory(self) -> int:
+        return sum(area.size for area in (*self.traits.pools, *self.traits.areas))
 
     def area_holding(self, start: int, end: int) -> Area | None:
         return next((a for a in self.areas_near(start) if a.start <= start and end <= a.end), None)

@@ -178,6 +178,7 @@ worker_options = together(
         metavar="DIR",
         help="Where findings and the corpus go. Default: findings.",
     ),
+    _file("--coverage", help="Save the lines that ran, as LCOV."),
 )
 
 output_options = together(

@@ -16,12 +16,13 @@ from brklab._checks.baseline import write_baseline
 from brklab._checks.findings import Finding, Interrupted, Result
 from brklab._errors import BrklabError
 from brklab._files import is_stream, write_bytes
+from brklab._report.coverage import as_lcov
 from brklab._report.finding import by_fault, finding_text
 from brklab._report.json_result import as_json
 from brklab._report.summary import summary_lines, verdict_lines
 from brklab._text import as_argument
 
-_FILES = ("write_baseline", "trace", "json", "junit", "html")
+_FILES = ("write_baseline", "trace", "json", "junit", "html", "coverage")
 _BUILD_FLAGS = {
     "include": "-I",
     "define": "-D",
@@ -73,7 +74,9 @@ class Outputs:
         self, options: dict[str, Any], guest: str, *, guest_owns_stdout: bool = False
     ) -> None:
         self._guest = guest
-        self._files: dict[str, str] = {key: path for key in _FILES if (path := options.pop(key))}
+        self._files: dict[str, str] = {
+            key: path for key in _FILES if (path := options.pop(key, None))
+        }
         self.quiet: bool = options.pop("quiet")
         self.trace = self._files.get("trace")
         if self.trace and is_stream(self.trace) and "html" in self._files:
@@ -141,6 +144,8 @@ class Outputs:
             from brklab._report.junit import as_junit
 
             write_bytes(files["junit"], as_junit(result, self._guest))
+        if "coverage" in files:
+            write_bytes(files["coverage"], as_lcov(e for run in result.runs for e in run._coverage))
         if "html" in files and self.trace:
             page(files["html"], self.trace)
 

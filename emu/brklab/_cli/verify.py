@@ -32,6 +32,7 @@ from brklab._trace.file import read_trace
     help="Take BEFORE's failure from FILE, and do not search for it. Repeatable.",
 )
 @click.option("--program", is_flag=True, help="Run the two as whole programs, and do not search.")
+@click.option("--refactor", is_flag=True, help="Fail only for faults that AFTER introduces.")
 @launch_options
 @budget_options
 @worker_options
@@ -42,7 +43,8 @@ def command(
 ) -> int:
     """Is it fixed, on every target, and did anything else break?
 
-    It exits 0 only if BEFORE has a finding and AFTER has none.
+    It exits 0 only if BEFORE has a finding and AFTER has none. With --refactor, it exits 0 if
+    AFTER has no fault that BEFORE lacks.
     """
     outputs = Outputs(options, after)
     result = brklab.verify(

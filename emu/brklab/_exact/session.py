@@ -37,7 +37,7 @@ _PER_BYTE, _PER_CALL, _PER_PAIR = 8, 200, 16
 _CLEARED_LIMIT, _PAIRED_LIMIT = 32 << 20, 4096
 _PROBE_LIMIT = 12_000
 # Statistics may walk the whole heap, so a long run asks for them only now and then.
-_FIGURES_AT_FIRST, _FIGURES_EVERY = 600, 61
+_FIGURES_AT_FIRST, _FIGURES_EVERY, _FIGURES_WHEN_EMPTY = 16, 13, 4000
 
 
 class _Handle(Struct):
@@ -79,7 +79,7 @@ class Session:
         self.process = process = self.caller.process
         self._watch = AccessWatch(process) if watch else None
         arena = guest.allocator.go and _ArenaObserver(process, guest.allocator.go)
-        self._strays = StrayWatch(process)
+        self._strays, self._largest_area = StrayWatch(process), guest.source.largest_area
         self._known_traits: dict[Conditions, Traits] = {}
         self._always = [each for each in (self._watch, _CursorObserver(process), arena) if each]
 
@@ -299,13 +299,19 @@ class Session:
         for damage in attempt.damage:
             process.emit(damage)
         self._self_check(call)
-        refused = op in ALLOCATING and not result
-        sampled = call.step <= _FIGURES_AT_FIRST or not call.step % _FIGURES_EVERY
-        if self._wants_figures() and (sampled or refused):
+        if self._wants_figures() and self._is_telling(attempt.call):
             figures = self.caller.figures(self._budget)
             self.alive, attempt.call = bool(figures), replace(attempt.call, figures=figures or ())
         process.emit(attempt.call)
         process.step = 0
+
+    def _is_telling(self, call: Call) -> bool:
+        """Whether to ask for statistics after this call: the heap is young, full or empty."""
+        if call.step <= _FIGURES_AT_FIRST or not call.step % _FIGURES_EVERY:
+            return True
+        if call.op in ALLOCATING:
+            return not call.result
+        return len(self.judge.heap.blocks.placed) <= 1 and call.step <= _FIGURES_WHEN_EMPTY
 
     def _wants_figures(self) -> bool:
         has_them = self.guest.allocator.figures and "statistics" in self.judge.counted
@@ -335,7 +341,7 @@ class Session:
             return self.guest.call_budget
         judge, heap, top = self.judge, self.judge.heap, self.process.segment.top
         in_use = top - heap.header.start + sum(end - start for start, end in heap.mappings)
-        in_use = max(in_use, 0) + self.guest.source.largest_area
+        in_use = max(in_use, 0) + self._largest_area
         size = abs(attempt.call.wanted) + attempt.call.alignment if attempt else 0
         new = max(top - attempt.top_before, 0) if attempt and judge.succeeded else in_use
         cleared = min(judge.peak_live + new * (not heap.is_arena), _CLEARED_LIMIT)

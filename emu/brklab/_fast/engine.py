@@ -21,6 +21,7 @@ from brklab._fast.watchdog import Watchdog
 from brklab._image.model import Image
 from brklab._loader.guest import Guest
 from brklab._machine.convention import C
+from brklab._machine.cpu import Machine
 from brklab._machine.tlb import widen_tlb
 from brklab._process.traps import Traps
 from brklab._trace.events import Header
@@ -101,10 +102,11 @@ class FastEngine:
         if not guarded:
             widen_tlb(self._machine, _TLB_COVER)
 
-    def forget_coverage(self) -> None:
-        self._machine.flush_code()
+    @property
+    def machine(self) -> Machine:
+        return self._machine
 
-    def _reach(self, pc: int) -> None:
+    def _reach(self, pc: int, _end: int) -> None:
         self._reached.setdefault(pc, self._control[_INDEX])
 
     def discoveries(self, rows: int) -> dict[int, list[int]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from brklab._image.build_errors import MissingSymbols, explained
 from brklab._image.bundled import guest_folder
 from brklab._image.cache import cached, cached_with_inputs
-from brklab._image.compiler import CompilerError, compile_all, digest, zig
+from brklab._image.compiler import CompilerError, compile_all, digest, zig, zig_folder
 from brklab._image.flags import STRICT, source_flags, target_flags
 from brklab._image.guards import with_guards
 from brklab._image.header_only import as_unit
@@ -176,6 +176,15 @@ def runtime_digest() -> str:
 
 def is_runtime(image: Image, function: Symbol) -> bool:
     """In an image built here: whether the function is brklab's, and not from the sources."""
-    file = Path(image.entry_site(function.address).file).resolve()
-    ours = [guest_folder() / "runtime", guest_folder() / "heaps", targets_folder()]
-    return file.name == STUBS_FILE or any(file.is_relative_to(folder.resolve()) for folder in ours)
+    file = image.entry_site(function.address).file
+    return is_supplied(file) or _is_within(file, guest_folder() / "heaps")
+
+
+def is_supplied(file: str) -> bool:
+    """Whether a source file is one of those that brklab and its compiler add to every build."""
+    ours = guest_folder() / "runtime", targets_folder(), zig_folder()
+    return Path(file).name == STUBS_FILE or any(_is_within(file, folder) for folder in ours)
+
+
+def _is_within(file: str, folder: Path) -> bool:
+    return Path(file).resolve().is_relative_to(folder.resolve())

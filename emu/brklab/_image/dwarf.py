@@ -20,7 +20,7 @@ from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.elf.elffile import ELFFile
 
 from brklab._image.dwarf_entries import attribute, name_of, prototype_of
-from brklab._image.model import Frame, Image, Prototype, Symbol
+from brklab._image.model import Frame, Image, LineRow, Prototype, Symbol
 from brklab._image.unwind import FrameTable, Unwinder
 from brklab._trace.events import Site, Stack
 
@@ -162,6 +162,12 @@ class Dwarf:
             if unit := self._unit(pc):
                 return tuple(unit.sites(pc))
         return ()
+
+    def line_table(self, pc: int) -> list[LineRow]:
+        with suppress(Exception):
+            if unit := self._unit(pc):
+                return [LineRow(row.address, unit.files[row.file], row.line) for row in unit.rows]
+        return []
 
     def callers(self, pc: int, frame: Frame) -> Iterator[int]:
         return self._unwinder.callers(pc, frame)

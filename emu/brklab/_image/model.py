@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -95,6 +95,14 @@ class Prototype(Struct, frozen=True):
     variadic: bool = False
 
 
+class LineRow(NamedTuple):
+    """The code of a source line starts, or goes on, at this address."""
+
+    address: int
+    file: str
+    line: int
+
+
 class Frame(Protocol):
     """A stopped CPU, as an unwinder sees it."""
 
@@ -115,6 +123,9 @@ class DebugInfo(Protocol):
 
     def prototype(self, function: Symbol) -> Prototype | None:
         """The types that the function takes and gives."""
+
+    def line_table(self, pc: int) -> list[LineRow]:
+        """Of all the code that was compiled from the same file as the instruction at `pc`."""
 
 
 @dataclass(frozen=True, eq=False)

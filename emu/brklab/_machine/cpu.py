@@ -210,9 +210,15 @@ class Machine:
             end=end - 1,
         )
 
-    def on_new_block(self, handle: Callable[[int], None]) -> None:
-        """When a basic block is first reached. It costs nothing after that, until `flush_code`."""
-        self._uc.hook_add(const.UC_HOOK_EDGE_GENERATED, lambda _uc, block, *_: handle(block.pc))
+    def on_new_block(self, handle: Callable[[int, int], None]) -> None:
+        """When a basic block is first reached, with its start and end.
+
+        It costs nothing after that, until `flush_code`.
+        """
+        self._uc.hook_add(
+            const.UC_HOOK_EDGE_GENERATED,
+            lambda _uc, block, *_: handle(block.pc, block.pc + block.size),
+        )
 
     def remove_hook(self, hook: int) -> None:
         self._uc.hook_del(hook)

@@ -14,13 +14,14 @@ from brklab._trace.events import Stack
 _DEPTH = 64
 _WRAPPER = re.compile(r"_*(s?brk(_r)?|mmap(64)?|glibc_morecore|libc_do_syscall|dl_sysinfo_int80)")
 _MEMORY_ROUTINES = "memset", "memcpy", "memmove", "__mem", "__aeabi_", "bzero"
+_DIVISIONS = "__udiv", "__div", "__umod", "__mod"
 _REPORTERS = "libc_message", "libc_fatal", "malloc_printerr", "malloc_assert"
 _GO_HELPER = re.compile(r"runtime\.(memRound|\(?\*?memHdrPtr\)?\.\w+)")
 
 
 def past_library(stack: Stack) -> Stack:
     """memset is not to blame for the pointer that it was given."""
-    while len(stack) > 1 and _is_library(stack[0].function):
+    while len(stack) > 1 and is_library(stack[0].function):
         stack = stack[1:]
     return stack
 
@@ -33,8 +34,8 @@ def within_arena(stack: Stack, arena: GoArena) -> Stack:
     return stack
 
 
-def _is_library(name: str) -> bool:
-    return name.startswith(_MEMORY_ROUTINES) or name.strip("_") in _REPORTERS
+def is_library(name: str) -> bool:
+    return name.startswith(_MEMORY_ROUTINES + _DIVISIONS) or name.strip("_") in _REPORTERS
 
 
 class Stacks:

@@ -17,12 +17,14 @@ from msgspec import Struct
 from brklab._checks.findings import Finding
 from brklab._fast.suspects import SuspectKey
 from brklab._search.corpus import Corpus
+from brklab._search.coverage import lines_of
 from brklab._search.executor import UnitResult
 from brklab._search.plan import SearchPlan
 from brklab._search.pools.task import Deadline, Pending, Pool, Task
 from brklab._search.triage import Found, Triage
 from brklab._search.units import UNIT_CASES, Fuzz, Recheck, Replays, Unit, sweep_units
 from brklab._trace.case import Case
+from brklab._trace.events import Lines
 
 _SAVE_INTERVAL = 30.0
 _RECHECKS, _RECHECK_GRACE = 24, 1.0
@@ -53,12 +55,16 @@ class Search:
         # An allocator that dies while it is set up leaves nothing to search.
         self.dead = not self.triage.starts()
 
+    def lines(self) -> tuple[Lines, ...]:
+        return () if self.dead else lines_of(self.plan.guest, self.total.ran)
+
     def count(self, result: UnitResult) -> None:
         total = self.total
         total.cases += result.cases
         total.calls += result.calls
         total.succeeded += result.succeeded
         total.skipped += result.skipped
+        total.ran |= result.ran
         total.peak = max(total.peak, result.peak)
 
 

@@ -12,6 +12,7 @@ from brklab._fast.driver import Flag
 from brklab._fast.engine import FastEngine, Mode
 from brklab._fast.snapshot import Snapshot
 from brklab._fast.suspects import SuspectKey, calls_made, suspects
+from brklab._machine.cpu import Machine
 from brklab._process.caller import Caller
 from brklab._search.generate.legal import Legaliser
 from brklab._search.generate.mutation import LENGTH_LIMIT
@@ -27,7 +28,8 @@ class UnitResult(Struct):
 
     `discoveries` are cases, each with the basic blocks that it was the unit's first to reach.
     `peak` is the live bytes and the break of the fullest heap on the exact engine. `skipped` counts
-    the cases that were given up, because time ran out or the guest kept hanging.
+    the cases that were given up, because time ran out or the guest kept hanging. `ran` has the
+    start and end of each basic block that either engine ran.
     """
 
     cases: int = 0
@@ -38,6 +40,7 @@ class UnitResult(Struct):
     suspects: dict[SuspectKey, Case] = {}
     discoveries: list[tuple[frozenset[int], Case]] = []
     peak: tuple[int, int] = (0, 0)
+    ran: set[tuple[int, int]] = set()
 
     def suspect(self, key: SuspectKey, case: Case) -> None:
         known = self.suspects.get(key)
@@ -56,14 +59,20 @@ class Executor:
         self._snapshots: dict[Conditions, Snapshot] = {}
         self._engines: dict[bool, FastEngine] = {}
         self.legaliser = Legaliser(plan.guest.allocator)
-        self._replayer = Replayer(plan.guest, plan.counted, plan.reach)
+        self._replayer = Replayer(plan.guest, plan.counted, plan.reach, prepare=self._follow)
+        self._machines: list[Machine] = []
         self.begin(None)
 
     def begin(self, deadline: float | None) -> None:
         self.result = UnitResult()
         self._deadline = float("inf") if deadline is None else deadline
         self._hangs = 0
-        self._fresh = True
+        for machine in self._machines:
+            machine.flush_code()
+
+    def _follow(self, machine: Machine) -> None:
+        self._machines.append(machine)
+        machine.on_new_block(lambda *block: self.result.ran.add(block))
 
     def forgive_hangs(self) -> None:
         """Each hang costs time, so after a few the rest of a unit is skipped. Count afresh."""
@@ -89,6 +98,8 @@ class Executor:
             self._engines[guarded] = FastEngine(
                 plan.guest, plan.driver, plan.reach, guarded=guarded
             )
+            self._follow(self._engines[guarded].machine)
+            self._engines[guarded].machine.flush_code()
         return self._engines[guarded]
 
     def fast(self, batch: Batch, conditions: Conditions, mode: Mode = Mode.QUICK) -> bool:
@@ -98,9 +109,6 @@ class Executor:
             result.skipped += batch.shape.cases
             return True
         engine, batch = self._engine(guarded), self.legaliser.batch(batch)
-        if self._fresh and not guarded:
-            engine.forget_coverage()
-            self._fresh = False
         log = engine.run(batch, self.snapshot(conditions), mode, self._deadline)
         if log.cases < batch.shape.cases:
             result.timed_out = time.time() > self._deadline

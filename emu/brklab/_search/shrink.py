@@ -230,7 +230,7 @@ class Shrinker:
             for alignment in _ALIGNMENTS:
                 hole = Step("memalign", 1, "hole", extra=alignment)
                 for size in steps[-1].size, alignment, PAGE:
-                    yield [*[hole] * _FEW_STEPS, replace(steps[-1], size=size)]
+                    yield [*[hole] * (_FEW_STEPS + 1), replace(steps[-1], size=size)]
             return
         for freed in (step.block for step in steps if step.op == "free" and len(steps) > 3):
             for alignment in _ALIGNMENTS:

@@ -24,6 +24,7 @@ from brklab._trace.steps import Step
 from brklab._words import PAGE, WORD_MAX
 
 _SOME_BLOCKS, _WALK_PER_BLOCK, _QUICK_CALL = 256, 40, 2000
+_WATCHED_STEPS = 24
 
 
 class Unit(Protocol):
@@ -134,7 +135,7 @@ def sweep_units(plan: SearchPlan) -> list[Sweep]:
         units += [Sweep("sizes", each) for each in (usual, tight, *divided[:1], *odd_pools[:1])]
         if not plan.is_arena:
             units += [Sweep("full", each) for each in (tight, *divided, *odd_pools)]
-            units += [Sweep("cycles", each) for each in (usual, *cramped[:1])]
+            units += [Sweep("cycles", usual)]
         units += [Sweep("forms", usual)] * bool(plan.guest.allocator.forms)
         others = [replace(each, dirty=source.board_ram) for each in cramped or [usual]]
         units += [Sweep("exact", each) for each in (usual, *others)]
@@ -164,7 +165,8 @@ class Recheck(Struct, frozen=True):
         plan = executor.plan
         for case in self.cases:
             conditions = replace(case.conditions, dirty=plan.guest.source.board_ram)
-            executor.exact([case.steps], conditions)
+            # Hooks are slow, and the code that a long case reaches is seldom its own.
+            executor.exact([case.steps], conditions, watch=len(case.steps) <= _WATCHED_STEPS)
             executor.exact([loads.balanced(plan, case.steps)], case.conditions, watch=False)
 
 

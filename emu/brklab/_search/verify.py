@@ -71,10 +71,21 @@ def with_states(run: Run, states: Mapping[Identity, State]) -> Run:
     return replace(run, fixed=fixed, remaining=remaining, introduced=introduced, _states=each)
 
 
-def judged(runs: Sequence[Run], before: str) -> Result:
+def _without_old_faults(run: Run) -> Run:
+    states = dict(run._states)
+    old = tuple(each for each in run.findings if states.get(identity(each)) == "remaining")
+    new = tuple(each for each in run.findings if each not in old)
+    notes = (f"not counted, since it was there before: {f.check} in {f.function}" for f in old)
+    return replace(run, findings=new, notes=(*run.notes, *notes))
+
+
+def judged(runs: Sequence[Run], before: str, refactor: bool) -> Result:
     """A fault may show on one target only, so it is enough that `before` failed on one."""
+    if refactor:
+        return Result(tuple(map(_without_old_faults, runs)))
     found = any(run.fixed or run.remaining or run.findings for run in runs)
     failure = "" if found else f"{before} has no finding, so there is no fix to verify"
+    failure += "; --refactor checks a change to a sound allocator" * (not found)
     return Result(tuple(replace(run, failure=run.failure or failure) for run in runs))
 
 
@@ -112,14 +123,18 @@ class SearchPair:
     def has_unasked_faults(self) -> bool:
         return bool(self.later.triage.found.keys() - self._before.faults)
 
-    def compared(self, run: Run, seed: int) -> Run:
+    def compared(self, run: Run, seed: int, *, refactor: bool) -> Run:
         """`run` is the search of AFTER."""
         earlier, later, before = self.earlier, self.later, self._before
         for fault in earlier.triage.found:
             before.add(fault)
         # A fault that the first search did not meet is not new if its case fails there too.
-        for (check, _), found in later.triage.found.items():
-            before.checks |= {check} & earlier.triage.checks_failed(found.case)
+        new = set()
+        for fault, found in later.triage.found.items():
+            if fault[0] in earlier.triage.checks_failed(found.case):
+                before.checks.add(fault[0])
+            elif fault not in before.faults:
+                new.add(fault)
         for each in self._given:
             run = _with_case(run, each)
         run = replace(run, placement_changed=False)
@@ -128,6 +143,9 @@ class SearchPair:
             notes = (*run.notes, _placement_note(difference))
             run = replace(run, notes=notes, placement_changed=difference is not None)
         states = before.states(run)
+        if refactor:
+            # Here `remaining` passes, so an old fault must not cover a new one of its kind.
+            states |= dict.fromkeys(new, "introduced")
         # Nothing is shown to be mended by an allocator that gives out no memory.
         if later.dead or (later.plan.driver and not run.succeeded):
             states = {fault: state for fault, state in states.items() if state != "fixed"}
@@ -222,9 +240,10 @@ def _placement_difference(before: SearchPlan, after: SearchPlan, seed: int) -> _
     difference = compare(_suspect(before, after, seed))
     if difference is None:
         return None
-    return compare(
-        Shrinker(Case(difference.steps, before.usual), attempt, before.usual).shrink().steps
-    )
+    can_make = _common(before, after).can_make
+    case = Case(difference.steps, before.usual)
+    shrinker = Shrinker(case, attempt, before.usual, lambda step: step.is_legal and can_make(step))
+    return compare(shrinker.shrink().steps)
 
 
 def _placement_note(difference: _Difference | None) -> str:

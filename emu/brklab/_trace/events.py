@@ -251,6 +251,18 @@ class Flagged(_Event, frozen=True):
     address: int | None = None
 
 
+class Lines(_Event, frozen=True):
+    """The lines of one source file that a whole search ran, and those with code that it did not.
+
+    A trace also keeps the file's `text`, if that could be read, for the page to show.
+    """
+
+    file: str
+    ran: tuple[int, ...]
+    missed: tuple[int, ...]
+    text: str = ""
+
+
 class Exit(_Event, frozen=True):
     """A program ended. An empty status is success, as on Plan 9."""
 
@@ -273,6 +285,7 @@ Event = (
     | Ticks
     | Output
     | Flagged
+    | Lines
     | Exit
 )
 Emit = Callable[[Event], None]

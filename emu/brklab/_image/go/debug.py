@@ -9,9 +9,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 
 from brklab._image.go.pclntab import DAMAGE, GoFunction, find_pclntab
-from brklab._image.model import Frame, Image, Symbol
+from brklab._image.model import Frame, Image, LineRow, Symbol
 from brklab._image.plan9_abi import plan9_abi
 from brklab._trace.events import Site, Stack
 from brklab._words import WORD_MAX
@@ -51,6 +52,20 @@ class GoDebug:
                 sites = self.sites(function.entry)
                 if sites and sites[-1].file == file:
                     yield function.first_line
+
+    def line_table(self, pc: int) -> list[LineRow]:
+        """Only that file's own lines. What it inlines from elsewhere counts as the calling line."""
+        file = next((site.file for site in self.sites(pc)[-1:]), None)
+        functions = (self.function_at(symbol.address) for symbol in self._image.symbol_table)
+        rows = []
+        for function in filter(None, functions):
+            if not function.name.startswith("runtime.") or not file:
+                continue
+            if any(site.file == file for site in self.sites(function.entry)[-1:]):
+                for address in range(function.entry, function.end):
+                    own = (site for site in self.sites(address) if site.file == file)
+                    rows += [LineRow(address, file, site.line) for site in islice(own, 1)]
+        return rows
 
     def prototype(self, function: Symbol) -> None:
         return None

@@ -16,6 +16,7 @@ import msgspec
 
 from brklab._checks.catalog import CHECKS
 from brklab._files import PathLike, write_bytes
+from brklab._report.coverage import merged
 from brklab._report.page.folds import Axis, address_axis
 from brklab._report.page.table import Layout
 from brklab._report.page.timeline import Timeline, read_timelines
@@ -47,18 +48,42 @@ class _Scene(msgspec.Struct, frozen=True):
     sides: list[_Side]
 
 
+class _Listing(msgspec.Struct, frozen=True):
+    """A source file, of whose `total` lines of code some `ran`. A row is number, mark and text."""
+
+    file: str
+    ran: int
+    total: int
+    rows: list[tuple[int, str, str]]
+
+
 def write_page(output: PathLike, events: Iterable[Event]) -> None:
     """Draw each run in a stream of events."""
-    _write(output, [_scene([("", run)]) for run in read_timelines(events)])
+    runs = read_timelines(events)
+    _write(output, [_scene([("", run)]) for run in runs], _listings(runs))
 
 
 def write_comparison(
     output: PathLike, before_events: Iterable[Event], after_events: Iterable[Event]
 ) -> None:
     """Draw the nth runs of two streams side by side. A run without a partner stands alone."""
-    pairs = zip_longest(read_timelines(before_events), read_timelines(after_events))
+    befores, afters = read_timelines(before_events), read_timelines(after_events)
+    pairs = zip_longest(befores, afters)
     roles = (zip(("Before", "After"), pair, strict=True) for pair in pairs)
-    _write(output, [_scene([(role, run) for role, run in pair if run]) for pair in roles])
+    scenes = [_scene([(role, run) for role, run in pair if run]) for pair in roles]
+    _write(output, scenes, _listings(afters))
+
+
+def _listings(runs: Sequence[Timeline]) -> list[_Listing]:
+    files = [each for run in runs for each in run.lines]
+    texts = {each.file: each.text.split("\n") if each.text else [] for each in files}
+    listings = []
+    for file, hits in merged(files).items():
+        numbered = dict.fromkeys(sorted(hits), "") | dict(enumerate(texts[file], 1))
+        marks = {line: "ran" if count else "missed" for line, count in hits.items()}
+        rows = [(line, marks.get(line, ""), text) for line, text in sorted(numbered.items())]
+        listings.append(_Listing(file, len(+hits), len(hits), rows))
+    return listings
 
 
 def _scene(sides: Sequence[tuple[str, Timeline]]) -> _Scene:
@@ -105,7 +130,7 @@ def _pack(run: Timeline) -> str:
     return b64encode(zlib.compress(line + b"".join(data for _, data in tables.values()))).decode()
 
 
-def _write(output: PathLike, scenes: list[_Scene]) -> None:
+def _write(output: PathLike, scenes: list[_Scene], listings: list[_Listing]) -> None:
     folder = files(__package__)
     style = (folder / "page.css").read_text("utf-8")
     sources = sorted((folder / "scripts").iterdir(), key=lambda source: source.name)
@@ -115,6 +140,7 @@ def _write(output: PathLike, scenes: list[_Scene]) -> None:
     page = template.render(
         title=" → ".join(guests) or "no runs",
         scenes=msgspec.to_builtins(scenes),
+        listings=listings,
         style=style,
         script=script,
         digest=_digest,

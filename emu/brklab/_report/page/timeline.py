@@ -22,6 +22,7 @@ from brklab._trace.events import (
     Flagged,
     Grant,
     Header,
+    Lines,
     Refusal,
     Steal,
 )
@@ -58,6 +59,7 @@ class Timeline:
     """
 
     def __init__(self, header: Header) -> None:
+        self.lines: list[Lines] = []
         self.header = header
         self.texts = Texts()
         self.moments = Table(
@@ -90,6 +92,8 @@ class Timeline:
             self._call(event)
         elif isinstance(event, Flagged):
             self._finding(event)
+        elif isinstance(event, Lines):
+            self.lines.append(event)
         elif isinstance(event, Refusal):
             self._note("the next attempt to grow the break will fail")
             self._end_moment("refuse_brk")

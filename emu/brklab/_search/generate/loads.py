@@ -19,7 +19,7 @@ from brklab._words import KIB
 _SMALLEST_BLOCK, _LIVE_LIMIT, _CYCLE_LIMIT = 4, 520, ROW_LIMIT // 4
 CROWD, LONG_LIFE = 4200, 65_600
 """Live blocks enough to pass 12 bits, and rounds enough to pass 16."""
-_FEW_ROUNDS, _CLOSED_CALLS = 8, 120
+_FEW_ROUNDS, _CLOSED_CALLS = 5, 60
 _CYCLES = (
     "a = alloc(X); free(a)",
     "a = alloc(X); b = alloc(Y); free(a); free(b)",
@@ -94,7 +94,7 @@ def cycles(plan: SearchPlan) -> list[tuple[Step, ...]]:
     pairs = (200, 24), (1000, 300), (8, 1500)
     loads += [(text, *pair, _FEW_ROUNDS) for text in _CYCLES[1:] + _EMPTIED for pair in pairs]
     alone = rounds if rounds < 4 * CYCLES else _FEW_ROUNDS
-    loads += [(_CYCLES[0], size, 0, alone) for bit in range(2, 17) for size in (1 << bit, 3 << bit)]
+    loads += [(_CYCLES[0], 3 << bit, 0, alone) for bit in range(1, 16)]
     cases = (steps_of(f"{text}; repeat({times})", X=x, Y=y) for text, x, y, times in loads)
     return usable(plan, cases)
 

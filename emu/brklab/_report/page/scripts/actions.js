@@ -26,6 +26,7 @@ const ACTIONS = {
   fold: (scene) => scene.fold(!scene.folded),
   theme: (scene) => setTheme(scene, document.documentElement.dataset.theme !== "dark"),
   help: () => document.querySelector("#help").showModal(),
+  source: () => document.querySelector("#source")?.showModal(),
 };
 
 const KEYS = {
@@ -51,6 +52,7 @@ const KEYS = {
   s: "panDown",
   f: "fold",
   t: "theme",
+  l: "source",
   "?": "help",
 };
 
