@@ -51,6 +51,10 @@ def write_reproducers(folder: PathLike, guest: Guest, run: Run) -> Run:
 def _c_source(finding: Finding, guest: Guest, run: Run) -> str:
     shown = _widened(finding, guest, run)
     conditions = _smallest_heap(shown, guest, run)
+    if shown.check in ("lost-memory", "statistics"):
+        # Their sizes and figures are those of one heap.
+        again = _again(shown, guest, run, conditions) or shown
+        shown = replace(again, function=shown.function)
     return reproducer(
         shown, guest, conditions, in_variables=_in_variables(shown, guest, conditions)
     )

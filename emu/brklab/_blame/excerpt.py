@@ -47,6 +47,8 @@ def source_lines(site: Site, image: Image) -> list[str]:
 
 def with_excerpt(finding: Finding, image: Image) -> Finding:
     evidence, lines = finding._evidence, _lines(finding.file)
+    if evidence.stack and not (evidence.stack[0].offset or evidence.label):
+        evidence = replace(evidence, is_guess=True)  # only the function that was called is known
     source = lines[finding.line - 1 : finding.line]
     if [text.strip() for text in source] == ["{"]:
         # A function's first instruction belongs to its opening brace, which says nothing.

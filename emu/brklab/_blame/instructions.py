@@ -26,6 +26,7 @@ class Blame(NamedTuple):
     stack: Stack
     label: str
     related: tuple[tuple[str, Stack], ...] = ()
+    is_guess: bool = False
 
 
 class Executed(NamedTuple):
@@ -39,7 +40,7 @@ class Executed(NamedTuple):
 
     @property
     def compares(self) -> bool:
-        return self.operands.mnemonic.startswith(("cmp", "cmn", "test", "tst", "teq", "cb"))
+        return self.operands.compares
 
     def wraps(self, call: Call) -> bool:
         """Whether it is a sum or a product of the call's size that passes 2^32."""
@@ -81,6 +82,7 @@ class Tracer(Observer):
         self.executed: list[Executed] = []
         self.accesses: list[Access] = []
         self._unfinished: Executed | None = None
+        self._hooks: list[int] = []
 
     def follow(self, guest: Guest, case: Case, *others: Observer) -> None:
         Replayer(guest).replay(case, [self, *others], watch=False, calls=self.step)
@@ -112,6 +114,11 @@ class Tracer(Observer):
             self._hooks = [machine.on_instructions(self._before_instruction, *s) for s in spans]
             machine.flush_code()
 
+    def after_call(self, attempt: Attempt) -> None:
+        """What is asked of the allocator afterwards, such as its self-check, is not the call."""
+        while self._hooks:
+            self._process.machine.remove_hook(self._hooks.pop())
+
     def before_verdict(self, attempt: Attempt) -> None:
         self.calls.append(attempt.call)
 
@@ -138,5 +145,5 @@ class Tracer(Observer):
         inputs = list(map(machine.register, now.reads))
         self._unfinished = Executed(now, inputs, [], process.stacks.of_access(), site.function)
         executed.append(self._unfinished)
-        for hook in self._hooks if not self.is_whole else ():
-            machine.remove_hook(hook)
+        while self._hooks and not self.is_whole:
+            machine.remove_hook(self._hooks.pop())

@@ -1,7 +1,8 @@
 """Finding the line to blame when no store or brk request points at one.
 
 The failing call is made again, an instruction at a time, looking for the sum that wrapped, the
-place where the block was chosen, or the last test before the call gave up.
+place where the block was chosen, or the last test before the call gave up. Unless that settles it,
+the fault is then followed back to its origin.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from brklab._blame import go_arena
 from brklab._blame.instructions import WRAPS, Blame, Executed, Tracer
+from brklab._blame.origin import Origin
 from brklab._checks.catalog import CHECKS, Clue
 from brklab._checks.findings import Finding
 from brklab._loader.guest import Guest
@@ -68,7 +70,21 @@ def _by_pattern(finding: Finding, guest: Guest, case: Case) -> Blame | None:
     fitting = [done for done in tracer.executed if pattern.fits(tracer.call, done)]
     if not fitting or (pattern.last and not tracer.is_whole):
         return None
-    return Blame(pattern.frames((fitting[-1] if pattern.last else fitting[0]).stack), pattern.label)
+    stack = pattern.frames((fitting[-1] if pattern.last else fitting[0]).stack)
+    return Blame(stack, pattern.label, is_guess=not pattern.certain)
+
+
+def _by_origin(finding: Finding, guest: Guest, case: Case) -> Blame | None:
+    """The place where the fault showed is kept beside it, or instead of it if the two are one."""
+    origin, shown = Origin(finding, guest, case), finding._evidence.stack
+    if not origin.record() or not (blame := origin.cure() or origin.state()):
+        return None
+    if not (shown and shown[0].offset):
+        return blame
+    if (shown[0].file, shown[0].line) == (blame.stack[0].file, blame.stack[0].line):
+        return None
+    label = finding._evidence.label
+    return blame._replace(related=((f"it showed here{f' ({label})' * bool(label)}", shown),))
 
 
 def _is_certain(finding: Finding, guest: Guest) -> bool:
@@ -77,18 +93,30 @@ def _is_certain(finding: Finding, guest: Guest) -> bool:
     return bool(known or (pattern and pattern.certain))
 
 
+def _in_the_call(finding: Finding, guest: Guest, case: Case) -> Blame | None:
+    if not 0 < finding._evidence.blamed_step <= _CALL_LIMIT:
+        return None
+    for_go = go_arena.blame(finding, guest, case) if guest.allocator.go else None
+    return for_go or _by_pattern(finding, guest, case)
+
+
 def pinpointed(finding: Finding, guest: Guest, case: Case) -> Finding:
     """`case` must lead to the finding. It comes back as it was if there is no better line."""
-    evidence = finding._evidence
-    if not 0 < evidence.blamed_step <= _CALL_LIMIT:
+    evidence, blame = finding._evidence, _in_the_call(finding, guest, case)
+    is_certain = blame is not None and _is_certain(finding, guest)
+    if not (is_certain or guest.allocator.go):
+        blame = _by_origin(finding, guest, case) or blame
+    if blame is None:
         return finding
-    for_go = go_arena.blame(finding, guest, case) if guest.allocator.go else None
-    if (blame := for_go or _by_pattern(finding, guest, case)) is None:
-        return finding
-    site, called = blame.stack[0], "" if _is_certain(finding, guest) else finding.function
+    site, called = blame.stack[0], "" if is_certain else finding.function
     related = *blame.related, *evidence.related
     evidence = replace(
-        evidence, stack=blame.stack, label=blame.label, related=related, function_called=called
+        evidence,
+        stack=blame.stack,
+        label=blame.label,
+        related=related,
+        function_called=called,
+        is_guess=blame.is_guess,
     )
     return replace(
         finding, function=site.function, file=site.file, line=site.line, _evidence=evidence
@@ -97,7 +125,5 @@ def pinpointed(finding: Finding, guest: Guest, case: Case) -> Finding:
 
 def function_at_fault(finding: Finding, guest: Guest, case: Case) -> str:
     """Where the fault lies, if that is certain; else empty. One call may reach several faults."""
-    if not _is_certain(finding, guest):
-        return ""
-    exact = pinpointed(finding, guest, case)
-    return "" if exact is finding else exact.function
+    blame = _in_the_call(finding, guest, case) if _is_certain(finding, guest) else None
+    return blame.stack[0].function if blame else ""

@@ -265,6 +265,7 @@ _CHECKS = (
         (),
         opt_in=("heap", "sbrk"),
         about=("reserved-stack",),
+        also_shows=("bounds",),
         exact_only=True,
         clue="gave-up",
     ),

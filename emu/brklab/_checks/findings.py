@@ -33,7 +33,8 @@ class Evidence(Struct, frozen=True):
     """What reports show of a finding. `label` goes under the blamed line, the top of `stack`.
 
     It showed in call `step`, and that line ran in call `blamed_step`.
-    If that line is only a best guess, `function_called` identifies the fault in its place.
+    Where that line was looked for afterwards, it may be a guess, and `function_called` identifies
+    the fault in its place.
     `spans` and `marks` make the picture. `related` are other places, each with a caption.
     `source` is the blamed line; without it, `listing` holds a few disassembled instructions.
     `address`, `extent`, `words` and `query` are as in a `Violation`.
@@ -44,6 +45,7 @@ class Evidence(Struct, frozen=True):
     stack: Stack = ()
     label: str = ""
     function_called: str = ""
+    is_guess: bool = False
     details: tuple[str, ...] = ()
     rows: tuple[Row, ...] = ()
     spans: tuple[Span, ...] = ()

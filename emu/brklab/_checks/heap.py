@@ -66,7 +66,7 @@ class Violation(Struct, frozen=True):
     """A rule's verdict. After a `fatal` one, nothing more in the run can be trusted.
 
     It may cover `extent` bytes from `address`. One of its `words` was given a wrong value, or else
-    the `query` function gave a wrong answer.
+    the `query` function gave a wrong answer, which for a statistic is the `extent`.
     """
 
     check: str

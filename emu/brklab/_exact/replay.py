@@ -11,7 +11,6 @@ from brklab._exact.fills import Fills
 from brklab._exact.observer import Observer
 from brklab._exact.session import Session
 from brklab._loader.guest import Guest
-from brklab._machine.cpu import Machine
 from brklab._trace.case import Case, Conditions
 from brklab._trace.events import Emit
 from brklab._trace.ops import OPERATIONS
@@ -44,7 +43,7 @@ class Replayer:
 
     Cases with a limit up to `reach` share machines, and so the code that those have translated.
     Any other case gets a fresh machine. `output` takes what the guest prints, and `prepare` is
-    given each shared machine when it is made.
+    given each shared session when it is made.
     """
 
     def __init__(
@@ -53,7 +52,7 @@ class Replayer:
         counted: frozenset[str] = frozenset(),
         reach: int | None = None,
         output: Callable[[int, bytes], None] | None = None,
-        prepare: Callable[[Machine], None] = lambda _machine: None,
+        prepare: Callable[[Session], None] = lambda _session: None,
     ) -> None:
         self._prepare = prepare
         self._guest, self._counted, self._reach, self._output = guest, counted, reach, output
@@ -67,7 +66,7 @@ class Replayer:
             return Session(self._guest, limit, watch=watch)
         if watch not in self._sessions:
             self._sessions[watch] = Session(self._guest, self._reach, watch=watch)
-            self._prepare(self._sessions[watch].process.machine)
+            self._prepare(self._sessions[watch])
         return self._sessions[watch]
 
     def begin(

@@ -19,7 +19,6 @@ from brklab._words import PAGE, page_down, page_up
 
 # Anything longer than a bare system call may do work of its own, and is left to run.
 _PLAIN_STUB_SIZE = 32
-_THUMB_NOP = bytes.fromhex("c046")
 
 
 class _UnguardedHeap(HeapMemory):
@@ -90,7 +89,8 @@ class BatchProcess(Process):
         start = target.instruction(function)
         thumb = start != function
         before, after = (target.code.thumb_jump if thumb else target.code.jump) or ("", "")
-        padding = _THUMB_NOP if thumb and start % 4 else b""  # the address must be word-aligned
+        # The address must be word-aligned.
+        padding = bytes.fromhex(target.code.thumb_nop) if thumb and start % 4 else b""
         destination = struct.pack("<I", self.driver.symbols[stub].address)
         jump = padding + bytes.fromhex(before) + destination + bytes.fromhex(after)
         symbol = self.image.function_at(start)

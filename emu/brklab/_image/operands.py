@@ -12,6 +12,10 @@ class Operands(NamedTuple):
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
 
+    @property
+    def compares(self) -> bool:
+        return self.mnemonic.startswith(("cmp", "cmn", "test", "tst", "teq", "cb"))
+
 
 @lru_cache(1 << 14)
 def operands(image: Image, pc: int, *, thumb: bool) -> Operands:

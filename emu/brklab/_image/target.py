@@ -93,6 +93,8 @@ class Code(_Table, frozen=True):
 
     halt: str
     touch: str = ""
+    nop: str = ""
+    thumb_nop: str = ""
     jump: tuple[str, str] | None = None
     thumb_jump: tuple[str, str] | None = None
 

@@ -44,7 +44,7 @@ class Caller:
         self.fixed: dict[Role, int] = {}
         self.notes: list[str] = []
         self.statuses: dict[Function, int] = {}
-        self.gave_up = False
+        self.gave_up, self.init_budget = False, _INIT_BUDGET
         self._start_up: StartUp | None = None
         self._set_up: list[Function] | None = None
 
@@ -99,7 +99,7 @@ class Caller:
         for roles, pool in zip(POOLS, pools, strict=False):
             self.fixed |= zip(roles, (pool.start, pool.size, pool.end), strict=True)
         for function in functions:
-            if (result := self.call(function, {}, lambda: _INIT_BUDGET)) is None:
+            if (result := self.call(function, {}, lambda: self.init_budget)) is None:
                 break
             status = self.statuses[function] = function.read_status(process.machine)
             given = f" for a pool of {pools[0].size:,} bytes" if pools else ""

@@ -6,6 +6,8 @@ from brklab._allocator.call import Function, Role
 from brklab._checks.traits import Request, Stopped
 from brklab._process.caller import Caller
 
+_MISS_LIMIT = 200_000
+
 
 class CallerProbe:
     """A `Probe` that makes at most `limit` calls. `died` says that one did not come back."""
@@ -22,8 +24,12 @@ class CallerProbe:
         return max(min(size, largest), allocator.min_size)
 
     def _call(self, function: Function | None, request: Request, pointer: int = 0) -> int:
-        self.calls += 1
-        if function is None or self.calls > self._limit:
+        self.calls, machine = self.calls + 1, self._caller.process.machine
+        if self.calls == 1:
+            self._first_misses = machine.tlb_misses
+        # A list that grows by a page with each call takes minutes to walk so often.
+        is_slow = machine.tlb_misses - self._first_misses > _MISS_LIMIT
+        if function is None or self.calls > self._limit or is_slow:
             raise Stopped
         values: dict[Role, int] = {"size": request.size, "pointer": pointer}
         if request.alignment:

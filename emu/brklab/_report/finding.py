@@ -103,6 +103,8 @@ def _facts(sightings: Sightings) -> Iterator[str]:
     if conditions := _conditions(evidence):
         yield f"  with:  {conditions}"
     yield f"  seen:  {_seen(sightings)}"
+    if evidence.is_guess:
+        yield "  note:  the line is a guess; the rule was broken for certain"
     yield from (f"  note:  {note}" for note in evidence.notes)
 
 

@@ -59,7 +59,9 @@ class Executor:
         self._snapshots: dict[Conditions, Snapshot] = {}
         self._engines: dict[bool, FastEngine] = {}
         self.legaliser = Legaliser(plan.guest.allocator)
-        self._replayer = Replayer(plan.guest, plan.counted, plan.reach, prepare=self._follow)
+        self._replayer = Replayer(
+            plan.guest, plan.counted, plan.reach, prepare=lambda s: self._follow(s.process.machine)
+        )
         self._machines: list[Machine] = []
         self.begin(None)
 

@@ -21,7 +21,7 @@ from brklab._trace.case import Case
 from brklab._trace.ops import OPERATIONS
 from brklab._trace.script import unrolled
 from brklab._trace.steps import format_step
-from brklab._words import PAGE
+from brklab._words import MIB, PAGE
 
 FINDING_LIMIT = 24
 _LONG, _TOO_LONG_TO_SHRINK = 2000, 50_000
@@ -110,7 +110,7 @@ class Triage:
             checks = [finding.check for finding in replayed.run.findings]
             effort = _EFFORT_TO_START + replayed.run.calls + _EFFORT_OF_HANG * ("hang" in checks)
             effort += replayed.accesses // _ACCESSES_PER_CALL + replayed.run.peak_live // 32768
-            effort += replayed.probes // 4
+            effort += replayed.probes // 4 + replayed.run.calls * replayed.run.peak_break // MIB
             if check not in checks:
                 return None, effort
             finding = replayed.run.findings[index := checks.index(check)]
@@ -134,7 +134,7 @@ class Triage:
         finding = next((each for each in run.findings if each.check == check), None)
         if finding is None:
             return None
-        self._handled.add(self._fault(finding, case)[0])
+        self._handled.add(fault := self._fault(finding, case)[0])
         damaging = {name for name, each in CHECKS.items() if each.damaging}
         if conditions.offset:
             damaging.add("alignment")  # an odd start that goes unaligned spoils every later sum
@@ -142,6 +142,8 @@ class Triage:
         if any(f.check in damaging and f._evidence.step < step for f in run.findings):
             # It takes an earlier fault to get here, so this is that fault's consequence.
             self.examine(replace(case, steps=case.steps[:-1]))
+            return None
+        if fault in self.found:
             return None
         finding = explain(finding, guest, case)
         if identity(finding) in self.found:

@@ -48,7 +48,13 @@ class Statistics:
                 why = self._drift(index) or _not_back(heap, figure, value)
             if why:
                 says = f"{figure.function.name} says that {value:,} bytes {_TELLS[figure.kind]}"
-                yield Violation("statistics", f"{says}, {why}", record.entry, query=figure.function)
+                yield Violation(
+                    "statistics",
+                    f"{says}, {why}",
+                    record.entry,
+                    extent=value,
+                    query=figure.function,
+                )
                 return
 
     def _impossible(

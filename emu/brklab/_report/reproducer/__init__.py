@@ -12,6 +12,7 @@ from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Finding, case_of
 from brklab._checks.rules.progress import CYCLES
 from brklab._loader.guest import Guest
+from brklab._process.heap_memory import DIRT
 from brklab._report.reproducer.calls import Calls
 from brklab._report.reproducer.go import go_reproducer
 from brklab._report.reproducer.prototypes import NoReproducer, prototype
@@ -20,7 +21,7 @@ from brklab._text import printable
 from brklab._trace.case import Conditions
 from brklab._trace.forms import is_new, throws
 from brklab._trace.steps import Step
-from brklab._words import PAGE, page_up, signed
+from brklab._words import PAGE, Area, page_up, signed
 
 __all__ = ["NoReproducer", "go_reproducer", "reproducer", "steps_of"]
 
@@ -58,15 +59,37 @@ def _refuse_impossible(
     levels_off = finding.check == "no-progress" and steps[-1].op == "repeat"
     if memory == "unseen" and (CHECKS[finding.check].needs_break or levels_off):
         raise NoReproducer("a program cannot see where this allocator's memory ends")
+    if finding.check == "stray-write" and memory not in ("pool", "sbrk"):
+        raise NoReproducer("a program cannot watch the bytes beside this allocator's memory")
     if (supplied or memory == "pool") and heap_size > HEAP_LIMIT:
         raise NoReproducer(f"it needs a heap of more than {HEAP_LIMIT >> 30} GiB")
 
 
-def _room(guest: Guest) -> int:
+def _afterwards(finding: Finding, guest: Guest, calls: Calls, memory: Memory) -> list[str]:
+    """What the program does after the finding's steps."""
+    evidence, allocator = finding._evidence, guest.allocator
+    if finding.check == "lost-memory":
+        if guest.source.uses_break and memory not in ("sbrk", "brk"):
+            raise NoReproducer("a program cannot keep this allocator from taking more memory")
+        lines = ["refuse_all = 1;"] * guest.source.uses_break
+        if evidence.address is not None:
+            return [*lines, 'require(gives_again(), "a freed block is never given out again");']
+        return [*lines, f'require(serves({evidence.extent}), "the empty heap is still in pieces");']
+    if finding.check == "statistics" and evidence.query:
+        wrong = f"{calls.figure(evidence.query)} != {evidence.extent}u"
+        return [f'require({wrong}, "the figure is {evidence.extent}, which cannot be right");']
+    called = {site.function for site in evidence.stack}
+    fatal = [each.function for each in allocator.figures if each.function.name in called]
+    return [f"(void){calls.figure(function)};" for function in fatal[:1]]
+
+
+def _room(guest: Guest, check: str) -> int:
     """The most that the allocator's own sbrk may grant in this image, or 0 if that is unknown."""
     layout, source = guest.layout, guest.source
     if not isinstance(source, OwnSbrk):
         return 0
+    if check == "stack-reserve":
+        return source.stack_limit - layout.start
     return source.default_limit or (source.wall or layout.ceiling) - layout.start
 
 
@@ -107,10 +130,16 @@ def reproducer(
     body = calls.body(steps)
     if is_arena and not cursor and check in ("live-above-break", "last-block-free"):
         body += calls.probe("heap_top() - heap_start()" if check == "live-above-break" else "1")
+    body += _afterwards(finding, guest, calls, memory)
     start = guest.layout.start + (conditions.offset if memory == "sbrk" else 0)
     lead = 0 if memory == "pool" else start % PAGE
     source, sbrk = guest.source, guest.source.sbrk
-    pools = source.pools(0, limit, conditions.regions) if isinstance(source, GivenPool) else ()
+    pools, evidence = tuple[Area, ...](), finding._evidence
+    if isinstance(source, GivenPool):
+        # A store before the first pool needs somewhere to land.
+        first = source.first_address(PAGE * (check == "stray-write"), conditions.offset)
+        pools = source.pools(first, limit, conditions.regions)
+    fills_usable = evidence.query is not None and evidence.query == allocator.usable_size
     return render(
         "program.c.jinja",
         check=check,
@@ -119,7 +148,7 @@ def reproducer(
         message=_comment(finding.message),
         guest=_comment(Path(image.name).name),
         target=image.target.name,
-        misaligned=finding._evidence.label == "misaligned",
+        misaligned=check == "alignment" and evidence.address is not None,
         memory=memory,
         is_arena=is_arena,
         cursor=cursor,
@@ -130,13 +159,23 @@ def reproducer(
         in_variables=in_variables,
         variables=allocator.variables,
         throws=any(map(throws, calls.forms)),
-        room=_room(guest),
+        room=_room(guest, check),
         grain=guest.source.grain,
         shared=conditions.segment == "shared",
         other_sbrk=sbrk and sbrk.name not in ("_sbrk", "sbrk") and prototype(sbrk, "sbrk"),
         current_break=memory == "theirs" and calls.current_break(),
         self_check=check == "abort" and calls.self_check(),
-        usable=check == "out-of-bounds"
+        fills_usable=fills_usable,
+        dirty=conditions.dirty,
+        dirt=hex(DIRT),
+        lost_at=check == "lost-memory" and evidence.address is not None and evidence.blamed_step,
+        take=check == "lost-memory" and calls.take(),
+        most=min(
+            limit if pools or source.uses_break else source.largest_area,
+            allocator.max_size or limit,
+        ),
+        spare_blocks=calls.spare_blocks,
+        usable=(check == "out-of-bounds" or fills_usable)
         and not any(map(is_new, calls.forms))
         and calls.usable_size(),
         cycles=CYCLES,

@@ -31,7 +31,8 @@ def _aligned(asked: int) -> dict[str, str]:
 
 class Calls:
     """The writer of one program's calls. It records what they need: `helpers`, `forms`,
-    declarations, and block `variables`, each with the number of names that stand for it.
+    declarations, and block `variables`, each with the number of names that stand for it. Loops
+    that leave blocks live need `spare_blocks` more.
 
     With `must_fail`, the program cannot see the heap, so any block for a wrapped size is the fault.
     """
@@ -43,6 +44,7 @@ class Calls:
         self.variables = Counter[str]()
         self._variable_of: dict[str, str] = {}
         self._declared: dict[str, str] = {}
+        self.spare_blocks = 0
         self._makers: dict[str, tuple[str, int]] = {}
 
     def declarations(self) -> list[str]:
@@ -51,7 +53,7 @@ class Calls:
     def _argument(self, role: Role | int, word: str, kind: str, values: dict[str, str]) -> str:
         """`kind` is the parameter's type. Addresses are cast to it, unless C needs no cast."""
         if isinstance(role, str):
-            self.helpers.add(role)
+            self.helpers |= {role} - values.keys()
             allocator = self._allocator
             constants = {"alignment": allocator.alignment, "block_size": allocator.block_size}
             text = values.get(role) or _FIXED.get(role) or str(constants.get(role, role))
@@ -124,15 +126,43 @@ class Calls:
         ]
         if any(function.gives_context for function in self._allocator.init):
             self.helpers.add("context")
-        group = len(lines)
+        group, live = len(lines), dict[str, None]()
         for index, step in enumerate(steps):
             if step.op == "repeat":
-                loop = f"for (int round = 0; round <= {step.size}; round++) {{"
-                lines[group:] = [loop, *(f"    {line}" for line in lines[group:]), "}"]
-                group = len(lines)
+                lines[group:] = self._loop(lines[group:], step.size, list(live))
+                group, live = len(lines), {}
             else:
                 lines += self._statements(step, last=index == len(steps) - 1)
+                live.pop(step.block, None)
+                live |= {step.name: None} if step.name and step.op != "realloc" else {}
         return lines
+
+    def _loop(self, lines: list[str], times: int, left_live: list[str]) -> list[str]:
+        if not times:
+            return lines
+        self.spare_blocks += (times + 1) * len(left_live)
+        renewals = [f"{self._variable_of[name]} = spare++;" for name in left_live]
+        loop = f"for (int round = 0; round <= {times}; round++) {{"
+        return [loop, *(f"    {line}" for line in (*renewals, *lines)), "}"]
+
+    def take(self) -> str:
+        """An allocation of `size` bytes."""
+        return self._call(self._allocator.functions["alloc"], "alloc", size="size")
+
+    def figure(self, function: Function) -> str:
+        """An expression for one of the allocator's statistics."""
+        if "out" not in function.arguments:
+            return f"(uint32_t){self._returned(function, 'usable_size', {})}"
+        self.helpers.add("figures")
+        word, result = f"figures.word[{function.word}]", function.result_type
+        returns_it = result.size > 8 if result else "mallinfo" in function.name
+        if not returns_it:
+            return f"({self._returned(function, 'init', {'out': '(void *)&figures'})}, {word})"
+        rest = ", ".join(str(role) for role in function.arguments[1:])
+        self.helpers.update(map(str, function.arguments[1:]))
+        parameters = ", ".join(["void *"] * (len(function.arguments) - 1)) or "void"
+        self._declared[function.name] = f"struct figures {callee(function)}({parameters})"
+        return f"(figures = {callee(function)}({rest}), {word})"
 
     def probe(self, size: str) -> list[str]:
         """An arena's next block starts at its cursor, and so shows one that cannot be read."""
@@ -168,7 +198,10 @@ class Calls:
         elif step.op == "steal":
             yield self._use("got", self._new(""), self._use("steal", size, end=""), size)
         elif step.op == "sbrk":
-            yield self._use("moved", self._call(functions["sbrk"], "sbrk", size=size), size)
+            call = self._call(functions["sbrk"], "sbrk", size=size)
+            if last and self._check == "errno":
+                call = self._use("sets_errno", f"(errno = 0, {call})", "(void *)-1", end="")
+            yield self._use("moved", call, size)
         elif step.op == "trim":
             yield f"{self._call(functions['trim'], 'trim')};"
             yield self._use("check_heap")
@@ -216,6 +249,8 @@ class Calls:
             return self._use("must_be_zero", call, wanted, end="")
         if self._check == "no-progress":
             return self._use("must_succeed", call, end="")
+        if self._check == "errno":
+            return self._use("sets_errno", f"(errno = 0, {call})", "NULL", end="")
         if self._check == "null-new":
             return self._use("never_null", call, end="")
         if self._check == "size-wrap" and self._must_fail:

@@ -1,0 +1,154 @@
+"""Following a fault back from where it showed to where the allocator's state went wrong."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from brklab._blame.cure import CureSearch
+from brklab._blame.flow import Flow, Node, causes, nearest_loads
+from brklab._blame.instructions import Blame
+from brklab._checks.catalog import CHECKS, Selection
+from brklab._checks.findings import Finding
+from brklab._exact.replay import Replayer
+from brklab._exact.session import Session
+from brklab._loader.guest import Guest
+from brklab._process.heap_memory import DIRT
+from brklab._trace.case import Case
+from brklab._trace.script import unrolled
+from brklab._words import MIB, PAGE
+
+_CALL_LIMIT, _LIMIT = 40, 16 * MIB
+_BUDGET = 100_000
+_SLOW_CHECKS = "lost-memory", "statistics", "no-progress"
+_HEADER = 64
+_DIRTY_WORD = int.from_bytes(bytes([DIRT]) * 4)
+
+
+class Origin:
+    """One finding's case, made again with every instruction recorded."""
+
+    def __init__(self, finding: Finding, guest: Guest, case: Case) -> None:
+        self._finding, self._evidence = finding, finding._evidence
+        self._guest = replace(guest, call_budget=_BUDGET)
+        limit = case.conditions.limit
+        conditions = replace(case.conditions, limit=_LIMIT if limit is None else limit)
+        self._case = replace(case, steps=case.steps[: len(finding.steps)], conditions=conditions)
+        usual = Selection().counted(guest.allocator.contract, driven=True)
+        counted = usual - set(_SLOW_CHECKS) | {finding.check}
+        self._replayer = Replayer(self._guest, counted, conditions.limit, prepare=self._take)
+        self._watch = False
+
+    def _take(self, session: Session) -> None:
+        self._session = session
+
+    def _fails(self, *observers: Flow) -> bool:
+        run = self._replayer.replay(self._case, observers, watch=self._watch, stacks=False).run
+        return any(each.check == self._finding.check for each in run.findings)
+
+    def record(self) -> bool:
+        """Whether the case is short enough, and fails again."""
+        calls = zip(range(_CALL_LIMIT + 1), unrolled(self._case.steps), strict=False)
+        if len(list(calls)) > _CALL_LIMIT:
+            return False
+        # Start-up runs only once, and so is left out of the record.
+        if not self._fails():
+            self._watch = CHECKS[self._finding.check].needs_hooks
+            if not (self._watch and self._fails()):
+                return False
+        self._session.caller.init_budget = 10 * _BUDGET
+        self._flow = Flow(self._session)
+        self._flow.start()
+        fails = self._fails(self._flow)
+        self._flow.stop()
+        return fails and bool(self._flow.nodes)
+
+    def _last_test(self, end: int) -> Node | None:
+        return next((node for node in reversed(self._flow.nodes[:end]) if node.compares), None)
+
+    def _seeds(self) -> list[Node | None]:
+        """The instructions at which the fault showed."""
+        flow, evidence = self._flow, self._evidence
+        end = flow.ends.get(evidence.blamed_step, len(flow.nodes))
+        if evidence.query:
+            return [flow.answers.get(evidence.query.name)]
+        if CHECKS[self._finding.check].stops_guest:
+            is_access = evidence.address is not None
+            return [flow.nodes[-1] if is_access else self._last_test(len(flow.nodes))]
+        if evidence.stack and evidence.stack[0].offset:
+            # A caller's site is the last byte of its call.
+            pc = evidence.stack[0].pc
+            return [next((n for n in reversed(flow.nodes[:end]) if 0 <= pc - n.pc < 8), None)]
+        return [flow.results.get(evidence.blamed_step), self._last_test(end)]
+
+    def _suspects(self) -> Iterator[Node]:
+        """What the fault was worked out from; then all else, the latest first."""
+        flow = self._flow
+        last = max(self._evidence.step, self._evidence.blamed_step)
+        tests = (node for node in reversed(flow.nodes) if node.step == last)
+        yield from causes(self._seeds())
+        yield from tests
+        yield from reversed(flow.nodes)
+
+    def cure(self) -> Blame | None:
+        machine = self._session.process.machine
+        search = CureSearch(self._guest, self._case, self._replayer, machine, watch=self._watch)
+        if (cure := search.find(self._suspects())) is None:
+            return None
+        label = f"the fault goes if `{cure.variant.was}` here is `{cure.variant.now}`"
+        return Blame(self._flow.stack_of(cure.node), label)
+
+    def _blame(self, node: Node, what: str) -> Blame:
+        when = f"step {node.step}" if node.step else "set-up"
+        return Blame(self._flow.stack_of(node), f"in {when}, {what}", is_guess=True)
+
+    def state(self) -> Blame | None:
+        """The store that the failing code relied on, where that seems to be the cause."""
+        check, evidence, flow = self._finding.check, self._evidence, self._flow
+        if check == "lost-memory":
+            return self._last_link() if evidence.address is not None else None
+        if not flow.whole and check != "hang":
+            return None
+        loads = nearest_loads(seeds := self._seeds())
+        for node, load in loads if self._case.conditions.dirty else ():
+            if load.value == _DIRTY_WORD and not load.writer:
+                return Blame(flow.stack_of(node), "this reads memory that was never set up")
+        if check == "statistics":
+            return self._count(causes(seeds))
+        if evidence.query:
+            answer = seeds[0] and Blame(flow.stack_of(seeds[0]), "this gives the usable size")
+            return answer or None
+        if check in ("crash", "abort", "hang"):
+            # An empty list or a small count is an ordinary state, which the code must cope with.
+            loads = [(node, load) for node, load in loads if load.value >= PAGE][:1]
+        elif check not in ("overlap", "out-of-bounds", "alignment") or evidence.stack[0].offset:
+            return None
+        earlier = [each.writer for _, each in loads if each.writer]
+        earlier = [node for node in earlier if node.step < evidence.step or check == "abort"]
+        if not earlier:
+            return None
+        return self._blame(max(earlier, key=lambda n: n.index), "this stored what the call used")
+
+    def _count(self, nodes: list[Node]) -> Blame | None:
+        """A block's size is known when it is freed, so a wrong count is more often made before."""
+        storing = {store.node for store in self._flow.stores}
+        counts = [node for node in nodes if node in storing]
+        before = [node for node in counts if node.step < self._evidence.step]
+        return next(
+            (self._blame(node, "this went into the figure") for node in before or counts), None
+        )
+
+    def _last_link(self) -> Blame | None:
+        """The store that overwrote the last pointer to a lost block."""
+        start, links = self._evidence.address or 0, set[int]()
+        block, dropped = range(start - _HEADER, start + 1), None
+        for node, address, old, new in self._flow.stores:
+            if new in block and address not in block:
+                links.add(address)
+            elif old in block and address in links:
+                links.remove(address)
+                after_free = not 0 < node.step < self._evidence.blamed_step
+                dropped = node if after_free and not links else dropped
+        if dropped is None:
+            return None
+        label = "this overwrites the last link to the block"
+        return Blame(self._flow.stack_of(dropped), label, is_guess=True)
