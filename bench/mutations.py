@@ -3,7 +3,7 @@
 Usage: python bench/mutations.py [--count N] [--seed N] [--out DIR]
 
 The changes are drawn at random from all that `SWAPS` allows. Each is searched on 386 or armv5 in
-turn, with a budget of cases, so the figures repeat. A change that passes is looked up in
+turn, with one worker and a small budget. A change that passes is looked up in
 mutation_survivors.tsv, and counts as a miss unless that table says why it is no fault.
 """
 
@@ -24,7 +24,7 @@ import brklab
 
 GUESTS = Path(__file__).parents[1] / "guest"
 SURVIVORS = Path(__file__).with_name("mutation_survivors.tsv")
-CASES, NEAR = 4096, 3
+CASES, SECONDS, NEAR = 4096, 10, 3
 SWAPS = {
     "+": ["-"], "-": ["+"], "*": ["+"], "/": ["*"], "%": ["/"], "&": ["|"], "|": ["&"],
     "<": ["<=", ">"], "<=": ["<", ">"], ">": [">=", "<"], ">=": [">", "<"],
@@ -92,6 +92,7 @@ def search(out: Path, turn: int, change: Change) -> tuple[brklab.Finding, ...] |
             folder / Path(subject.guest).name,
             targets=[("386", "armv5")[turn % 2]],
             cases=CASES,
+            seconds=SECONDS,
             jobs=1,
             foreign_sbrk=subject.foreign_sbrk,
             also=subject.also,
