@@ -2,6 +2,8 @@
 
 import pytest
 
+from brklab._loader.spec import locate
+from brklab._report.finding import finding_text
 from support.replays import blamed_line, collection, replay
 
 
@@ -21,3 +23,42 @@ from support.replays import blamed_line, collection, replay
 def test_the_line_to_blame(guest, source, target):
     planted = next(row for row in collection() if row.guest == guest)
     assert source in blamed_line(replay(guest, planted.script, target), planted.check)
+
+
+@pytest.mark.sampled(4)
+@pytest.mark.parametrize(
+    ("old", "new", "script", "check"),
+    [
+        (
+            "below->size += block->size;",
+            "below->size -= block->size;",
+            "a = alloc(1); b = alloc(9); c = alloc(1); free(a); free(b); d = alloc(100)",
+            "overlap",
+        ),
+        (
+            "(*link)->size >= size - block->size",
+            "(*link)->size < size - block->size",
+            "a = alloc(1); b = alloc(1); c = alloc(1); free(b); d = realloc(a, 33)",
+            "overlap",
+        ),
+    ],
+)
+def test_a_slip_is_blamed_where_it_is_and_not_where_it_shows(
+    write, old, new, script, check, target
+):
+    source = locate("heap-firstfit").read_text().replace(old, new)
+    run = replay(write("slip.c", source), script, target)
+    assert new in blamed_line(run, check)
+    assert not run.findings[0]._evidence.is_guess
+
+
+def test_a_store_in_an_earlier_call_is_blamed_as_a_guess(target):
+    planted = next(row for row in collection() if row.guest == "heap-dropped-holes")
+    run = replay(planted.guest, planted.script, target)
+    assert blamed_line(run, "lost-memory") == "holes = hole->next;"
+    assert "the line is a guess" in finding_text([(target, run.findings[0])])
+
+
+def test_a_store_that_was_seen_is_no_guess(target):
+    [finding] = replay("heap-end-marker", "alloc(1)", target).findings
+    assert "guess" not in finding_text([(target, finding)])

@@ -20,6 +20,16 @@ SPOILED = {
     "missed/posix-memalign.c": "alignment",
     "missed/new-aligned.cpp": "alignment",
     "missed/regions-gap.c": "out-of-bounds",
+    "missed/count-live.c": "overlap",
+    "missed/dirty-pool.toml": "crash",
+    "missed/init-misaligned.toml": "out-of-bounds",
+    "missed/layout-lost.toml": "lost-memory",
+    "missed/lost-list.c": "lost-memory",
+    "missed/lost-merge.toml": "lost-memory",
+    "missed/past-array.toml": "stray-write",
+    "missed/stats-crash.c": "crash",
+    "missed/stats-free.c": "statistics",
+    "missed/usable-over.c": "corruption",
 }
 
 

@@ -22,6 +22,7 @@ SAMPLE = """
     arena-assumed-shrink arena-unchecked-brk heap-long-copy heap-short-copy heap-last-only
     heap-greedy-trim heap-across-gap heap-odd-start heap-empty-start heap-header-wrap
     sbrk-null-failure sbrk-no-shrink sbrk-no-limit sbrk-new-break
+    heap-one-merge heap-dropped-holes heap-end-marker heap-errno-cleared
 """.split()  # noqa: SIM905
 
 

@@ -1,6 +1,6 @@
 from brklab._search.shrink import Shrinker
 from brklab._trace.case import Case, Conditions
-from brklab._trace.script import parse_script
+from brklab._trace.script import parse_script, unrolled
 from brklab._trace.steps import format_step
 
 USUAL = Conditions("private", 1 << 24)
@@ -44,3 +44,14 @@ def test_only_the_settings_that_matter_stay():
 
     _, conditions = shrunk("a = alloc(8)", fails, Conditions("shared", 4096, 3))
     assert conditions == Conditions("shared", USUAL.limit)
+
+
+def test_a_long_run_in_the_middle_becomes_a_repeat():
+    def fails(steps, _conditions):
+        made = [step for _, step in unrolled(steps)]
+        is_held = made[0].size > 100 and all(step.block != made[0].name for step in made)
+        return is_held and sum(step.op == "free" for step in made) >= 50
+
+    text = "k = alloc(500); " + "a = alloc(8); free(a)\n" * 60
+    cycle = ["b = alloc(1)", "free(b)", "repeat(49)"]
+    assert shrunk(text, fails)[0] == ["a = alloc(101)", "repeat(0)", *cycle]

@@ -176,3 +176,20 @@ def test_the_programs_run_with_the_seed(write, capfd):
     usual, seeded = capfd.readouterr().out.split()
     brklab.verify(program, program, arguments=[], targets=["386"], seed=7)
     assert capfd.readouterr().out.split() == [seeded, seeded] != [usual, usual]
+
+
+def refactored(before, after):
+    return brklab.verify(before, after, refactor=True, targets=["386"], cases=0, jobs=1)
+
+
+def test_a_refactor_of_a_sound_allocator_passes_unless_it_brings_a_fault():
+    assert refactored("heap-best-fit", "heap-worse-fit").passed
+    [run] = refactored("heap-base", "heap-calloc-wrap").runs
+    assert run.introduced == ("size-wrap",) and run.findings
+
+
+@pytest.mark.slow
+def test_a_refactor_may_keep_an_old_fault_but_not_add_one_of_its_kind():
+    kept = refactored("heap-calloc-wrap", "heap-calloc-wrap")
+    assert kept.passed and kept.runs[0].remaining == ("size-wrap",)
+    assert not refactored("heap-calloc-wrap", "heap-header-wrap").passed

@@ -88,6 +88,15 @@ def is_empty(image: Image, function: Function) -> bool:
     return bool(symbol and symbol.size and all(map(_FRAME_ONLY.fullmatch, _code(image, symbol))))
 
 
+def is_stub(image: Image, function: Function) -> bool:
+    """Whether its code makes no test, as in one that only sets errno and returns NULL."""
+    from brklab._image.operands import Operands
+
+    symbol = image.function_at(image.target.instruction(function.address))
+    mnemonics = (text.partition(" ")[0] for text in (_code(image, symbol) if symbol else ()))
+    return not any(Operands(mnemonic).compares for mnemonic in mnemonics)
+
+
 def has_fallback_malloc(image: Image) -> bool:
     """Whether malloc is the runtime's, linked because the sources call one and define none."""
     return "brklab_fallback_malloc" in image.symbols

@@ -15,7 +15,7 @@ from brklab._errors import BrklabError
 from brklab._exact.replay import Replayed, Replayer
 from brklab._image.variants import Variant, variants
 from brklab._loader.guest import Guest
-from brklab._machine.cpu import Machine
+from brklab._process.process import Process
 from brklab._trace.case import Case
 from brklab._trace.ops import ALLOCATING
 from brklab._trace.script import parse_script
@@ -23,6 +23,8 @@ from brklab._trace.steps import Step
 from brklab._words import PAGE, WORD_MAX
 
 _TRIES, _CHECKED, _ENOUGH = 240, 40, 4
+_SBRK_LIMIT = 20_000
+"""Tries that loop on sbrk until their budget ends are a hundred times as slow as others."""
 _LARGE = 1 << 20
 _LOAD = """
     a = alloc(24); b = alloc(100); c = alloc(24); d = alloc(7); e = alloc(300); f = alloc(24)
@@ -64,18 +66,18 @@ def _larger(steps: Sequence[Step]) -> tuple[Step, ...]:
 
 
 class CureSearch:
-    """`replayer` shares one `machine` among its cases, and counts the checks that must pass."""
+    """`replayer` shares one `process` among its cases, and counts the checks that must pass."""
 
     def __init__(
-        self, guest: Guest, case: Case, replayer: Replayer, machine: Machine, *, watch: bool
+        self, guest: Guest, case: Case, replayer: Replayer, process: Process, *, watch: bool
     ) -> None:
         self._image, self._case, self._watch = guest.image, case, watch
-        self._replayer, self._machine = replayer, machine
+        self._replayer, self._process, self._machine = replayer, process, process.machine
         self._others = [
             replace(case, steps=steps) for steps in (_larger(case.steps), _load_for(guest))
         ]
         self._ran: set[int] = set()
-        machine.on_new_block(lambda start, end: self._ran.update(range(start, end)))
+        self._machine.on_new_block(lambda start, end: self._ran.update(range(start, end)))
 
     def _replay(self, case: Case) -> Replayed | None:
         try:
@@ -122,6 +124,8 @@ class CureSearch:
         works: list[tuple[tuple[int, ...], Cure]] = []
         checked = 0
         for cure in self._tries(suspects):
+            if self._process.sbrk_calls > _SBRK_LIMIT:
+                break
             with self._changed(cure.node.pc, cure.variant.code):
                 if not self._served(self._case, least[0]):
                     continue

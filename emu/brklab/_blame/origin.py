@@ -90,8 +90,8 @@ class Origin:
         yield from reversed(flow.nodes)
 
     def cure(self) -> Blame | None:
-        machine = self._session.process.machine
-        search = CureSearch(self._guest, self._case, self._replayer, machine, watch=self._watch)
+        process = self._session.process
+        search = CureSearch(self._guest, self._case, self._replayer, process, watch=self._watch)
         if (cure := search.find(self._suspects())) is None:
             return None
         label = f"the fault goes if `{cure.variant.was}` here is `{cure.variant.now}`"

@@ -10,6 +10,7 @@ from brklab._allocator.model import Allocator, Figure
 from brklab._words import Area
 
 SMALL = 64
+PLAIN_ALIGNMENTS = (4, 8, 16, 32, 64, 4096)
 
 
 def small_request(allocator: Allocator) -> int:
@@ -56,6 +57,9 @@ class Habits(Protocol):
 
     def never_serves(self, size: int) -> bool:
         """Whether a fresh heap refuses this small size by design."""
+
+    def never_aligns(self, form: str) -> bool:
+        """Whether this form of memalign has code to try with, and yet serves nothing."""
 
     def merges(self, size: int) -> bool | None:
         """Whether it joins two freed neighbours of this size. None if there is no room to try."""

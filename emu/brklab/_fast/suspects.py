@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brklab._checks.catalog import CHECKS
+from brklab._checks.traits import PLAIN_ALIGNMENTS
 from brklab._fast.batch import NO_ROWS, REF_SHIFT, Batch, Indices, Kind, Mask, Words
 from brklab._fast.driver import ENDS_CASE, Flag
 from brklab._fast.engine import Log
@@ -33,7 +34,7 @@ class SuspectKey(NamedTuple):
 
     `kind` includes the form. `detail` is where a guest stopped, or else 1 for a size near 2^32 and
     2 for a product past it. For Go, 4 is added if the cursor fell. For `no-progress`, it says how
-    well the block that was freed last would serve.
+    well the block that was freed last would serve, with 4 added for a usual alignment.
     """
 
     check: str
@@ -285,6 +286,7 @@ def suspects(batch: Batch, log: Log, counted: frozenset[str]) -> dict[SuspectKey
             details = np.array([log.stops[row] for row in rows.tolist()], np.int64)
         elif check == "no-progress":
             details = tests.fit_of_last_freed(rows).astype(np.int64)
+            details += 4 * np.isin(batch.extra[rows], PLAIN_ALIGNMENTS)
         else:
             details = (tests.wanted[rows] > NEAR_WRAP).astype(np.int64)
             details += batch.products(rows) > WORD_MAX

@@ -32,7 +32,8 @@ class Caller:
 
     `fixed` holds the values of the roles that are the same for every call after `start`. `notes`
     say what the first `start` had to leave out, and `statuses` hold what the last one's init calls
-    returned. After a call that did not return, `gave_up` says that C++ allows it not to.
+    returned. After a call that did not return, `gave_up` says that C++ allows it not to, and
+    `ran_out` that its budget was spent.
     """
 
     def __init__(self, guest: Guest, reach: int | None) -> None:
@@ -44,7 +45,8 @@ class Caller:
         self.fixed: dict[Role, int] = {}
         self.notes: list[str] = []
         self.statuses: dict[Function, int] = {}
-        self.gave_up, self.init_budget = False, _INIT_BUDGET
+        self.gave_up = self.ran_out = False
+        self.init_budget = _INIT_BUDGET
         self._start_up: StartUp | None = None
         self._set_up: list[Function] | None = None
 
@@ -126,6 +128,7 @@ class Caller:
         stop = process.run_within(function.address, spent)
         while stop.reason == "spent" and (more := budget() - spent) > 0:
             stop, spent = process.run_within(machine.resume_address, more), spent + more
+        self.ran_out = stop.reason == "spent"
         if stop.reason == "returned":
             result = function.read_result(machine, known)
             if function == process.source.sbrk and values.get("size", 0) & _SIGN:

@@ -29,7 +29,8 @@ class Process:
 
     `reach` is the largest limit that the heap will be opened with, and `spans` is more memory to
     reserve. Whoever makes or traces an allocator call sets `step` to its number while it runs, and
-    a kernel with several procs keeps `pid` current. `refusals` counts refused requests for memory.
+    a kernel with several procs keeps `pid` current. `refusals` counts refused requests for memory,
+    and `sbrk_calls` those that the model answered.
     If it `judges_stack`, the guest's own sbrk is left free to enter the reserved stack.
     """
 
@@ -42,7 +43,7 @@ class Process:
         self.image, self.layout = image, layout = guest.image, guest.layout
         self.allocator, self.source = guest.allocator, guest.source
         self.listeners: list[Emit] = []
-        self.step = self.pid = self.refusals = 0
+        self.step = self.pid = self.refusals = self.sbrk_calls = 0
         self.judges_stack = False
         tool, span = image.target.memory.tool, heap_span(guest, reach)
         ram = [(layout.stack_bottom, layout.stack_top), *layout.ram]
@@ -155,6 +156,7 @@ class Process:
     def model_sbrk(self) -> None:
         """At the first instruction of the guest's sbrk, answer in its place."""
         assert self.source.model_sbrk
+        self.sbrk_calls += 1
         increment = signed(self.source.model_sbrk.read_arguments(self.machine)["size"])
         move = self.segment.sbrk(increment)
         if increment:

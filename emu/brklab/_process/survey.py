@@ -7,9 +7,18 @@ from contextlib import suppress
 from functools import cache, cached_property
 from itertools import pairwise, product
 
-from brklab._allocator.inspection import is_empty
+from brklab._allocator.inspection import is_empty, is_stub
 from brklab._allocator.model import Figure
-from brklab._checks.traits import SMALL, HeldBack, Request, Resting, Stopped, Traits, small_request
+from brklab._checks.traits import (
+    PLAIN_ALIGNMENTS,
+    SMALL,
+    HeldBack,
+    Request,
+    Resting,
+    Stopped,
+    Traits,
+    small_request,
+)
 from brklab._loader.guest import Guest
 from brklab._process.caller import InitRefused
 from brklab._process.process import Process
@@ -27,6 +36,7 @@ class Survey(Trial):
     def __init__(self, guest: Guest, process: Process | None = None) -> None:
         super().__init__(guest, process.heap.conditions if process else None)
         self.merges, self.delays = cache(self._merges), cache(self._delays)
+        self.never_aligns = cache(self._never_aligns)
         self._rounds_to_reuse = cache(self._count_rounds)
 
     @cached_property
@@ -48,6 +58,19 @@ class Survey(Trial):
         with suppress(Stopped, InitRefused):
             self.start()
             return not self.died
+        return False
+
+    def _never_aligns(self, form: str) -> bool:
+        """A function that makes no test at all is a stub, and refuses by design."""
+        function = self.guest.allocator.function("memalign", form)
+        if not function or is_stub(self.guest.image, function) or not self.first_block(SMALL):
+            return False
+        with suppress(Stopped, InitRefused):
+            for alignment in PLAIN_ALIGNMENTS:
+                self.start(max(self.limit, self.roomy))
+                if self.probe.call(function, Request(self.legal(alignment), alignment)):
+                    return False
+            return True
         return False
 
     @cached_property

@@ -16,7 +16,7 @@ from brklab._trace.events import Fault
 from brklab._words import KIB, MIB, PAGE
 
 _BUDGET, _CALL_LIMIT = 30_000_000, 20_000
-_FILL_LIMIT = 300
+_FILL_LIMIT, _HANG_LIMIT = 300, 2
 _ROOMY_BREAK, _ROOMY_POOL = 64 * MIB, 128 * KIB
 
 
@@ -55,7 +55,7 @@ class Trial:
             for function in self.guest.allocator.init
             for role in (*POOLS[0], "regions")
         )
-        if lacks_pool:
+        if lacks_pool or self.probe.hangs > _HANG_LIMIT:
             raise Stopped
         self.budget, self.probe.calls = self.guest.call_budget or _BUDGET, 0
         events = self.caller.start(replace(self._like, limit=limit or self.limit))

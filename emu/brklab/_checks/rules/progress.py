@@ -6,7 +6,7 @@ A limit that a heap has by design is no fault, so each accusation is checked aga
 from collections.abc import Iterator
 
 from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
-from brklab._checks.traits import HeldBack
+from brklab._checks.traits import PLAIN_ALIGNMENTS, HeldBack
 from brklab._text import count
 from brklab._trace.blocks import may_have_freed
 from brklab._trace.events import Call
@@ -60,11 +60,13 @@ class Progress:
 
     def _must_succeed(self, heap: HeapState, record: CallRecord) -> bool:
         call, habits = record.call, heap.traits.habits
-        choosy = call.op in ("memalign", "reserve_at")
-        if not record.allocates or choosy or not 0 < call.wanted <= heap.traits.small:
+        if not record.allocates or not 0 < call.wanted <= heap.traits.small:
             return False
-        if self._maybe_live or any(brk.error for brk in record.brks):
+        if self._maybe_live or any(brk.error for brk in record.brks) or call.op == "reserve_at":
             return False
+        if call.op == "memalign":
+            is_plain = call.alignment in PLAIN_ALIGNMENTS and not heap.freed
+            return is_plain and habits is not None and habits.never_aligns(call.form)
         if heap.is_arena:
             # An arena may leak inner blocks.
             unused = not heap.largest_served or 0 < heap.cursor <= heap.header.top

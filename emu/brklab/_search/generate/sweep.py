@@ -140,6 +140,7 @@ def products_and_alignments(plan: SearchPlan) -> Iterable[Batch]:
         for small in (8, 24)
         for size in (1, 24, 100, 1 << bit)
     ]
+    cases += [steps_of(f"a = {call}", A=64, X=64) for call in calls]
     return batches_of(usable(plan, cases))
 
 
