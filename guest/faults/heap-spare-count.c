@@ -14,6 +14,7 @@ void release(struct chunk *chunk)
 {
     if (chunk->next == chunk)
         used -= chunk->size;
+    chunk->next = NULL;
     sound_release(chunk);
 }
 

@@ -8,14 +8,14 @@ from brklab._report.coverage import as_lcov, coverage_notes
 from brklab._trace.events import Lines
 from support.toolchains import glibc_elf, tool
 
-SOURCE = """#include <stddef.h>
+SOURCE = """#include <stdlib.h>
 static _Alignas(8) char memory[4096];
 static size_t used;
 volatile int never, seen;
 void *malloc(size_t n)
 {
     if (never)
-        seen = 1; /* <b>unreached</b> */
+        abort(); /* <b>unreached</b> */
     if (n >= sizeof memory - used)
         return NULL;
     char *block = memory + used;
@@ -39,7 +39,7 @@ def test_genhtml_reads_the_file_and_the_page_marks_the_line(write, cli, tmp_path
     records = (tmp_path / "lines.info").read_text().splitlines()
     assert "DA:8,0" in records and "DA:7,2" in records
     page = (tmp_path / "page.html").read_text()
-    assert '"8" class="missed">        seen = 1; /* &lt;b&gt;unreached' in page
+    assert '"8" class="missed">        abort(); /* &lt;b&gt;unreached' in page
     run = json.loads((tmp_path / "result.json").read_text())["runs"][0]
     assert run["lines"] - run["lines_run"] == 1
     subprocess.run([tool("genhtml"), "-q", "lines.info", "-o", "html"], cwd=tmp_path, check=True)

@@ -30,12 +30,12 @@ def test_the_sound_twin_passes():
         ("ODD_START", "out-of-bounds", "\noffset "),
         ("MARKER_AFTER", "stray-write", "\n\na = alloc(1)\n"),
         ("FULL_WALK", "crash", "\na = alloc(1)\nrepeat("),
-        ("NARROW_INDEX", "corruption", "\nrepeat(2048)\nfree(a)\n"),
+        ("NARROW_INDEX", "overlap", "\nrepeat(2048)\nfree(a)\n"),
         ("ROOMY", "corruption", "\n\na = alloc(1)\nb = alloc(1)\n"),
     ],
 )
 def test_it_is_found_saved_and_shown_by_a_program(fault, check, in_case, tmp_path):
-    run = search(fault, out=tmp_path, only=[check], reproducer=tmp_path)
+    run = search(fault, out=tmp_path, only=[check, "statistics"], reproducer=tmp_path)
     case = Path(run.findings[0].case).read_text()
     assert in_case in case
     assert check in checks(replay(GUEST, case, "armv5", define=[f"FAULT={fault}"]))

@@ -49,8 +49,9 @@ def test_only_the_settings_that_matter_stay():
 def test_a_long_run_in_the_middle_becomes_a_repeat():
     def fails(steps, _conditions):
         made = [step for _, step in unrolled(steps)]
-        is_held = made[0].size > 100 and all(step.block != made[0].name for step in made)
-        return is_held and sum(step.op == "free" for step in made) >= 50
+        is_held = made and made[0].size > 100 and all(step.block != made[0].name for step in made)
+        is_alone = sum(step.size > 100 for step in made) == 1
+        return is_held and is_alone and sum(step.op == "free" for step in made) >= 50
 
     text = "k = alloc(500); " + "a = alloc(8); free(a)\n" * 60
     cycle = ["b = alloc(1)", "free(b)", "repeat(49)"]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from brklab._blame.flow import Node
+from brklab._checks.findings import Run
 from brklab._errors import BrklabError
 from brklab._exact.replay import Replayed, Replayer
 from brklab._image.variants import Variant, variants
@@ -25,6 +26,8 @@ from brklab._words import PAGE, WORD_MAX
 _TRIES, _CHECKED, _ENOUGH = 240, 40, 4
 _SBRK_LIMIT = 20_000
 """Tries that loop on sbrk until their budget ends are a hundred times as slow as others."""
+_CODE_KEPT = 0.85
+"""A change that switches more of the code off has only stopped the heap from doing its job."""
 _LARGE = 1 << 20
 _LOAD = """
     a = alloc(24); b = alloc(100); c = alloc(24); d = alloc(7); e = alloc(300); f = alloc(24)
@@ -33,7 +36,8 @@ _LOAD = """
     o = memalign(64, 50); p = alloc(1); q = memalign(32, 1); r = memalign(16, 24); free(e)
     s = realloc(h, 120); free(o); t = calloc(1, 260); free(l); u = realloc(p, 9); v = alloc(64)
     free(f); free(q); free(i); w = alloc(500); free(t); free(n); free(s); free(r); free(v)
-    free(u); free(w); trim(); x = alloc(1200); y = alloc(16); free(x); free(y)
+    free(u); free(w); trim(); x = alloc(1200); y = alloc(16); free(x); free(y); z = alloc(20M)
+    free(z)
 """
 
 
@@ -50,7 +54,8 @@ def _load_for(guest: Guest) -> tuple[Step, ...]:
         if step.op not in allocator.functions and step.op in ALLOCATING:
             steps += [Step("free", block=step.block)] * bool(step.block)
             step = Step("alloc", step.wanted, step.name)
-        size = min(step.size * scale, allocator.max_size or WORD_MAX)
+        size = step.size * (scale if step.size < _LARGE else 1)
+        size = min(size, allocator.max_size or WORD_MAX)
         steps.append(replace(step, size=max(size, allocator.min_size) * bool(size)))
     return tuple(step for step in steps if step.op in allocator.functions)
 
@@ -100,7 +105,7 @@ class CureSearch:
     def _served(self, case: Case, least: int) -> Replayed | None:
         """The case's replay, if it breaks no rule and gives at least so many blocks."""
         replayed = self._replay(case)
-        sound = replayed and replayed.alive and not replayed.run.findings
+        sound = replayed and replayed.alive and not (replayed.run.findings or replayed.probe_died)
         return replayed if sound and replayed and replayed.run.succeeded >= least else None
 
     def _tries(self, suspects: Iterable[Node]) -> Iterator[Cure]:
@@ -111,11 +116,18 @@ class CureSearch:
             for node in reversed(places.values())
             for variant in variants(self._image, node.pc, thumb=node.thumb)
         ]
-        return islice(sorted(cures, key=lambda cure: cure.variant.changes == "number"), _TRIES)
+        tries = _TRIES // 4 if self._watch else _TRIES
+        return islice(sorted(cures, key=lambda cure: cure.variant.changes == "number"), tries)
 
-    def find(self, suspects: Iterable[Node]) -> Cure | None:
-        """Of the changes that work, the one that leaves the most code in use."""
+    def find(self, suspects: Iterable[Node], shown_at: int, *, same_blocks: bool) -> Cure | None:
+        """Of the changes that work, the one that leaves the most code in use.
+
+        The instruction that the fault was `shown_at`, if there is one, must be among that code.
+        With `same_blocks`, the case's blocks were right, and must stay where they were.
+        """
+        self._machine.flush_code()
         before = [self._replay(case) for case in (self._case, *self._others)]
+        least_code = len(self._ran) * _CODE_KEPT
         if not all(before):
             return None
         own, larger, load = (each.run for each in before if each)
@@ -126,22 +138,29 @@ class CureSearch:
         for cure in self._tries(suspects):
             if self._process.sbrk_calls > _SBRK_LIMIT:
                 break
+            if shown_at and cure.variant.changes == "number":
+                break
             with self._changed(cure.node.pc, cure.variant.code):
-                if not self._served(self._case, least[0]):
+                again = self._served(self._case, least[0])
+                if not again or (same_blocks and again.run.results != own.results):
                     continue
-                if merit := self._merit(least):
+                merit = self._merit(least, load)
+                if merit and len(self._ran) >= least_code and shown_at in (0, *self._ran):
                     works.append((merit, cure))
             checked += 1
             if len(works) == _ENOUGH or checked == _CHECKED:
                 break
         return max(works, key=lambda each: each[0])[1] if works else None
 
-    def _merit(self, least: Sequence[int]) -> tuple[int, ...]:
+    def _merit(self, least: Sequence[int], before: Run) -> tuple[int, ...]:
         if not self._served(self._others[0], least[1]):
             return ()
         self._ran.clear()
         self._machine.flush_code()
         if not (load := self._served(self._others[1], least[2])):
+            return ()
+        # Where the fault does no harm, to mend it changes nothing.
+        if not before.findings and load.run.results != before.results:
             return ()
         own = self._served(self._case, least[0])
         served = load.run.succeeded + (own.run.succeeded if own else 0)

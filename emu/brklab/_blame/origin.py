@@ -20,6 +20,8 @@ from brklab._words import MIB, PAGE
 _CALL_LIMIT, _LIMIT = 40, 16 * MIB
 _BUDGET = 100_000
 _SLOW_CHECKS = "lost-memory", "statistics", "no-progress"
+_BESIDE_THE_BLOCKS = "corruption", "over-read", "not-zeroed", "last-block-free", "errno"
+"""Faults that say nothing against the addresses that calls returned."""
 _HEADER = 64
 _DIRTY_WORD = int.from_bytes(bytes([DIRT]) * 4)
 
@@ -69,6 +71,8 @@ class Origin:
         """The instructions at which the fault showed."""
         flow, evidence = self._flow, self._evidence
         end = flow.ends.get(evidence.blamed_step, len(flow.nodes))
+        if evidence.query and "out" in evidence.query.arguments:
+            return [next((s.node for s in reversed(flow.stores) if s.new == evidence.extent), None)]
         if evidence.query:
             return [flow.answers.get(evidence.query.name)]
         if CHECKS[self._finding.check].stops_guest:
@@ -89,13 +93,29 @@ class Origin:
         yield from tests
         yield from reversed(flow.nodes)
 
+    def evident(self) -> Blame | None:
+        """Where the fault came of a word of dirty memory, or a lost block's last link went."""
+        if self._finding.check == "lost-memory":
+            return self._last_link() if self._evidence.address is not None else None
+        is_told = self._case.conditions.dirty and self._flow.whole
+        for node in causes(self._seeds()) if is_told else ():
+            if any(load.value == _DIRTY_WORD and not load.writer for load in node.loads):
+                return Blame(self._flow.stack_of(node), "this reads memory that was never set up")
+        return None
+
     def cure(self) -> Blame | None:
+        if self._finding.check == "statistics":
+            return None  # a figure that is never counted passes for a stub
         process = self._session.process
         search = CureSearch(self._guest, self._case, self._replayer, process, watch=self._watch)
-        if (cure := search.find(self._suspects())) is None:
+        check, shown = self._finding.check, self._evidence.stack
+        # An assertion that fails, or a loop that never ends, need not be reached once all is well.
+        is_seen = shown and shown[0].offset and not CHECKS[check].stops_guest
+        at, same_blocks = shown[0].pc if is_seen else 0, check in _BESIDE_THE_BLOCKS
+        if (cure := search.find(self._suspects(), at, same_blocks=same_blocks)) is None:
             return None
-        label = f"the fault goes if `{cure.variant.was}` here is `{cure.variant.now}`"
-        return Blame(self._flow.stack_of(cure.node), label)
+        label = f"the case passes if `{cure.variant.was}` here is `{cure.variant.now}`"
+        return Blame(self._flow.stack_of(cure.node), label, is_guess=True)
 
     def _blame(self, node: Node, what: str) -> Blame:
         when = f"step {node.step}" if node.step else "set-up"
@@ -104,14 +124,9 @@ class Origin:
     def state(self) -> Blame | None:
         """The store that the failing code relied on, where that seems to be the cause."""
         check, evidence, flow = self._finding.check, self._evidence, self._flow
-        if check == "lost-memory":
-            return self._last_link() if evidence.address is not None else None
-        if not flow.whole and check != "hang":
+        if check == "lost-memory" or (not flow.whole and check != "hang"):
             return None
         loads = nearest_loads(seeds := self._seeds())
-        for node, load in loads if self._case.conditions.dirty else ():
-            if load.value == _DIRTY_WORD and not load.writer:
-                return Blame(flow.stack_of(node), "this reads memory that was never set up")
         if check == "statistics":
             return self._count(causes(seeds))
         if evidence.query:
@@ -131,7 +146,7 @@ class Origin:
     def _count(self, nodes: list[Node]) -> Blame | None:
         """A block's size is known when it is freed, so a wrong count is more often made before."""
         storing = {store.node for store in self._flow.stores}
-        counts = [node for node in nodes if node in storing]
+        counts = [node for node in nodes if node in storing and node is not nodes[0]]
         before = [node for node in counts if node.step < self._evidence.step]
         return next(
             (self._blame(node, "this went into the figure") for node in before or counts), None
@@ -139,15 +154,16 @@ class Origin:
 
     def _last_link(self) -> Blame | None:
         """The store that overwrote the last pointer to a lost block."""
-        start, links = self._evidence.address or 0, set[int]()
-        block, dropped = range(start - _HEADER, start + 1), None
-        for node, address, old, new in self._flow.stores:
-            if new in block and address not in block:
+        start, step = self._evidence.address or 0, self._evidence.blamed_step
+        # The list may point at the block or at its header.
+        near = (s.new for s in self._flow.stores if s.node.step == step and s.new <= start)
+        pointer, links, dropped = max(near, default=0), set[int](), None
+        for node, address, old, new in self._flow.stores if start - pointer <= _HEADER else ():
+            if new == pointer:
                 links.add(address)
-            elif old in block and address in links:
+            elif old == pointer and address in links:
                 links.remove(address)
-                after_free = not 0 < node.step < self._evidence.blamed_step
-                dropped = node if after_free and not links else dropped
+                dropped = node if not (links or 0 < node.step < step) else dropped
         if dropped is None:
             return None
         label = "this overwrites the last link to the block"

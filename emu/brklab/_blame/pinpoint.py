@@ -19,7 +19,7 @@ from brklab._loader.guest import Guest
 from brklab._trace.case import Case
 from brklab._trace.events import Call, Stack
 
-_CALL_LIMIT = 2000
+_CALL_LIMIT, _NEAR = 2000, 2
 
 
 def _chose_block(call: Call, done: Executed) -> bool:
@@ -75,13 +75,16 @@ def _by_pattern(finding: Finding, guest: Guest, case: Case) -> Blame | None:
 
 
 def _by_origin(finding: Finding, guest: Guest, case: Case) -> Blame | None:
-    """The place where the fault showed is kept beside it, or instead of it if the two are one."""
+    """The place where the fault showed is kept beside it, or instead of it if the two are close."""
     origin, shown = Origin(finding, guest, case), finding._evidence.stack
-    if not origin.record() or not (blame := origin.cure() or origin.state()):
+    if not origin.record() or not (blame := origin.evident() or origin.cure() or origin.state()):
         return None
     if not (shown and shown[0].offset):
         return blame
-    if (shown[0].file, shown[0].line) == (blame.stack[0].file, blame.stack[0].line):
+    near, site = _NEAR * (not finding._evidence.conditions.dirty), blame.stack[0]
+    if (shown[0].function, shown[0].file) == (site.function, site.file) and abs(
+        shown[0].line - site.line
+    ) <= near:
         return None
     label = finding._evidence.label
     return blame._replace(related=((f"it showed here{f' ({label})' * bool(label)}", shown),))

@@ -6,7 +6,7 @@ from brklab._allocator.call import Function
 from brklab._checks.heap import HeapState
 from brklab._checks.rules.errno import ENOMEM
 from brklab._exact.observer import Attempt, Observer
-from brklab._image.elf import thread_offset
+from brklab._image.elf import thread_block_offset, thread_offset
 from brklab._machine.memory import READ_WRITE
 from brklab._process.caller import Caller
 from brklab._process.own_sbrk import GUEST_REFUSED
@@ -31,14 +31,19 @@ class ErrnoWatch(Observer):
             return self._caller.call(Function(getter.name, getter.address), {}, lambda: _BUDGET)
         if pointer := image.address_of("_impure_ptr"):
             return machine.peek(pointer)
-        block = image.address_of("__tls_base")
+        block, linux = image.address_of("__tls_base"), self._caller.traps.linux
+        block = linux.thread_pointer + thread_block_offset(image) if linux else block
         if block and (offset := thread_offset(image, "errno")) is not None:
             return block + offset
         return image.address_of("errno")
 
     def begin(self, process: Process, heap: HeapState) -> None:
         address = self._find()
-        self._address = address if address and process.memory.allows(address, 4, READ_WRITE) else 0
+        self._address = (
+            address
+            if address and address > 0 and process.memory.allows(address, 4, READ_WRITE)
+            else 0
+        )
         process.listeners.append(self._answer_like_sbrk)
 
     def _set(self, value: int) -> None:

@@ -25,7 +25,7 @@ class Replayed(Struct, frozen=True):
     `lengths` says how many steps each finding took, and `made` pairs allocations with results.
     If the guest is no longer `alive`, `stopped_at` is the first step that was not made. It
     `gave_up` if that was C++'s legal way to refuse a request. `probes` are the calls that checks
-    made after the last step.
+    made after the last step, and one of those may have died.
     """
 
     run: Run
@@ -36,6 +36,7 @@ class Replayed(Struct, frozen=True):
     accesses: int
     gave_up: bool
     probes: int
+    probe_died: bool
 
 
 class Replayer:
@@ -126,5 +127,5 @@ class Replayer:
         )
         results = tuple(result for _, result in made)
         run = replace(run, findings=findings, results=results, notes=session.notes())
-        end = session.alive, stopped_at, session.accesses, session.gave_up, session.probes
+        end = session.alive, stopped_at, session.accesses, session.gave_up, *session.probed
         return Replayed(run, tuple(lengths), tuple(made), *end)

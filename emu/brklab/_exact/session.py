@@ -69,8 +69,8 @@ class Session:
     """A machine on which steps become calls. `begin` starts from the image as loaded, so one
     session can judge many cases.
 
-    `watch` adds the memory hooks. `alive` is false once the guest has crashed. `probes` counts the
-    calls that `conclude` made.
+    `watch` adds the memory hooks. `alive` is false once the guest has crashed. `probed` says how
+    many calls `conclude` made, and whether one died.
     """
 
     def __init__(self, guest: Guest, reach: int | None, *, watch: bool) -> None:
@@ -92,7 +92,7 @@ class Session:
     ) -> None:
         process = self.process
         process.listeners.clear()
-        process.judges_stack, self.probes = "stack-reserve" in counted, 0
+        process.judges_stack, self.probed = "stack-reserve" in counted, (0, False)
         if "stray-write" in counted:
             self._strays.prepare(conditions)
         start_up = self.caller.start(conditions)
@@ -175,7 +175,7 @@ class Session:
         write, traps.write = traps.write, lambda _fd, _data: None
         process.stacks.on, probe = False, CallerProbe(self.caller, self._probe_budget, _PROBE_LIMIT)
         self.judge.conclude(probe)
-        traps.write, self.probes = write, probe.calls
+        traps.write, self.probed = write, (probe.calls, probe.died)
 
     def _probe_budget(self) -> int:
         return self._budget() + _PER_BYTE * min(self.judge.heap.memory_held(), _CLEARED_LIMIT)

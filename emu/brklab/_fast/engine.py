@@ -94,7 +94,7 @@ class FastEngine:
         symbols = driver_image.symbols
         self._machine.on_code(symbols["next_case"].address, self._next_case)
         self._machine.on_code(symbols["clear_released"].address, self._clear_released)
-        self._machine.on_new_block(self._reach)
+        self._machine.on_new_block(self._reach, with_first=False)
         self._registers = self._machine.save()
         self._case, self._wipes, self._soiled = -1, False, False
         self._reached: dict[int, int] = {}

@@ -163,6 +163,16 @@ def thread_offset(image: Image, name: str) -> int | None:
     return next((e.address for e in entries if e.name == name and e.kind == THREAD_LOCAL), None)
 
 
+def thread_block_offset(image: Image) -> int:
+    """How far a thread's block lies from the thread pointer: below it on 386, above it on ARM."""
+    for segment in ELFFile(io.BytesIO(image.content)).iter_segments("PT_TLS"):
+        alignment: int = max(segment["p_align"], 1)
+        size: int = segment["p_memsz"]
+        is_below = image.target.registers.thread_segment
+        return -size // alignment * alignment if is_below else max(alignment, 8)
+    return 0
+
+
 def section_bytes(elf: ELFFile, section: Section) -> bytes:
     """The bytes in the file. `Section.data` would make up any size that a header claims."""
     elf.stream.seek(section["sh_offset"])

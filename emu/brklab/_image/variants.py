@@ -5,13 +5,14 @@ has made of the instruction.
 """
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import zip_longest
 from typing import NamedTuple
 
 from brklab._image.disassembly import decoder_for
 from brklab._image.model import Image
+from brklab._image.operands import Operands
 
 _LONGEST = 15
 _MASKS = (*range(1, 16), *range(0x10, 0x100, 0x10), 0x28)
@@ -24,6 +25,7 @@ _CONDITIONS = (
 _OPERATIONS = (("add", "sub"), ("and", "or"), ("and", "orr"), ("inc", "dec"), ("rsb", "add"))
 _NUMBER = re.compile(r"(?<![\w*])(- ?|\+ )?(0x[0-9a-f]+|\d+)\b")
 _KEEPS_FLOW = re.compile(r"(?!j|call|ret|push|pop|it|cb|b(l|x|lx)?(\.w|[a-z]{2}(\.w)?)?$|ldm|stm)")
+_ADDRESS = re.compile(r"\[.*\]")
 _STACK_OR_PC = re.compile(r"^(e?sp|pc)\b|\[(e?sp|pc)\b")
 
 
@@ -51,13 +53,13 @@ def _numbers(text: str) -> list[int]:
     return [(value + (1 << 31)) % (1 << 32) - (1 << 31) for value in values]
 
 
-def _is_nudged(old: str, new: str, steps: Container[int]) -> bool:
+def _is_nudged(old: str, new: str) -> bool:
     """Whether one number has moved a little, or changed its sign, and nothing else has changed."""
     if len({re.sub("[ ,#]", "", _NUMBER.sub("", text)) for text in (old, new)}) > 1:
         return False
     # An offset of 0 is not written.
     changed = [(a, b) for a, b in zip_longest(_numbers(old), _numbers(new), fillvalue=0) if a != b]
-    return len(changed) == 1 and any(b - a in steps or b == -a for a, b in changed)
+    return len(changed) == 1 and any(b - a in _STEPS or b == -a for a, b in changed)
 
 
 def _edits(code: bytes) -> Iterator[bytes]:
@@ -75,14 +77,16 @@ def variants(image: Image, pc: int, *, thumb: bool) -> tuple[Variant, ...]:
     _, size, mnemonic, operands = first
     was, found = f"{mnemonic} {operands}".strip(), dict[str, Variant]()
     computes = _KEEPS_FLOW.match(mnemonic) and not _STACK_OR_PC.search(operands)
-    # A slip in an address moves it by whole words.
-    steps = _STEPS[2:] if "[" in operands and mnemonic != "lea" else _STEPS
+    # To move an access, or what a test compares with, hides far more faults than it mends.
+    has_number = computes and not Operands(mnemonic).compares
+    place = _ADDRESS.findall(operands)
     for code in _edits(image.read(pc, size)):
         for _, length, other, others in decoder.disasm_lite(code, pc, 1):
             if length != size or (other, others) == (mnemonic, operands):
                 continue
             changes = _swapped(mnemonic, other) if others == operands else ""
-            if other == mnemonic and computes and _is_nudged(operands, others, steps):
+            stays = mnemonic == "lea" or _ADDRESS.findall(others) == place
+            if other == mnemonic and has_number and stays and _is_nudged(operands, others):
                 changes = "number"
             if changes == "test" or (changes and computes):
                 now = f"{other} {others}".strip()

@@ -133,7 +133,8 @@ class Linux:
             self._machine.set_register(self._abi.thread_register, pointer)
 
     def _set_thread_area(self, request: int, *_: int) -> int:
-        describe_thread(self._machine, self._machine.peek(request + 4) or 0)
+        self.thread_pointer = self._machine.peek(request + 4) or 0
+        describe_thread(self._machine, self.thread_pointer)
         return self._put(request, struct.pack("<I", THREAD_SLOT))
 
     def _put(self, address: int, data: bytes) -> int:

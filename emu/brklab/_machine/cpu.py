@@ -210,15 +210,18 @@ class Machine:
             end=end - 1,
         )
 
-    def on_new_block(self, handle: Callable[[int, int], None]) -> None:
+    def on_new_block(self, handle: Callable[[int, int], None], *, with_first: bool = True) -> None:
         """When a basic block is first reached, with its start and end.
 
-        It costs nothing after that, until `flush_code`.
+        It costs nothing after that, until `flush_code`. `with_first` tells of some blocks twice.
         """
-        self._uc.hook_add(
-            const.UC_HOOK_EDGE_GENERATED,
-            lambda _uc, block, *_: handle(block.pc, block.pc + block.size),
-        )
+
+        def hook(_uc: Uc, block: Any, previous: Any, _data: None) -> None:
+            # The very first block has no edge into it, and so is seen only as a previous one.
+            for each in (previous, block) if with_first else (block,):
+                handle(each.pc, each.pc + each.size)
+
+        self._uc.hook_add(const.UC_HOOK_EDGE_GENERATED, hook)
 
     def remove_hook(self, hook: int) -> None:
         self._uc.hook_del(hook)

@@ -133,9 +133,12 @@ class Survey(Trial):
         return None
 
     def _delays(self, size: int) -> bool:
-        """A heap that goes round in a ring also reuses late, but holds nothing back when full."""
-        if not (self.held_back.blocks or self._rounds_to_reuse(size, _ONE_SIZE_LIMIT)):
-            return False
+        late = [each for each in _QUARANTINE_SIZES if self._rounds_to_reuse(self.legal(each))]
+        late += [size] * bool(self._rounds_to_reuse(size, _ONE_SIZE_LIMIT))
+        return any(map(self._keeps_when_full, late))
+
+    def _keeps_when_full(self, size: int) -> bool:
+        """A heap that goes round in a ring also reuses late, but holds nothing back."""
         with suppress(Stopped, InitRefused):
             self.start()
             self.free(freed := self.alloc(size), size)
@@ -152,10 +155,12 @@ class Survey(Trial):
 
     @cached_property
     def largest_when_empty(self) -> int:
-        """0 for a heap that carves its pool like a break: it need not join a hole to the rest."""
+        """0 for a heap that carves its pool like a break, and promises nothing more."""
         if self.guest.source.uses_break:
             return 0
         size = self.largest_first_block()
+        if self.guest.allocator.merges:
+            return size
         with suppress(Stopped, InitRefused):
             self.start()
             first, second = self.alloc(SMALL), self.alloc(SMALL)

@@ -189,7 +189,7 @@ class Shrinker:
 
     def _unroll(self) -> None:
         """A cycle that need only run twice is clearer written out, and may then shrink further."""
-        if any(step.op == "repeat" and step.size <= 2 for step in self.best.steps):
+        if 0 < max((step.size for step in self.best.steps if step.op == "repeat"), default=0) <= 2:
             steps = tidy(step for _, step in unrolled(self.best.steps))
             self._try(replace(self.best, steps=steps))
 

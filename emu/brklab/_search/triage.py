@@ -59,6 +59,8 @@ class Triage:
         case = Case((), self.plan.usual)
         replayed = self._replayer.replay(case, watch=False)
         for finding in replayed.run.findings:
+            if replayed.alive and finding.check == "stray-write":
+                continue  # the search meets it again, in a case that can be saved
             self._confirm(case, finding.check, 1)
         self.notes = replayed.run.notes
         return replayed.alive

@@ -28,9 +28,10 @@ _CYCLES = (
     "a = memalign(64, Y); free(a)",
 )
 _EMPTIED = (
-    "a = alloc(8K); free(a); b = alloc(X); c = alloc(Y); d = alloc(X); free(b); free(d); free(c)",
-    "a = alloc(8K); free(a); b = alloc(X); c = alloc(Y); d = alloc(X); free(c); free(b); free(d)",
+    "a = alloc(X); b = alloc(Y); c = alloc(X); free(a); free(c); free(b)",
+    "a = alloc(X); b = alloc(Y); c = alloc(X); free(b); free(a); free(c)",
     "a = alloc(X); b = alloc(Y); c = alloc(X); d = alloc(Y); free(a); free(b); free(c); free(d)",
+    "a = alloc(X); b = alloc(X); c = alloc(Y); free(a); free(c); d = alloc(Y); free(d); free(b)",
     "a = alloc(X); b = realloc(a, 0x7fffff00); c = calloc(2, Y); free(b); free(c)",
 )
 
@@ -59,10 +60,13 @@ def refills(plan: SearchPlan, conditions: Conditions) -> Iterator[tuple[Step, ..
     """For the exact engine: a heap that is filled to its last byte, emptied, and filled again."""
     trial = Trial(plan.guest, conditions)
     largest = trial.largest_first_block(conditions.limit)
+    whole = steps_of("whole = alloc(X); free(whole)", X=largest) * plan.has("free")
+    for text in _EMPTIED if whole else ():
+        yield from (whole + steps for steps in usable(plan, [steps_of(text, X=24, Y=100)]))
     for first in largest, largest // 5:
         fill = _allocs(trial.sizes_that_fill(first, conditions.limit))
         upward, mixed = _frees(fill), _frees(fill[::2] + fill[1::2])
-        yield fill + (upward + fill + mixed) * plan.has("free")
+        yield whole + fill + (upward + fill + mixed) * plan.has("free")
 
 
 def crowd(blocks: int, *, frees: bool) -> Batch:
