@@ -23,7 +23,7 @@ from brklab._trace.script import parse_script
 from brklab._trace.steps import Step
 from brklab._words import PAGE, WORD_MAX
 
-_TRIES, _CHECKED, _ENOUGH = 240, 40, 4
+_TRIES, _CHECKED, _ENOUGH = 240, 40, 6
 _SBRK_LIMIT = 20_000
 """Tries that loop on sbrk until their budget ends are a hundred times as slow as others."""
 _CODE_KEPT = 0.85
@@ -120,9 +120,9 @@ class CureSearch:
         return islice(sorted(cures, key=lambda cure: cure.variant.changes == "number"), tries)
 
     def find(self, suspects: Iterable[Node], shown_at: int, *, same_blocks: bool) -> Cure | None:
-        """Of the changes that work, the one that leaves the most code in use.
+        """Of the changes that work, the one that serves the most blocks from the least memory.
 
-        The instruction that the fault was `shown_at`, if there is one, must be among that code.
+        The instruction that the fault was `shown_at`, if there is one, must still run.
         With `same_blocks`, the case's blocks were right, and must stay where they were.
         """
         self._machine.flush_code()
@@ -164,4 +164,4 @@ class CureSearch:
             return ()
         own = self._served(self._case, least[0])
         served = load.run.succeeded + (own.run.succeeded if own else 0)
-        return served, len(self._ran), -load.run.peak_break
+        return served, -load.run.peak_break, len(self._ran)
