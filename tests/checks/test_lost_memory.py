@@ -7,7 +7,7 @@ from support.paths import GUESTS
 from support.replays import checks, replay
 
 ODD_HEAPS = GUESTS / "odd_heaps.c"
-DESIGNS = ["CACHED", "SLABS", "CHUNKED", "BUDDY", "RING", "RESET", "SHUFFLED", "STACK"]
+DESIGNS = ["CACHED", "SLABS", "CHUNKED", "BUDDY", "RING", "RESET", "SHUFFLED", "STACK", "TOP_APART"]
 UNMERGED = "a = alloc(17); free(a); b = alloc(1); c = alloc(1); free(c); free(b)"
 
 

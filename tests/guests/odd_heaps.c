@@ -7,7 +7,7 @@
 #define ALIGN 8
 #include "../../guest/shapes/pool.h"
 
-enum { CACHED = 1, SLABS, CHUNKED, BUDDY, RING, RESET, SHUFFLED, STACK, NEVER_FREES };
+enum { CACHED = 1, SLABS, CHUNKED, BUDDY, RING, RESET, SHUFFLED, STACK, TOP_APART, NEVER_FREES };
 enum { SIZE = 32768, PAGE = 2048, PAGES = SIZE / PAGE };
 #ifndef LEAK
 #define LEAK 0
@@ -113,6 +113,20 @@ static void *take_in_turn(size_t size)
 
 static void *carve(size_t size) { return size <= SIZE - used ? memory + (used += size) - size : NULL; }
 
+/* First fit over a row of blocks that merge, below a top that only its last block returns to. */
+static void *take_below_top(size_t size)
+{
+    for (char *at = memory; at < memory + used; at += (size_t)((struct item *)at)->next) {
+        struct item *item = (struct item *)at, *next;
+        while (!item->size && (char *)(next = (void *)(at + (size_t)item->next)) < memory + used && !next->size)
+            item->next = (void *)((size_t)item->next + (size_t)next->next);
+        if (!item->size && (size_t)item->next >= size)
+            return item;
+    }
+    struct item *item = carve(size);
+    return item ? item->next = (void *)size, item : NULL;
+}
+
 static void *take(size_t size)
 {
     void *reused = DESIGN == RESET || DESIGN == SHUFFLED ? pop(&lists[order_of(size)]) : NULL;
@@ -121,6 +135,7 @@ static void *take(size_t size)
     case SLABS: return take_slot(size);
     case CHUNKED: return take_chunked(size);
     case BUDDY: return take_buddy(order_of(size));
+    case TOP_APART: return take_below_top(size);
     case RING: return take_in_turn(size);
     case RESET: case SHUFFLED: return reused ? reused : carve(1u << order_of(size));
     }
@@ -171,6 +186,8 @@ void free(void *block)
         used = 0, memset(lists, 0, sizeof lists);
     } else {
         item->size = 0;
+        if (DESIGN == TOP_APART && (char *)item + (size_t)item->next == memory + used)
+            used = (char *)item - memory;
         while (DESIGN == STACK && lists[0] && !lists[0]->size)
             used = (char *)pop(lists) - memory;
     }

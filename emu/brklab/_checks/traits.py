@@ -79,8 +79,12 @@ class Habits(Protocol):
         """Whether any freed block is ever given out again."""
 
     @property
-    def largest_when_empty(self) -> int:
-        """The largest request that a heap with no break serves, when new and after a little use."""
+    def largest_when_new(self) -> int:
+        """The largest request that a fresh heap serves; or 0 if it has a break."""
+
+    @property
+    def has_inner_break(self) -> bool:
+        """Whether it merges all holes, but carves its pool like a break and joins none to that."""
 
     @property
     def resting(self) -> Mapping[Figure, Resting]:

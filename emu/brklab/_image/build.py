@@ -5,7 +5,10 @@ Library functions come from guest/runtime, and are weak, so that the user's own 
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from brklab._image.build_errors import MissingSymbols, explained
 from brklab._image.bundled import guest_folder
@@ -165,6 +168,10 @@ def build(sources: Sources, target: Target, break_base: int = 0, ram_size: int =
         # A file of a large project may hold much beside its allocator.
         if not set(whole.entry_points()) - {"main"}:
             raise
+    if whole.names.defined.intersection(sources.optional):
+        with suppress(MissingSymbols):
+            more = replace(sources, entry_points=sources.entry_points + sources.optional)
+            return _Build(more, target, script, pruned=True).image()
     return _Build(sources, target, script, pruned=True).image()
 
 

@@ -14,7 +14,8 @@ class Sources(Struct, frozen=True):
 
     `stubs` are functions, each with its result, and `variables` each have a size. `aliases` each
     stand for another function. All are defined unless the files define them. `entry_points` are the
-    names that brklab may look for, and `arrays` those of the variables that may hold a heap.
+    names that brklab may look for, and `optional` are those that it can do without. `arrays` name
+    the variables that may hold a heap.
     """
 
     files: tuple[Path, ...]
@@ -27,6 +28,7 @@ class Sources(Struct, frozen=True):
     compile_commands: Path | None = None
     entry_points: tuple[str, ...] = ()
     arrays: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
 
 
 def is_source(path: Path) -> bool:

@@ -87,11 +87,10 @@ def adapter_paths(spec: GuestSpec, adapter: Adapter, key: str) -> tuple[Path, ..
     return paths
 
 
-def _functions_named(adapter: Adapter) -> Iterator[str]:
-    """A preset's statistics are left out: they must not bring in code that fails to link."""
-    optional = FIGURES if isinstance(adapter, Preset) else ()
-    wanted = (value for key, value in asdict(adapter.functions).items() if key not in optional)
-    for choice in adapter.init, *wanted:
+def _functions_named(adapter: Adapter, *, optional: bool = False) -> Iterator[str]:
+    """A preset's statistics are optional: they may bring in code that fails to link."""
+    figures, calls = FIGURES if isinstance(adapter, Preset) else (), asdict(adapter.functions)
+    for choice in adapter.init, *(calls[key] for key in calls if (key in figures) == optional):
         for text in listed(choice):
             with suppress(BrklabError):  # it is reported, with its key, when the call is looked up
                 yield from parse_signature(text).names
@@ -115,7 +114,13 @@ def sources_of(spec: GuestSpec, adapter: Adapter | None) -> Sources:
     extra, described = spec.extra, [*presets().values(), adapter or Adapter()]
     names = {*extra.entry_points, *OPERATORS, "main"}.union(*map(_functions_named, described))
     arrays = {text.partition("[")[0].strip() for each in described for text in listed(each.array)}
-    extra = replace(extra, entry_points=tuple(sorted(names)), arrays=tuple(sorted(arrays)))
+    optional = {name for each in described for name in _functions_named(each, optional=True)}
+    extra = replace(
+        extra,
+        entry_points=tuple(sorted(names)),
+        arrays=tuple(sorted(arrays)),
+        optional=tuple(sorted(optional - names)),
+    )
     if adapter is None:
         return replace(extra, files=(locate(spec.name), *extra.files))
     with blaming(spec.name, "stubs"):
@@ -136,4 +141,5 @@ def sources_of(spec: GuestSpec, adapter: Adapter | None) -> Sources:
         or next(iter(adapter_paths(spec, adapter, "compile_commands")), None),
         extra.entry_points,
         extra.arrays,
+        extra.optional,
     )

@@ -5,7 +5,7 @@ A limit that it has by design, such as a largest size or a quarantine, shows on 
 
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import pairwise, product
+from itertools import pairwise, permutations
 
 from brklab._allocator.inspection import is_empty, is_stub
 from brklab._allocator.model import Figure
@@ -86,19 +86,23 @@ class Survey(Trial):
 
     def _merges(self, size: int) -> bool | None:
         """One order of frees is enough, and so is one pair, since only buddies may join."""
-        size, tried = self.legal(size), None
-        for lower, upward in product((1, 2), (True, False)):
-            with suppress(Stopped, InitRefused):
-                self.start(max(self.limit, self.roomy))
-                row = sorted(self.alloc(size) for _ in range(_ROW))
-                if not row[0]:
-                    return None
-                tried, pair = False, row[lower : lower + 2]
-                for block in pair if upward else pair[::-1]:
-                    self.free(block, size)
-                if self._is_given(pair[1] - pair[0] + 1, range(pair[0], pair[1])):
-                    return True
-        return tried
+        for order in (1, 2), (2, 1), (2, 3), (3, 2):
+            if (joined := self._joins(size, order)) is not False:
+                return joined
+        return False
+
+    def _joins(self, size: int, order: tuple[int, ...]) -> bool | None:
+        """Whether these blocks, from inside a row of live ones, become one when they are freed."""
+        with suppress(Stopped, InitRefused):
+            self.start(max(self.limit, self.roomy))
+            row = sorted(self.alloc(size) for _ in range(_ROW))
+            if not row[0]:
+                return None
+            for index in order:
+                self.free(row[index], size)
+            first, last = row[min(order)], row[max(order)]
+            return self._is_given(last - first + 1, range(first, last))
+        return False
 
     def _is_given(self, size: int, place: range) -> bool:
         """Whether a block of at least this size starts in `place`, before the heap is full."""
@@ -154,20 +158,27 @@ class Survey(Trial):
         return any(self._rounds_to_reuse(n) is not None for n in sizes)
 
     @cached_property
-    def largest_when_empty(self) -> int:
-        """0 for a heap that carves its pool like a break, and promises nothing more."""
-        if self.guest.source.uses_break:
-            return 0
-        size = self.largest_first_block()
-        if self.guest.allocator.merges:
-            return size
+    def largest_when_new(self) -> int:
+        return 0 if self.guest.source.uses_break else self.largest_first_block()
+
+    @cached_property
+    def _recovers_largest(self) -> bool:
+        """Whether it serves that size after two blocks have come and gone, in either order."""
         with suppress(Stopped, InitRefused):
-            self.start()
-            first, second = self.alloc(SMALL), self.alloc(SMALL)
-            for block in filter(None, (second, first)):
-                self.free(block, SMALL)
-            return size if size and self.alloc(size) else 0
-        return 0
+            for order in 1, -1:
+                self.start()
+                for block in filter(None, [self.alloc(SMALL), self.alloc(SMALL)][::order]):
+                    self.free(block, SMALL)
+                if not self.alloc(self.largest_when_new):
+                    return False
+            return True
+        return False
+
+    @cached_property
+    def has_inner_break(self) -> bool:
+        if not self.largest_when_new or self.guest.allocator.merges or self._recovers_largest:
+            return False
+        return all(self._joins(SMALL, order) for order in permutations((1, 2, 3)))
 
     @cached_property
     def resting(self) -> dict[Figure, Resting]:

@@ -22,7 +22,15 @@ from brklab._search.executor import UnitResult
 from brklab._search.plan import SearchPlan
 from brklab._search.pools.task import Deadline, Pending, Pool, Task
 from brklab._search.triage import Found, Triage
-from brklab._search.units import UNIT_CASES, Fuzz, Recheck, Replays, Unit, sweep_units
+from brklab._search.units import (
+    UNIT_CASES,
+    Fuzz,
+    Recheck,
+    Replays,
+    Unit,
+    late_sweep_units,
+    sweep_units,
+)
 from brklab._trace.case import Case
 from brklab._trace.events import Lines
 
@@ -112,9 +120,12 @@ class Campaign:
         # For each search, the size of its corpus after each result.
         self._sizes = {search: [0] for search in searches}
         self._fixed: dict[Search, list[Unit]] = {}
+        self._early: dict[Search, int] = {}
         for search, corpus in self.corpora.items():
             resumed = [Replays(corpus.resumed)] if corpus.resumed else []
             self._fixed[search] = [*sweep_units(search.plan), *resumed]
+            self._early[search] = len(self._fixed[search])
+            self._fixed[search] += late_sweep_units(search.plan)
 
     def _done(self, search: Search) -> bool:
         shown = {check for check, _ in search.triage.found}
@@ -186,7 +197,7 @@ class Campaign:
             corpus.learn(result)
             sizes.append(len(corpus.cases))
             corpus.units += isinstance(unit, Fuzz)
-            search.swept = len(sizes) > len(self._fixed[search])
+            search.swept = len(sizes) > self._early[search]
             search.sweep_cut |= not isinstance(unit, Fuzz) and result.timed_out
         for key, case in by_length(result):
             share(search.triage.consider(key, case), self._searches)

@@ -103,6 +103,8 @@ def _refills(survey: Survey, limits: tuple[int, ...]) -> tuple[tuple[int, int], 
     merges = survey.guest.allocator.merges
     if not (all(survey.merges(n) is not False for n in SAMPLE_SIZES) if merges is None else merges):
         return ()
+    if survey.has_inner_break:
+        return ()
     small = [limit for limit in sorted(limits) if limit <= _POOL_SIZES[0]] or [min(limits)]
     sizes = {limit: survey.largest_first_block(limit) for limit in (small[0], small[-1])}
     grows = survey.guest.source.uses_break

@@ -133,15 +133,20 @@ def sweep_units(plan: SearchPlan) -> list[Sweep]:
         units += [Sweep("fits", usual)]
         odd_pools = [replace(each, limit=tight.limit) for each in odd if not source.uses_break]
         units += [Sweep("sizes", each) for each in (usual, tight, *divided[:1], *odd_pools[:1])]
-        if not plan.is_arena:
-            units += [Sweep("full", each) for each in (tight, *divided, *odd_pools)]
-            units += [Sweep("cycles", usual)]
+        units += [
+            Sweep("full", each) for each in (tight, *divided, *odd_pools) if not plan.is_arena
+        ]
         units += [Sweep("forms", usual)] * bool(plan.guest.allocator.forms)
         others = [replace(each, dirty=source.board_ram) for each in cramped or [usual]]
         units += [Sweep("exact", each) for each in (usual, *others)]
         units += [Sweep("guarded", each) for each in (usual, *odd[:1])]
-        units += [Sweep("long", usual)] * (not plan.is_arena)
     return list(dict.fromkeys(units))
+
+
+def late_sweep_units(plan: SearchPlan) -> list[Sweep]:
+    """The slow end of the sweep, which a search that has what it was asked for leaves out."""
+    is_heap = plan.driver and not plan.is_arena
+    return [Sweep("cycles", plan.usual), Sweep("long", plan.usual)] if is_heap else []
 
 
 class Replays(Struct, frozen=True):

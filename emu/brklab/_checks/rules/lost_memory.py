@@ -121,9 +121,9 @@ class LostMemory:
         return any(map(habits.merges, (*sizes[:1], *SAMPLE_SIZES)))
 
     def _unmerged(self, drain: _Drain, habits: Habits) -> Violation | None:
-        if not self._merges(habits, at_every_size=False):
+        if not self._merges(habits, at_every_size=False) or habits.has_inner_break:
             return None
-        size = max(self._largest, habits.largest_when_empty)
+        size = max(self._largest, habits.largest_when_new)
         served = not size or drain.take(Request(size))
         drain.give_back()
         if served or not self._merges(habits, at_every_size=True):
