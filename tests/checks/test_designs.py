@@ -112,3 +112,17 @@ def test_the_samples_fail_only_when_spoiled(shared, name):
     path, options = shared / "inputs" / name, {"targets": ["armv5"], "cases": 500, "jobs": 1}
     assert brklab.fuzz(path, **options).passed
     assert checks(brklab.fuzz(path, define=["BUG=1"], **options).runs[0])[0] == SPOILED[name]
+
+
+@pytest.mark.parametrize(
+    ("body", "found"),
+    [
+        ("n > 8 ? 0 : a < 2 ? malloc(n) : 0", ["no-progress"]),
+        ("0", []),
+        ("a > 8 ? 0 : malloc(n)", []),
+    ],
+)
+def test_a_memalign_that_serves_nothing_is_no_design_unless_it_is_a_stub(write, body, found):
+    more = f"void *memalign(size_t a, size_t n) {{ return {body}; }}"
+    path = write("aligned.c", DESIGNS.read_text() + more)
+    assert checks(replay(path, "memalign(64, 8)", define=["DESIGN=CLASSES"])) == found

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from brklab._report.page import write_comparison, write_page
-from brklab._trace.events import Call, Cursor, Flagged, Site
+from brklab._trace.events import Call, Cursor, Flagged, Lines, Site
 from brklab._trace.file import read_trace
 from support import stories
 from support.stories import START, call, header
@@ -184,3 +184,12 @@ def test_a_real_replay_opens_on_the_fallen_cursor(show, cli, tmp_path):
     expect(page.locator(".finding[aria-current=true]")).to_contain_text("live-above-break")
     expect(page.locator(".call")).to_contain_text("\N{MINUS SIGN}128 KiB")
     expect(page.locator(".findings")).to_contain_text("1 brk request refused, at step 5")
+
+
+def test_the_source_opens_with_the_lines_that_did_not_run(show):
+    lines = Lines("heap.c", (1,), (3,), "ran();\n/* <b>text</b> */\nnever();")
+    page = show([header(), call(1, "alloc", START, 8), lines])
+    expect(page.locator("#source")).to_be_hidden()
+    page.keyboard.press("l")
+    expect(page.locator("#source .missed")).to_have_text("never();")
+    expect(page.locator("#source li").nth(1)).to_have_text("/* <b>text</b> */")

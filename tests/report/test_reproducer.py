@@ -151,3 +151,12 @@ def test_naming_a_block_does_not_look_through_the_others():
     calls = Calls(guest.allocator, "overlap", must_fail=False)
     assert (len(calls.body(steps)), len(calls.variables)) == (1000, 500)
     assert len(compared) < 10 * len(steps)
+
+
+def test_a_wrong_figure_shows_in_a_program(tmp_path):
+    script = "a = alloc(17); b = realloc(a, 1); free(b)"
+    program = write_program(tmp_path, "heap-spare-count", script, "statistics")
+    assert status(program, locate("heap-spare-count")) == 1
+    zero = tmp_path / "zero.c"
+    zero.write_text("struct s { int w[10]; }; struct s mallinfo(void) { return (struct s){0}; }")
+    assert status(program, locate("heap-base"), zero) == 0

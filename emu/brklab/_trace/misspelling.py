@@ -10,6 +10,7 @@ _VALUES = {
     "limit": _SIZE,
     "offset": _SIZE,
     "regions": r"\d",
+    "memory": r"dirt\w*|zero\w*",
     "base": r"0x\w+|\d{4,}|\d+[kmg]\w*",
     "sbrk": r"own|model",
     "target": r"\w*86|(arm|cortex)\S*",
