@@ -19,4 +19,4 @@ void release(struct chunk *chunk)
 }
 
 struct usage { size_t others[7], used, free, top; };
-struct usage mallinfo(void) { return (struct usage){.used = used}; }
+struct usage mallinfo2(void) { return (struct usage){.used = used}; }

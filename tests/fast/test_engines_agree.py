@@ -14,6 +14,7 @@ from brklab._fast.engine import FastEngine, Mode
 from brklab._fast.suspects import FAST_TESTS, STOPPED, calls_made, suspects
 from brklab._search.executor import Executor
 from brklab._search.generate.legal import Legaliser
+from brklab._search.generate.loads import between_large_blocks
 from brklab._search.generate.orders import random_orders
 from brklab._search.generate.sizes import SizeChooser, size_table
 from brklab._trace.case import Case, Conditions
@@ -103,6 +104,9 @@ def test_the_fast_engine_flags_every_fault_that_needs_no_memory_hook(row):
     plan, case = plan_of(row.guest, row.target), parse_script(row.script, "the table")
     conditions = replace(case.conditions, limit=case.conditions.limit or 16 << 20)
     batch = batch_of([case.steps])
+    if row.check == "lost-memory":
+        [(limit, size), *_] = plan.refills
+        batch, conditions = between_large_blocks(batch, size), replace(conditions, limit=limit)
     log = logged(plan, batch, conditions, Mode.GUARDED if row.check == "crash" else Mode.THOROUGH)
     expected = STOPPED if CHECKS[row.check].stops_guest else row.check
     flagged = {key.check for key in suspects(batch, log, plan.counted)}

@@ -158,5 +158,5 @@ def test_a_wrong_figure_shows_in_a_program(tmp_path):
     program = write_program(tmp_path, "heap-spare-count", script, "statistics")
     assert status(program, locate("heap-spare-count")) == 1
     zero = tmp_path / "zero.c"
-    zero.write_text("struct s { int w[10]; }; struct s mallinfo(void) { return (struct s){0}; }")
+    zero.write_text("struct s { int w[10]; }; struct s mallinfo2(void) { return (struct s){0}; }")
     assert status(program, locate("heap-base"), zero) == 0

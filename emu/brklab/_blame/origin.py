@@ -12,8 +12,7 @@ from brklab._checks.findings import Finding
 from brklab._exact.replay import Replayer
 from brklab._exact.session import Session
 from brklab._loader.guest import Guest
-from brklab._process.heap_memory import DIRT
-from brklab._trace.case import Case
+from brklab._trace.case import DIRT, Case
 from brklab._trace.script import unrolled
 from brklab._words import MIB, PAGE
 
@@ -124,7 +123,7 @@ class Origin:
     def state(self) -> Blame | None:
         """The store that the failing code relied on, where that seems to be the cause."""
         check, evidence, flow = self._finding.check, self._evidence, self._flow
-        if check == "lost-memory" or (not flow.whole and check != "hang"):
+        if check in ("lost-memory", "hang") or not flow.whole:
             return None
         loads = nearest_loads(seeds := self._seeds())
         if check == "statistics":
@@ -132,7 +131,7 @@ class Origin:
         if evidence.query:
             answer = seeds[0] and Blame(flow.stack_of(seeds[0]), "this gives the usable size")
             return answer or None
-        if check in ("crash", "abort", "hang"):
+        if check in ("crash", "abort"):
             # An empty list or a small count is an ordinary state, which the code must cope with.
             loads = [(node, load) for node, load in loads if load.value >= PAGE][:1]
         elif check not in ("overlap", "out-of-bounds", "alignment") or evidence.stack[0].offset:

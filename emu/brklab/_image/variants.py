@@ -14,7 +14,7 @@ from brklab._image.disassembly import decoder_for
 from brklab._image.model import Image
 from brklab._image.operands import Operands
 
-_LONGEST = 15
+_LONGEST, _LOWEST_ADDRESS = 15, 1 << 16
 _MASKS = (*range(1, 16), *range(0x10, 0x100, 0x10), 0x28)
 _STEPS = (1, -1, 4, -4, 8, -8)
 # Each is a test, that test off by one, and their opposites: on 386 and then on ARM.
@@ -59,7 +59,10 @@ def _is_nudged(old: str, new: str) -> bool:
         return False
     # An offset of 0 is not written.
     changed = [(a, b) for a, b in zip_longest(_numbers(old), _numbers(new), fillvalue=0) if a != b]
-    return len(changed) == 1 and any(b - a in _STEPS or b == -a for a, b in changed)
+    if len(changed) != 1 or changed[0][0] >= _LOWEST_ADDRESS:
+        return False
+    [(before, after)] = changed
+    return after - before in _STEPS or after == -before
 
 
 def _edits(code: bytes) -> Iterator[bytes]:

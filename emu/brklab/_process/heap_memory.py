@@ -7,13 +7,12 @@ from brklab._kernel.segment import SIZE_CAP, Segment
 from brklab._loader.guest import Guest
 from brklab._machine.cpu import Machine
 from brklab._machine.memory import NONE, READ_WRITE
-from brklab._trace.case import Conditions
+from brklab._trace.case import DIRT, Conditions
 from brklab._words import PAGE, Area, page_down, page_up
 
 START_UP_ROOM = 16 << 20
 """What a Linux program may take before `main`, from the break and again by mmap."""
-DIRT, _DIRT_LIMIT = 0xDB, 256 << 10
-"""Dirty memory is full of this byte, as far as the limit. No word of it points at memory."""
+_DIRT_LIMIT = 256 << 10
 
 
 def heap_span(guest: Guest, reach: int | None) -> tuple[int, int]:

@@ -6,6 +6,9 @@ from msgspec.structs import replace
 from brklab._trace.events import Header, Sharing
 from brklab._trace.steps import Step
 
+DIRT = 0xDB
+"""Dirty memory is full of this byte. No word of it points at memory."""
+
 
 class Conditions(Struct, frozen=True):
     """The state of the kernel that steps start from. The fields are keys in a stored corpus.
@@ -13,7 +16,7 @@ class Conditions(Struct, frozen=True):
     `limit` bounds the break's growth, or is the size of a pool. None is the kernel's cap.
     `offset` starts a modelled sbrk or a pool that many bytes late, as after a `.bss` of odd size.
     `regions` is how many pools an init call that takes a table of them is given. If `dirty`, memory
-    that a board would not have cleared starts out full of rubbish.
+    that a board would not have cleared starts out full of `DIRT`.
     """
 
     segment: Sharing = "private"

@@ -12,13 +12,12 @@ from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Finding, case_of
 from brklab._checks.rules.progress import CYCLES
 from brklab._loader.guest import Guest
-from brklab._process.heap_memory import DIRT
 from brklab._report.reproducer.calls import Calls
 from brklab._report.reproducer.go import go_reproducer
 from brklab._report.reproducer.prototypes import NoReproducer, prototype
 from brklab._report.reproducer.templates import render
 from brklab._text import printable
-from brklab._trace.case import Conditions
+from brklab._trace.case import DIRT, Conditions
 from brklab._trace.forms import is_new, throws
 from brklab._trace.steps import Step
 from brklab._words import PAGE, Area, page_up, signed
