@@ -136,6 +136,8 @@ class Origin:
             loads = [(node, load) for node, load in loads if load.value >= PAGE][:1]
         elif check not in ("overlap", "out-of-bounds", "alignment") or evidence.stack[0].offset:
             return None
+        elif check == "overlap" and len(loads := nearest_loads(seeds[:1])) > 1:
+            return None  # the call worked the address out for itself
         earlier = [each.writer for _, each in loads if each.writer]
         earlier = [node for node in earlier if node.step < evidence.step or check == "abort"]
         if not earlier:
