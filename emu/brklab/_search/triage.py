@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from brklab._blame import explain
 from brklab._blame.pinpoint import function_at_fault
 from brklab._checks.catalog import CHECKS
-from brklab._checks.findings import Finding, Identity, identity
+from brklab._checks.findings import Finding, Identity, Run, identity
 from brklab._errors import BrklabError
 from brklab._exact.replay import Replayer
 from brklab._fast.suspects import SuspectKey
@@ -26,6 +26,11 @@ from brklab._words import MIB, PAGE
 FINDING_LIMIT = 24
 _LONG, _TOO_LONG_TO_SHRINK = 2000, 50_000
 _EFFORT_TO_START, _EFFORT_OF_HANG, _ACCESSES_PER_CALL = 4, 600, 16
+
+
+def _effort_of_hang(run: Run) -> int:
+    """A call's budget grows with the memory that it takes."""
+    return _EFFORT_OF_HANG + run.peak_break // PAGE
 
 
 class Found(Struct, frozen=True):
@@ -110,7 +115,11 @@ class Triage:
             except BrklabError:
                 return None, _EFFORT_TO_START
             checks = [finding.check for finding in replayed.run.findings]
-            effort = _EFFORT_TO_START + replayed.run.calls + _EFFORT_OF_HANG * ("hang" in checks)
+            effort = (
+                _EFFORT_TO_START
+                + replayed.run.calls
+                + _effort_of_hang(replayed.run) * ("hang" in checks)
+            )
             effort += replayed.accesses // _ACCESSES_PER_CALL + replayed.run.peak_live // 32768
             effort += replayed.probes // 4 + replayed.run.calls * replayed.run.peak_break // MIB
             if check not in checks:
