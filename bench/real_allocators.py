@@ -23,6 +23,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 TOOLCHAINS = runpy.run_module("support.toolchains")
 arm_elf: Callable[..., Path] = TOOLCHAINS["arm_elf"]
 glibc_elf: Callable[..., Path] = TOOLCHAINS["glibc_elf"]
+KEPT = (*TOOLCHAINS["MALLOC_FAMILY"], "mallinfo")
 CASES_PER_SEED = 40_000
 PROVED = {("alignment", "init_top")}
 
@@ -66,8 +67,8 @@ def main() -> int:
     if arguments.only == "faulty":
         return 0
     cores = "arm926", "cortex-m0", "cortex-m3"
-    sound = {f"picolibc {core}": arm_elf("picolibc", core) for core in cores}
-    sound["glibc 386"] = glibc_elf()
+    sound = {f"picolibc {core}": arm_elf("picolibc", core, keep=KEPT) for core in cores}
+    sound["glibc 386"] = glibc_elf(keep=KEPT)
     print(f"{'allocator':<21}{'calls':>12}{'CPU s':>7}{'findings':>10}")
     alarms = sum(soak(name, path, arguments.calls) for name, path in sound.items())
     if dlmalloc := os.environ.get("BRKLAB_TEST_DLMALLOC"):

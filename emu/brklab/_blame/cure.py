@@ -34,6 +34,7 @@ _LOAD = """
     free(b); g = alloc(40); free(d); h = alloc(7); free(a); free(c); free(g); i = alloc(150)
     j = calloc(3, 21); k = realloc(j, 200); l = alloc(33); m = realloc(k, 17); n = realloc(m, 90)
     o = memalign(64, 50); p = alloc(1); q = memalign(32, 1); r = memalign(16, 24); free(e)
+    a = memalign(128, 3); b = memalign(128, 3); free(a); free(b)
     s = realloc(h, 120); free(o); t = calloc(1, 260); free(l); u = realloc(p, 9); v = alloc(64)
     free(f); free(q); free(i); w = alloc(500); free(t); free(n); free(s); free(r); free(v)
     free(u); free(w); trim(); x = alloc(1200); y = alloc(16); free(x); free(y); z = alloc(20M)
@@ -138,7 +139,8 @@ class CureSearch:
         for cure in self._tries(suspects):
             if self._process.sbrk_calls > _SBRK_LIMIT:
                 break
-            if shown_at and cure.variant.changes == "number":
+            # Only a fault that the load shows too can tell a right number from a lucky one.
+            if cure.variant.changes == "number" and (shown_at or not load.findings):
                 break
             with self._changed(cure.node.pc, cure.variant.code):
                 again = self._served(self._case, least[0])

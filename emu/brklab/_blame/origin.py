@@ -103,8 +103,10 @@ class Origin:
         return None
 
     def cure(self) -> Blame | None:
-        if self._finding.check == "statistics":
-            return None  # a figure that is never counted passes for a stub
+        # Too many wrong changes make a figure pass for a stub, or a lost block come back.
+        is_lost = self._finding.check == "lost-memory" and self._evidence.address is not None
+        if is_lost or self._finding.check == "statistics":
+            return None
         process = self._session.process
         search = CureSearch(self._guest, self._case, self._replayer, process, watch=self._watch)
         check, shown = self._finding.check, self._evidence.stack
