@@ -35,7 +35,9 @@ SPOILED = {
 
 def search(design, *more, target="386"):
     define = [f"DESIGN={design}", *more]
-    return brklab.fuzz(DESIGNS, define=define, targets=[target], cases=500, jobs=1).runs[0]
+    # Without it, a first fit whose free is empty passes for a heap that never frees.
+    options = {"define": define, "targets": [target], "also": ["no-progress"]}
+    return brklab.fuzz(DESIGNS, cases=500, jobs=1, **options).runs[0]
 
 
 @pytest.mark.sampled(2)

@@ -9,6 +9,7 @@ from brklab._blame.flow import Flow, Node, causes, nearest_loads
 from brklab._blame.instructions import Blame
 from brklab._checks.catalog import CHECKS, Selection
 from brklab._checks.findings import Finding
+from brklab._errors import BrklabError
 from brklab._exact.replay import Replayer
 from brklab._exact.session import Session
 from brklab._loader.guest import Guest
@@ -34,16 +35,20 @@ class Origin:
         limit = case.conditions.limit
         conditions = replace(case.conditions, limit=_LIMIT if limit is None else limit)
         self._case = replace(case, steps=case.steps[: len(finding.steps)], conditions=conditions)
+        reach = (conditions.limit or 0) + conditions.offset
         usual = Selection().counted(guest.allocator.contract, driven=True)
         counted = usual - set(_SLOW_CHECKS) | {finding.check}
-        self._replayer = Replayer(self._guest, counted, conditions.limit, prepare=self._take)
+        self._replayer = Replayer(self._guest, counted, reach, prepare=self._take)
         self._watch = False
 
     def _take(self, session: Session) -> None:
         self._session = session
 
     def _fails(self, *observers: Flow) -> bool:
-        run = self._replayer.replay(self._case, observers, watch=self._watch, stacks=False).run
+        try:
+            run = self._replayer.replay(self._case, observers, watch=self._watch, stacks=False).run
+        except BrklabError:  # such as an init call that refuses this heap's size
+            return False
         return any(each.check == self._finding.check for each in run.findings)
 
     def record(self) -> bool:

@@ -82,9 +82,8 @@ def _by_origin(finding: Finding, guest: Guest, case: Case) -> Blame | None:
     if not (shown and shown[0].offset):
         return blame
     near, site = _NEAR * (not finding._evidence.conditions.dirty), blame.stack[0]
-    if (shown[0].function, shown[0].file) == (site.function, site.file) and abs(
-        shown[0].line - site.line
-    ) <= near:
+    in_one_function = (shown[0].function, shown[0].file) == (site.function, site.file)
+    if in_one_function and abs(shown[0].line - site.line) <= near:
         return None
     label = finding._evidence.label
     return blame._replace(related=((f"it showed here{f' ({label})' * bool(label)}", shown),))

@@ -7,11 +7,11 @@ taken. Effort is counted in calls made, not in seconds, so the result is the sam
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import combinations, groupby, islice, product
-from operator import eq
+from itertools import combinations, islice, product
 
 from msgspec.structs import replace
 
+from brklab._search.repeats import rolled
 from brklab._trace.case import Case, Conditions
 from brklab._trace.forms import is_new, release_of
 from brklab._trace.ops import ALLOCATING, OPERATIONS
@@ -21,7 +21,7 @@ from brklab._words import PAGE, WORD_MAX
 
 _EFFORT = 20_000
 _PAIRS_LIMIT = 28
-_LONGEST_PERIOD, _FEWEST_ROUNDS, _ROLLS_TRIED = 6, 12, 3
+_ROLLS_TRIED = 3
 _ALIGNMENTS, _FEW_STEPS = (16, 32, 64), 8
 
 Attempt = Callable[[Case], tuple[int | None, int]]
@@ -69,48 +69,9 @@ def _without(steps: Sequence[Step], dropped: Iterable[int]) -> list[Step]:
     return kept
 
 
-def _shapes(steps: Sequence[Step]) -> list[tuple[int, str, int, int, str]]:
-    """What each step does, with its block named by how many steps ago it was made."""
-    made_at: dict[str, int] = {}
-    shapes: list[tuple[int, str, int, int, str]] = []
-    for index, step in enumerate(steps):
-        age = index - made_at[step.block] if step.block else 0
-        shapes.append((age, step.op, step.size, step.extra, step.form))
-        made_at[step.name] = index
-    return shapes
-
-
-def _rolled(steps: Sequence[Step]) -> Iterator[list[Step]]:
-    """With one run of like rounds as a repeat, the longest first. Only its last round has names."""
-    shapes, runs = _shapes(steps), []
-    for period in range(1, _LONGEST_PERIOD + 1):
-        end = period
-        for repeats, run in groupby(map(eq, shapes, shapes[period:])):
-            length = sum(1 for _ in run)
-            end += length
-            if repeats and length // period + 1 >= _FEWEST_ROUNDS:
-                runs.append((length, -period, end - length - period, end))
-    for _, minus_period, first, end in sorted(runs, reverse=True):
-        period = -minus_period
-        # A round must begin where it uses no block of the round before.
-        starts = (
-            at
-            for at in range(first, first + period)
-            if all(shapes[at + offset][0] <= offset for offset in range(period))
-        )
-        if (start := next(starts, None)) is None:
-            continue
-        rounds = (end - start) // period
-        last = start + (rounds - 1) * period
-        # A repeat goes back to the one before it, so `repeat(0)` marks where it starts.
-        mark = [Step("repeat")] if start and steps[start - 1].op != "repeat" else []
-        again = Step("repeat", rounds - 1)
-        yield [*steps[:start], *mark, *steps[last : last + period], again, *steps[last + period :]]
-
-
 def with_repeat(case: Case) -> Case:
     """The case with its longest run of like rounds as a repeat, untried."""
-    return replace(case, steps=tidy(next(_rolled(case.steps), case.steps)))
+    return replace(case, steps=tidy(next(rolled(case.steps), case.steps)))
 
 
 def _sized(steps: Sequence[Step]) -> list[int]:
@@ -184,7 +145,7 @@ class Shrinker:
     def _roll(self) -> None:
         """Calls that are made many times are clearer as a repeat, and far quicker to shrink."""
         effort = self._effort
-        while any(self._offer(steps) for steps in islice(_rolled(self.best.steps), _ROLLS_TRIED)):
+        while any(self._offer(steps) for steps in islice(rolled(self.best.steps), _ROLLS_TRIED)):
             self._effort = effort
 
     def _unroll(self) -> None:
