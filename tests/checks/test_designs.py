@@ -29,7 +29,7 @@ SPOILED = {
     "missed/past-array.toml": "stray-write",
     "missed/stats-crash.c": "crash",
     "missed/stats-free.c": "statistics",
-    "missed/usable-over.c": "corruption",
+    "missed/usable-over.c": "out-of-bounds",
 }
 
 
