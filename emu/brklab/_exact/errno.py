@@ -38,12 +38,9 @@ class ErrnoWatch(Observer):
         return image.address_of("errno")
 
     def begin(self, process: Process, heap: HeapState) -> None:
-        address = self._find()
-        self._address = (
-            address
-            if address and address > 0 and process.memory.allows(address, 4, READ_WRITE)
-            else 0
-        )
+        address = self._find() or 0
+        is_usable = address > 0 and process.memory.allows(address, 4, READ_WRITE)
+        self._address = address if is_usable else 0
         process.listeners.append(self._answer_like_sbrk)
 
     def _set(self, value: int) -> None:

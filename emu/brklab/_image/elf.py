@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -157,12 +158,14 @@ def _symbols(elf: ELFFile) -> Iterator[Symbol]:
             yield Symbol(name, address, size, _KINDS[kind], local=not (binding or hidden))
 
 
+@lru_cache(8)
 def thread_offset(image: Image, name: str) -> int | None:
     """Where a thread-local variable lies in its thread's block."""
     entries = symbol_entries(ELFFile(io.BytesIO(image.content)))
     return next((e.address for e in entries if e.name == name and e.kind == THREAD_LOCAL), None)
 
 
+@lru_cache(8)
 def thread_block_offset(image: Image) -> int:
     """How far a thread's block lies from the thread pointer: below it on 386, above it on ARM."""
     for segment in ELFFile(io.BytesIO(image.content)).iter_segments("PT_TLS"):
