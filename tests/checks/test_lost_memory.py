@@ -3,7 +3,7 @@
 import pytest
 
 import brklab
-from support.paths import GUESTS
+from support.paths import BUNDLED, GUESTS
 from support.replays import checks, replay
 
 ODD_HEAPS = GUESTS / "odd_heaps.c"
@@ -48,7 +48,7 @@ def test_a_heap_that_is_seen_to_merge_must_always_merge(target):
 
 
 def test_an_adapter_can_take_that_promise_back(write):
-    source = GUESTS.parents[1] / "guest/faults/heap-one-merge.c"
+    source = BUNDLED / "faults/heap-one-merge.c"
     assert not replay(write("a.toml", f'sources = "{source}"\nmerges = false'), UNMERGED).findings
 
 

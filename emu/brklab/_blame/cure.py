@@ -147,7 +147,8 @@ class CureSearch:
                 if not again or (same_blocks and again.run.results != own.results):
                     continue
                 merit = self._merit(least, load)
-                if merit and len(self._ran) >= least_code and shown_at in (0, *self._ran):
+                still_runs = not shown_at or shown_at in self._ran
+                if merit and still_runs and len(self._ran) >= least_code:
                     works.append((merit, cure))
             checked += 1
             if len(works) == _ENOUGH or checked == _CHECKED:

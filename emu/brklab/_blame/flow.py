@@ -82,8 +82,7 @@ class Flow(Observer):
         machine.flush_tlb()
 
     def stop(self) -> None:
-        while self._hooks:
-            self._machine.remove_hook(self._hooks.pop())
+        self._machine.remove_hooks(self._hooks)
 
     def _cut_short(self) -> None:
         self.whole = False

@@ -116,8 +116,7 @@ class Tracer(Observer):
 
     def after_call(self, attempt: Attempt) -> None:
         """What is asked of the allocator afterwards, such as its self-check, is not the call."""
-        while self._hooks:
-            self._process.machine.remove_hook(self._hooks.pop())
+        self._process.machine.remove_hooks(self._hooks)
 
     def before_verdict(self, attempt: Attempt) -> None:
         self.calls.append(attempt.call)
@@ -145,5 +144,5 @@ class Tracer(Observer):
         inputs = list(map(machine.register, now.reads))
         self._unfinished = Executed(now, inputs, [], process.stacks.of_access(), site.function)
         executed.append(self._unfinished)
-        while self._hooks and not self.is_whole:
-            machine.remove_hook(self._hooks.pop())
+        if not self.is_whole:
+            machine.remove_hooks(self._hooks)

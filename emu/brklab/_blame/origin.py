@@ -14,7 +14,7 @@ from brklab._exact.replay import Replayer
 from brklab._exact.session import Session
 from brklab._loader.guest import Guest
 from brklab._trace.case import DIRT, Case
-from brklab._trace.script import unrolled
+from brklab._trace.script import makes_more_than
 from brklab._words import MIB, PAGE
 
 _CALL_LIMIT, _LIMIT = 40, 16 * MIB
@@ -53,8 +53,7 @@ class Origin:
 
     def record(self) -> bool:
         """Whether the case is short enough, and fails again."""
-        calls = zip(range(_CALL_LIMIT + 1), unrolled(self._case.steps), strict=False)
-        if len(list(calls)) > _CALL_LIMIT:
+        if makes_more_than(self._case.steps, _CALL_LIMIT):
             return False
         # Start-up runs only once, and so is left out of the record.
         if not self._fails():
@@ -92,9 +91,8 @@ class Origin:
         """What the fault was worked out from; then all else, the latest first."""
         flow = self._flow
         last = max(self._evidence.step, self._evidence.blamed_step)
-        tests = (node for node in reversed(flow.nodes) if node.step == last)
         yield from causes(self._seeds())
-        yield from tests
+        yield from (node for node in reversed(flow.nodes) if node.step == last)
         yield from reversed(flow.nodes)
 
     def evident(self) -> Blame | None:

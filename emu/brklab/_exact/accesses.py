@@ -75,8 +75,7 @@ class AccessWatch(Observer):
         self._call_accesses += 1
         if self._call_accesses == self._limit:
             self._overruns += self._in_call
-            while self._hooks:
-                self._process.machine.remove_hook(self._hooks.pop())
+            self._process.machine.remove_hooks(self._hooks)
         if not self._in_call:
             return None
         if "misaligned" not in self._seen and address % (width := self._needed(address, size)):

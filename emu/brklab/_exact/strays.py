@@ -34,8 +34,7 @@ class StrayWatch:
         machine, zones, self._told = self._process.machine, self._zones_under(conditions), False
         if zones == self._zones:
             return
-        for hook in self._hooks:
-            machine.remove_hook(hook)
+        machine.remove_hooks(self._hooks)
         # A hook sees only the stores that start in its range.
         self._hooks = [machine.on_access("write", a - 7, b, self._store) for a, b, _ in zones]
         if not self._zones:

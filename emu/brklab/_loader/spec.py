@@ -129,17 +129,15 @@ def sources_of(spec: GuestSpec, adapter: Adapter | None) -> Sources:
         variables = tuple(map(_variable, listed(adapter.variables)))
     with blaming(spec.name, "aliases"):
         aliases = tuple(map(_alias, listed(adapter.aliases)))
-    return Sources(
-        adapter_paths(spec, adapter, "sources") + extra.files,
-        extra.include + adapter_paths(spec, adapter, "include"),
-        listed(adapter.define) + extra.define,
-        adapter_paths(spec, adapter, "preinclude") + extra.preinclude,
-        stubs,
-        variables,
-        aliases,
-        extra.compile_commands
+    return replace(
+        extra,
+        files=adapter_paths(spec, adapter, "sources") + extra.files,
+        include=extra.include + adapter_paths(spec, adapter, "include"),
+        define=listed(adapter.define) + extra.define,
+        preinclude=adapter_paths(spec, adapter, "preinclude") + extra.preinclude,
+        stubs=stubs,
+        variables=variables,
+        aliases=aliases,
+        compile_commands=extra.compile_commands
         or next(iter(adapter_paths(spec, adapter, "compile_commands")), None),
-        extra.entry_points,
-        extra.arrays,
-        extra.optional,
     )

@@ -223,8 +223,10 @@ class Machine:
 
         self._uc.hook_add(const.UC_HOOK_EDGE_GENERATED, hook)
 
-    def remove_hook(self, hook: int) -> None:
-        self._uc.hook_del(hook)
+    def remove_hooks(self, hooks: list[int]) -> None:
+        """The list is emptied, so that none is removed twice."""
+        while hooks:
+            self._uc.hook_del(hooks.pop())
 
     def flush_code(self) -> None:
         self._uc.ctl_flush_tb()

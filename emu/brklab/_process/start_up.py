@@ -53,7 +53,7 @@ class StartUp:
         unwinding, process.stacks.on, traps.empty_files = process.stacks.on, False, True
         stop = process.run_within(image.entry, _BUDGET)
         process.stacks.on, traps.empty_files = unwinding, False
-        machine.remove_hook(hook)
+        machine.remove_hooks([hook])
         if stop.reason != "stopped" or stop.pc != image.target.instruction(goal.address):
             why = f"it exited with status {traps.status or 0}"
             if traps.status is None:

@@ -19,7 +19,7 @@ from brklab._search.plan import SearchPlan
 from brklab._search.shrink import Shrinker, with_repeat
 from brklab._trace.case import Case
 from brklab._trace.ops import OPERATIONS
-from brklab._trace.script import unrolled
+from brklab._trace.script import makes_more_than
 from brklab._trace.steps import format_step
 from brklab._words import MIB, PAGE
 
@@ -140,7 +140,7 @@ class Triage:
     def _confirm(self, case: Case, check: str, shrunk_from: int) -> Found | None:
         """Replay on a fresh machine, and keep the finding unless it is a known fault after all."""
         guest, conditions = self.plan.guest, case.conditions
-        is_long = sum(1 for _ in unrolled(case.steps)) > _TOO_LONG_TO_SHRINK
+        is_long = makes_more_than(case.steps, _TOO_LONG_TO_SHRINK)
         run = Replayer(guest, self.plan.counted).replay(case, watch=not is_long).run
         finding = next((each for each in run.findings if each.check == check), None)
         if finding is None:

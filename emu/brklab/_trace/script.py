@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -229,3 +230,8 @@ def unrolled(steps: Iterable[Step]) -> Iterable[tuple[int, Step]]:
         else:
             group.append(step)
             yield index, step
+
+
+def makes_more_than(steps: Iterable[Step], limit: int) -> bool:
+    """Whether more steps than this are made, once their repeats are counted."""
+    return next(islice(unrolled(steps), limit, None), None) is not None
