@@ -99,6 +99,12 @@ u32 stub_sbrk(int32_t increment)
 u32 stub_0(void) { return 0; }
 u32 stub_1(void) { return 1; }
 
+/* One word sums up the locks that are held: a mask in its lowest bit, and counts above that. */
+u32 stub_lock(void) { return control[LOCKS_HELD] += 2, 0; }
+u32 stub_unlock(void) { return control[LOCKS_HELD] -= 2, 0; }
+u32 stub_lock_mask(void) { return control[LOCKS_HELD] |= 1, 0; }
+u32 stub_unlock_mask(void) { return control[LOCKS_HELD] &= ~1u, 0; }
+
 INLINE int inside(u32 block, u32 size, u32 start, u32 end)
 {
     return block >= start && block <= end && size <= end - block;
@@ -148,6 +154,14 @@ INLINE u32 require(int holds)
     if (!holds)
         __builtin_trap();
     return 0;
+}
+
+/* Not 0 if a call has left a lock held or interrupts masked, or has released a lock too often. */
+INLINE u32 unbalanced(void)
+{
+    u32 masked, spare;
+    __asm__ volatile(MASK_TEST : "=r"(masked), "=r"(spare)::"cc");
+    return masked | control[LOCKS_HELD];
 }
 
 INLINE u32 never_null(u32 block)
@@ -374,6 +388,7 @@ INLINE void drive(int thorough)
 #endif
             if (!goes_on)
                 break;
+            require(!CHECK_LOCKS || !unbalanced());
             if (LOG_CURSOR && !GO)
                 column(CURSOR)[i] = *cursor;
             if (thorough || i + 1 == stop)

@@ -1,4 +1,4 @@
-/* The scheduler calls that a FreeRTOS heap makes. A guest has one task, so they do nothing. */
+/* The scheduler calls that a FreeRTOS heap makes. brklab models them as locks. */
 #ifndef BRKLAB_TASK_H
 #define BRKLAB_TASK_H
 
@@ -6,9 +6,11 @@
 
 void vTaskSuspendAll(void);
 BaseType_t xTaskResumeAll(void);
+void vPortEnterCritical(void);
+void vPortExitCritical(void);
 
-#define taskENTER_CRITICAL()
-#define taskEXIT_CRITICAL()
+#define taskENTER_CRITICAL() vPortEnterCritical()
+#define taskEXIT_CRITICAL() vPortExitCritical()
 #define taskDISABLE_INTERRUPTS()
 
 #endif

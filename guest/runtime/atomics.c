@@ -1,5 +1,6 @@
 /* The calls that a compiler makes for atomics on a CPU that has none, such as ARMv5. They are
-   plain loads and stores: right for an allocator's one thread, but no lock between procs. */
+   plain loads and stores, between which brklab lets no second caller run. They are no lock
+   between the procs of a whole program. */
 #include <stdbool.h>
 #include <stdint.h>
 

@@ -1,4 +1,5 @@
 /* What C++ code calls. Nothing is unwound, so an exception ends the program. */
+#include <sched.h>
 #include <stdlib.h>
 
 #include "runtime.h"
@@ -29,8 +30,15 @@ NOTHING(__aeabi_atexit)
 NOTHING(__cxa_thread_atexit)
 WEAK char __dso_handle;
 
-WEAK int __cxa_guard_acquire(char *made) { return !*made; }
-WEAK void __cxa_guard_release(char *made) { *made = 1; }
+/* A static variable's guard says whether it is made, and then whether a caller is making it. */
+WEAK int __cxa_guard_acquire(volatile char *guard)
+{
+    while (guard[1])
+        sched_yield();
+    return guard[1] = !guard[0];
+}
+
+WEAK void __cxa_guard_release(char *guard) { guard[0] = 1, guard[1] = 0; }
 NOTHING(__cxa_guard_abort)
 
 /* std::mutex: lock, unlock, try_lock and its destructor */

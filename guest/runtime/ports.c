@@ -1,4 +1,4 @@
-/* What allocators expect of an operating system. A guest has one thread, so locks do nothing. */
+/* What allocators expect of an operating system. Its locks do nothing here: brklab models them. */
 #include <reent.h>
 #include <stdint.h>
 
@@ -11,13 +11,19 @@ NOTHING(pthread_mutex_trylock)
 NOTHING(pthread_mutex_unlock)
 NOTHING(pthread_spin_init)
 NOTHING(pthread_spin_lock)
+NOTHING(pthread_spin_trylock)
 NOTHING(pthread_spin_unlock)
 NOTHING(sched_yield)
 
-WEAK int pthread_once(int *done, void (*function)(void))
+WEAK void *pthread_self(void) { return (void *)pthread_self; }
+
+WEAK int pthread_once(volatile int *state, void (*function)(void))
 {
-    if (!*done)
-        *done = 1, function();
+    enum { NEW, RUNNING, DONE };
+    while (*state == RUNNING)
+        sched_yield();
+    if (*state == NEW)
+        *state = RUNNING, function(), *state = DONE;
     return 0;
 }
 

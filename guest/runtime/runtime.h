@@ -2,8 +2,13 @@
    own definition always wins. */
 #define WEAK __attribute__((weak))
 
+/* It is long enough for brklab to lay a jump over it, as it does over a lock. */
 #define NOTHING(name)                                                                              \
-    WEAK int name(void) { return 0; }
+    WEAK int name(void)                                                                            \
+    {                                                                                              \
+        __asm__ volatile("nop; nop; nop; nop");                                                    \
+        return 0;                                                                                  \
+    }
 
 /* A wrapper that leaves no frame is never blamed for its caller's request. */
 #if __ARM_ARCH_ISA_THUMB == 1 && __thumb__

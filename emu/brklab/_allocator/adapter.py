@@ -14,6 +14,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec.structs import asdict, replace
 
+from brklab._allocator.model import LockKind
 from brklab._errors import BrklabError
 from brklab._image.target import target_named
 from brklab._text import suggestion
@@ -73,6 +74,10 @@ class Adapter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     regions: Annotated[int, msgspec.Meta(ge=1, le=_REGION_LIMIT)] | None = None
     init: Several | None = None
     stubs: Several = ()
+    lock: Several = ()
+    unlock: Several = ()
+    lock_kind: LockKind | None = None
+    thread_safe: bool | None = None
     aliases: Several = ()
     variables: Several = ()
     operators: bool | None = None
@@ -138,7 +143,7 @@ def preset_named(name: str) -> Preset:
 def parse_adapter(text: str, origin: str) -> Adapter:
     try:
         table = tomllib.loads(text)
-        for key in "contract", "preset":
+        for key in "contract", "preset", "lock_kind":
             if isinstance(word := table.get(key), str):
                 table[key] = word.lower()
         adapter = msgspec.convert(table, Adapter)
@@ -153,6 +158,11 @@ def parse_adapter(text: str, origin: str) -> Adapter:
         with blaming(origin, key):
             if getattr(adapter, key):
                 raise BrklabError(f"it goes with `{'sources' if adapter.binary else 'binary'}`")
+    with blaming(origin, "unlock" if adapter.lock else "lock"):
+        if (adapter.lock or adapter.unlock or adapter.lock_kind) and not (
+            adapter.lock and adapter.unlock
+        ):
+            raise BrklabError('a lock needs both lock = "my_lock" and unlock = "my_unlock"')
     with blaming(origin, "preset"):
         if adapter.preset is not None:
             preset_named(adapter.preset)
@@ -182,5 +192,7 @@ def _explain(problem: str) -> str:
         return "key `version`: this brklab reads adapters of version 1"
     if key == "contract":
         return "key `contract`: it is arena, heap or sbrk"
+    if key == "lock_kind":
+        return "key `lock_kind`: it is recursive, mutex, mask or critical"
     what = what.replace(" | null", "").replace("`object`", "`table`")
     return f"key `{key}`: {what[0].lower()}{what[1:]}"

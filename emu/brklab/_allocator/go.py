@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from brklab._allocator.call import Function, Role
 from brklab._allocator.go_variables import find_variables
-from brklab._allocator.model import Allocator, GoArena
+from brklab._allocator.model import Allocator, GoArena, Lock, LockFunction, LockUse
 from brklab._image.go.debug import GoDebug
 from brklab._image.model import Image
 from brklab._machine.convention import GoClosure, GoConvention
@@ -50,6 +50,7 @@ _OWN_FUNCTION = re.compile(
     r"(?:\.func\d+)?"
 )
 ARGUMENT_LIMIT = 5
+LOCK, UNLOCK = "runtime.lock2", "runtime.unlock2"
 
 
 def own_functions(image: Image) -> dict[str, list[int]]:
@@ -75,7 +76,15 @@ def find_go_arena(image: Image) -> Allocator | None:
     files = frozenset(image.sites(entry)[-1].file for each in own.values() for entry in each)
     high_water, free_list, lock = others
     arena = GoArena(high_water, free_list, lock, entries, files)
-    return Allocator("go", "go", functions, alignment=PAGE, cursor=cursor, go=arena)
+    found = Allocator("go", "go", functions, alignment=PAGE, cursor=cursor, go=arena)
+    return replace(found, locks=(_lock(image),), thread_safe=True)
+
+
+def _lock(image: Image) -> Lock:
+    uses: dict[str, LockUse] = {LOCK: "lock", UNLOCK: "unlock"}
+    symbols = filter(None, map(image.function, uses))
+    functions = tuple(LockFunction(each.name, each.address, uses[each.name]) for each in symbols)
+    return Lock("mutex", functions, by_pointer=True, checks_itself=True, convention=GoConvention())
 
 
 def _function(image: Image, debug: GoDebug, name: str, entry: _Entry) -> Function | None:

@@ -88,6 +88,14 @@ def is_empty(image: Image, function: Function) -> bool:
     return bool(symbol and symbol.size and all(map(_FRAME_ONLY.fullmatch, _code(image, symbol))))
 
 
+def only_masks(image: Image, address: int) -> bool:
+    """Whether a function masks interrupts with the CPU's own instruction, and calls nothing."""
+    symbol = image.function_at(image.target.instruction(address))
+    code = list(_code(image, symbol)) if symbol else []
+    masks = any(re.match(image.target.masks.instruction, text) for text in code)
+    return masks and not any(re.match(r"(call|blx?) ", text) for text in code)
+
+
 def is_stub(image: Image, function: Function) -> bool:
     """Whether its code makes no test, as in one that only sets errno and returns NULL."""
     from brklab._image.operands import Operands

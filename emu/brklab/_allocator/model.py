@@ -1,10 +1,11 @@
 """An allocator as found in one image: everything is an address, ready to call."""
 
-from typing import cast
+from typing import Literal, cast
 
 from msgspec import Struct
 
 from brklab._allocator.call import FigureKind, Function, Role
+from brklab._machine.convention import C, Convention
 from brklab._text import count
 from brklab._trace.events import ARENAS, Contract
 from brklab._trace.forms import FORMS
@@ -27,6 +28,44 @@ class GoArena(Struct, frozen=True):
     files: frozenset[str]
 
 
+LockKind = Literal["recursive", "mutex", "mask", "critical"]
+"""recursive: it counts. mutex: it may not be taken twice. While one of the other two is held, no
+other caller runs at all. Any unlock opens a mask, and a critical section counts."""
+LockUse = Literal["lock", "try_lock", "unlock"]
+
+
+class LockFunction(Struct, frozen=True):
+    """`code` is what becomes of the guest's own: it does its `work`, it may run since it is `idle`
+    anyway, or it is `replaced` and brklab returns `result` in its place.
+    """
+
+    name: str
+    address: int
+    use: LockUse
+    result: int = 0
+    code: Literal["work", "idle", "replaced"] = "work"
+
+
+class Lock(Struct, frozen=True):
+    """One lock; or if it goes `by_pointer`, one for each value of its functions' first argument.
+
+    A try that fails returns `busy`. A `typed` mutex may be a recursive one, by its contents. The
+    code of one that `checks_itself` dies of any misuse.
+    """
+
+    kind: LockKind
+    functions: tuple[LockFunction, ...]
+    by_pointer: bool = False
+    busy: int = 0
+    typed: bool = False
+    checks_itself: bool = False
+    convention: Convention = C
+
+    @property
+    def stops_others(self) -> bool:
+        return self.kind in ("mask", "critical")
+
+
 class Figure(Struct, frozen=True):
     """One number that the allocator's statistics give."""
 
@@ -43,6 +82,9 @@ class Allocator(Struct, frozen=True):
     without running, and `stubbed` also names those that may run because they do nothing anyway.
     `variables` are those that the adapter defines. `missing` names the preset's functions that the
     image lacks. `notes` say, for a summary, what is left untested.
+
+    `locks` are modelled where brklab makes the calls. `thread_safe` is None unless a preset or an
+    adapter says whether it is. `own_stubs` are those of an adapter that names no lock.
 
     `pools`, `pool_limit`, `pool_alignment`, `regions`, `arrays`, `sbrk` and `own_sbrk` are what was
     declared about its memory. Only the loader reads them, to settle the guest's `MemorySource`.
@@ -71,6 +113,9 @@ class Allocator(Struct, frozen=True):
     figures: tuple[Figure, ...] = ()
     stubs: tuple[tuple[int, int], ...] = ()
     stubbed: tuple[tuple[str, int], ...] = ()
+    own_stubs: tuple[str, ...] = ()
+    locks: tuple[Lock, ...] = ()
+    thread_safe: bool | None = None
     variables: tuple[tuple[str, int], ...] = ()
     missing: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -79,6 +124,12 @@ class Allocator(Struct, frozen=True):
     @property
     def is_arena(self) -> bool:
         return self.contract in ARENAS
+
+    @property
+    def plain_stubs(self) -> list[tuple[int, int]]:
+        """Those of the `stubs` that are no part of a lock."""
+        modelled = {function.address for lock in self.locks for function in lock.functions}
+        return [stub for stub in self.stubs if stub[0] not in modelled]
 
     @property
     def queries(self) -> list[Function]:

@@ -21,6 +21,7 @@ from brklab._allocator.inspection import (
     malloc_alignment,
     operators_in,
 )
+from brklab._allocator.locks import declared_lock, known_locks
 from brklab._allocator.model import Allocator, Figure
 from brklab._allocator.shapes import OPERATION_OF_KEY, check_prototype, check_signature
 from brklab._allocator.signature import (
@@ -233,6 +234,31 @@ class _Resolver:
             arrays=() if unused else tuple(sorted(self._variables("array"))),
         )
 
+    def _with_locks(self, allocator: Allocator) -> Allocator:
+        """A whole program takes its own locks, but the adapter's need not be able to run."""
+        stubs, stubbed = dict(allocator.stubs), dict(allocator.stubbed)
+        declared = declared_lock(self.image, self.adapter, self.origin)
+        own = {function.address for function in declared.functions}
+        locks = [declared] if own else []
+        for lock, is_mask in () if self.traced else known_locks(self.image, stubs):
+            addresses = {function.address for function in lock.functions}
+            if is_mask and not self.adapter.stubs:
+                stubs = {at: value for at, value in stubs.items() if at not in addresses}
+            elif not addresses & own:
+                locks.append(lock)
+        stubbed |= {function.name: function.result for function in declared.functions}
+        functions = (function for lock in locks for function in lock.functions)
+        stubs |= {each.address: each.result for each in functions if each.code == "replaced"}
+        promise, written = self.plan.thread_safe, listed(self.adapter.stubs)
+        return replace(
+            allocator,
+            stubs=tuple(stubs.items()),
+            stubbed=tuple(stubbed.items()),
+            own_stubs=() if self.adapter.lock else tuple(parse_stub(s)[0] for s in written),
+            locks=() if self.traced else tuple(locks),
+            thread_safe=True if promise is None and self.adapter.lock else promise,
+        )
+
     def _with_sbrk(self, allocator: Allocator, sbrk: Function | None, own: bool) -> Allocator:
         functions, on_linux = allocator.functions, self.image.system == "linux"
         if allocator.pools or allocator.arrays or allocator.is_arena or (on_linux and functions):
@@ -268,7 +294,8 @@ class _Resolver:
             notes=tuple(self._notes()),
         )
         self._check_context(init, [*functions.values(), *forms.values(), *found.queries])
-        return self._with_sbrk(self._with_memory(self._with_sizes(found)), sbrk, own_sbrk)
+        found = self._with_memory(self._with_sizes(self._with_locks(found)))
+        return self._with_sbrk(found, sbrk, own_sbrk)
 
     def _check_context(self, init: tuple[Function, ...], others: list[Function]) -> None:
         for function in (*init, *others):

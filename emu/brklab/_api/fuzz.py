@@ -1,7 +1,7 @@
 """`fuzz`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TextIO, Unpack
 
@@ -12,11 +12,12 @@ from brklab._api.searching import plans_of, record_findings, run_of, show_totals
 from brklab._checks.findings import Result, Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike
+from brklab._process.thread_safety import unmodelled_locks
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Budget, Campaign, Search
 from brklab._search.pools.open import open_pool
 from brklab._search.pools.task import Pool
-from brklab._text import byte_size
+from brklab._text import byte_size, count
 
 _DEFAULT_SECONDS = 8.0
 # On a slow or busy host, the default budget must still cover a usual allocator's whole sweep.
@@ -32,6 +33,7 @@ def fuzz(
     jobs: int | None = None,
     scheduler: str | None = None,
     foreign_sbrk: bool = False,
+    races: bool = False,
     out: PathLike | None = None,
     trace: PathLike | None = None,
     log: TextIO | None = None,
@@ -40,10 +42,11 @@ def fuzz(
     """Sweep the boundaries, then search random orders; shrink each fault that turns up.
 
     With neither `cases` nor `seconds`, it takes a few seconds. Findings and the corpus are kept in
-    the folder `out`, if one is given. Progress is printed on `log`.
+    the folder `out`, if one is given. Progress is printed on `log`. Calls are also interrupted by
+    others, if the allocator promises to be thread-safe or if `races` is set.
     """
     with guarding(trace):
-        request = request_for(guest, options)
+        request = request_for(guest, options).with_races(races)
         budget = budget_of(request, seed, cases, seconds)
         folder = Path(out) if out else None
         plans = plans_of(request, steals=foreign_sbrk)
@@ -88,5 +91,22 @@ def fuzz_searches(
             sizes = ", ".join(byte_size(limit) for limit in sorted(plan.limits))
             sizes += f", in up to {plan.regions[-1]} regions" * (len(plan.regions) > 1)
             notes.append(f"heaps of {sizes}; {' and '.join(plan.segments)} segments")
-        runs.append(run_of(search, request, *notes))
+        runs.append(run_of(search, request, *notes, *_race_notes(search)))
     return runs
+
+
+def _race_notes(search: Search) -> Iterator[str]:
+    plan, total = search.plan, search.total
+    if total.interleavings:
+        yield (
+            f"{count(total.interleavings, 'interleaving')}: calls of {total.instructions:,} "
+            f"instructions in all were interrupted at the {total.points:,} that could matter"
+        )
+        yield "races were sought with one interruption, two callers, one core and no weak memory"
+    if "race" not in plan.counted or not plan.driver:
+        return
+    if stubs := unmodelled_locks(plan.guest):
+        effect = "races may be false" if plan.races else "no race was sought"
+        yield f"{effect}, since these are stubs and not `lock` and `unlock`: {', '.join(stubs)}"
+    elif not plan.races:
+        yield "it promises no thread safety, so no race was sought; --races asks for that"

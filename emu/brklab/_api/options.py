@@ -93,6 +93,12 @@ class Request(Struct, frozen=True):
         spared = {"no-progress"} - selection.only - selection.also
         return counted - spared if counted & spared and never_frees(guest) else counted
 
+    def with_races(self, wanted: bool = True) -> "Request":
+        """To ask for races is to name their check."""
+        also = self.selection.also | ({"race"} if wanted else set())
+        only = self.selection.only and self.selection.only | also - self.selection.also
+        return replace(self, selection=replace(self.selection, also=also, only=only))
+
     def on(self, *targets: str) -> "Request":
         return replace(self, spec=replace(self.spec, targets=targets))
 

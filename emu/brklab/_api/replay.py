@@ -11,11 +11,14 @@ from brklab._api.options import Options, Request, request_for
 from brklab._api.outputs import guarding
 from brklab._api.recording import recording
 from brklab._blame import explain
+from brklab._checks.catalog import Feature
 from brklab._checks.findings import Result, Run
-from brklab._exact.replay import Replayed, Replayer
+from brklab._exact.replay import Replayer
+from brklab._exact.runner import Replayed
 from brklab._files import PathLike
 from brklab._loader.features import with_possible_checks
 from brklab._loader.guest import Guest, require_allocator
+from brklab._process.thread_safety import takes_a_lock
 from brklab._text import printable_lines
 from brklab._trace.calls import read_calls
 from brklab._trace.case import Case
@@ -85,7 +88,16 @@ def replay_on(guest: Guest, case: Case, request: Request, sink: Emit | None) -> 
     failure = "" if explained else "the guest died, by a check that was left out"
     findings = tuple(explain(finding, guest, case) for finding in run.findings)
     run = replace(run, findings=findings, notes=tuple(notes), failure=failure)
-    return request.finish(with_possible_checks(run, guest, driven=True), guest)
+    return request.finish(with_driven_checks(run, guest), guest)
+
+
+def with_driven_checks(run: Run, guest: Guest) -> Run:
+    """A run whose calls brklab made, with only the checks that could have fired."""
+    seen: dict[Feature, object] = {
+        "second-caller": run.interleavings,
+        "lock": "lock-balance" in run.checks and not guest.allocator.go and takes_a_lock(guest),
+    }
+    return with_possible_checks(run, guest, driven=True, seen={f for f in seen if seen[f]})
 
 
 def _compared_with_log(replayed: Replayed, case: Case) -> Run:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from brklab._allocator.uncalled import uncalled
 from brklab._api.options import Request
 from brklab._api.recording import recording
+from brklab._api.replay import with_driven_checks
 from brklab._blame.excerpt import source_lines
 from brklab._checks.catalog import Selection
 from brklab._checks.findings import Finding, Run
@@ -17,7 +18,6 @@ from brklab._errors import BrklabError
 from brklab._exact.replay import Replayer
 from brklab._files import PathLike, make_folder, would_lose, write_bytes
 from brklab._image.compiler import digest
-from brklab._loader.features import with_possible_checks
 from brklab._loader.guest import require_allocator
 from brklab._process.survey import never_frees
 from brklab._report.coverage import coverage_notes
@@ -36,7 +36,7 @@ from brklab._trace.steps import Step
 
 
 def plans_of(request: Request, *, steals: bool = False) -> list[SearchPlan]:
-    plans = []
+    plans, races = [], "race" in request.selection.only | request.selection.also
     for guest in request.load():
         require_allocator(guest)
         contract = guest.allocator.contract
@@ -44,7 +44,9 @@ def plans_of(request: Request, *, steals: bool = False) -> list[SearchPlan]:
         if not counted:
             raise BrklabError(f"none of the chosen checks applies to the {contract} contract")
         user = request.overrides
-        plans.append(plan_search(guest, counted, user.segment, user.limit, steals=steals))
+        plans.append(
+            plan_search(guest, counted, user.segment, user.limit, steals=steals, races=races)
+        )
     return plans
 
 
@@ -130,9 +132,10 @@ def run_of(search: Search, request: Request, *notes: str, only: Sequence[Op] = (
         notes=(*notes, *search.triage.notes, *_bounds(plan, only), *coverage),
         lines_run=sum(len(each.ran) for each in files) if files else None,
         lines=sum(len(each.ran) + len(each.missed) for each in files) or None,
+        interleavings=total.interleavings or None,
         _coverage=files,
     )
-    return request.finish(with_possible_checks(run, plan.guest, driven=True), plan.guest)
+    return request.finish(with_driven_checks(run, plan.guest), plan.guest)
 
 
 def record_cases(plan: SearchPlan, cases: Sequence[Case], sink: Emit | None) -> None:

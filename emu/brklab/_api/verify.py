@@ -21,6 +21,7 @@ from brklab._program.launch import Launch
 from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Budget
 from brklab._search.pools.open import open_pool
+from brklab._search.triage import loose
 from brklab._search.verify import GivenCase, SearchPair, judged
 from brklab._trace.calls import read_calls
 from brklab._trace.case import Case
@@ -44,6 +45,7 @@ def verify(
     jobs: int | None = None,
     scheduler: str | None = None,
     foreign_sbrk: bool = False,
+    races: bool = False,
     refactor: bool = False,
     out: PathLike | None = None,
     trace: PathLike | None = None,
@@ -75,7 +77,7 @@ def verify(
             if case_files:
                 raise BrklabError("--case is for allocators; whole programs make their own calls")
             return judged(verify_programs(old.traced(), new.traced(), launch, trace), *verdict)
-        search_asked_for = case_files or cases is not None or seconds is not None
+        search_asked_for = case_files or races or cases is not None or seconds is not None
         may_run = not search_asked_for and _is_go_binary(old) and _is_go_binary(new)
         if may_run and (runs := verify_failing_program(old.traced(), new.traced(), launch, trace)):
             return judged(runs, *verdict)
@@ -86,7 +88,10 @@ def verify(
         with recording(trace) as sink:
             given = [each for path in case_files for each in _replay_both(path, old, new, sink)]
             old, new = _searched_like(given, old), _searched_like(given, new)
-            plans = [plans_of(request, steals=foreign_sbrk) for request in (old, new)]
+            plans = [plans_of(old := old.with_races(races), steals=foreign_sbrk)]
+            # To take the locks out is no way to mend a race.
+            new = new.with_races(any(plan.races for plan in plans[0]))
+            plans.append(plans_of(new, steals=foreign_sbrk))
             with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
                 progress.stage(f"before: {before}")
                 olds = start_searches(plans[0], old, folder, progress)
@@ -130,8 +135,8 @@ def _replay_both(path: PathLike, old: Request, new: Request, sink: Emit | None) 
     cases = read_calls(path)
     sides = zip(guests_with_cases(old, cases), guests_with_cases(new, cases), strict=True)
     return [
-        GivenCase(later[1], replay_on(*earlier, old, sink), replay_on(*later, new, sink))
-        for earlier, later in sides
+        GivenCase(case, replay_on(*earlier, old, sink), replay_on(guest, loose(case), new, sink))
+        for earlier, (guest, case) in sides
     ]
 
 
@@ -154,5 +159,5 @@ def _record(pair: SearchPair, sink: Emit | None, *, sample: bool) -> None:
     found = dict.fromkeys(each.case for side in sides for each in side.triage.found.values())
     for cases in [[case] for case in found] or ([[]] if sample else []):
         for side in sides:
-            record_cases(side.plan, cases, sink)
+            record_cases(side.plan, list(map(loose, cases)), sink)
     record_lines(pair.later, sink)

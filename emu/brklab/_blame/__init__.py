@@ -8,12 +8,17 @@ from brklab._checks.findings import Finding, case_of, identity
 from brklab._exact.replay import Replayer
 from brklab._loader.guest import Guest
 from brklab._trace.case import Case
+from brklab._trace.interruptions import parts_of
 
 __all__ = ["explain", "explain_traced", "function_at_fault"]
 
 
 def explain(finding: Finding, guest: Guest, case: Case | None = None) -> Finding:
     """The finding with its code quoted. With the `case` that shows it, the line may be better."""
+    if finding.check == "race":
+        case = None  # its line is known
+    elif case and parts_of(case.steps):
+        case = case_of(finding)  # it shows without the interruption
     return with_excerpt(pinpointed(finding, guest, case) if case else finding, guest.image)
 
 

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from brklab._blame.flow import Node
 from brklab._checks.findings import Run
 from brklab._errors import BrklabError
-from brklab._exact.replay import Replayed, Replayer
+from brklab._exact.replay import Replayer
+from brklab._exact.runner import Replayed
 from brklab._image.variants import Variant, variants
 from brklab._loader.guest import Guest
 from brklab._process.process import Process

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from brklab._allocator.go import LOCK, UNLOCK
 from brklab._blame.excerpt import source_lines
 from brklab._blame.instructions import GO_CLEAR, WRAPS, Access, Blame, Tracer
 from brklab._checks.findings import Finding, Word
@@ -13,7 +14,7 @@ from brklab._checks.rules.free_list import UNMERGED
 from brklab._exact.observer import Attempt, Observer
 from brklab._loader.guest import Guest
 from brklab._machine.convention import GoConvention
-from brklab._process.go_arena import LOCK, UNLOCK, arena_state
+from brklab._process.go_arena import arena_state
 from brklab._process.process import Process
 from brklab._process.stacks import within_arena
 from brklab._trace.case import Case

@@ -106,7 +106,7 @@ def pinpointed(finding: Finding, guest: Guest, case: Case) -> Finding:
     """`case` must lead to the finding. It comes back as it was if there is no better line."""
     evidence, blame = finding._evidence, _in_the_call(finding, guest, case)
     is_certain = blame is not None and _is_certain(finding, guest)
-    if not (is_certain or guest.allocator.go):
+    if not (is_certain or guest.allocator.go or CHECKS[finding.check].no_origin):
         blame = _by_origin(finding, guest, case) or blame
     if blame is None:
         return finding

@@ -17,6 +17,7 @@ Clue = Literal["wrapped", "chosen", "uncleared", "copied", "gave-up"]
 Feature = Literal[
     "break", "cursor", "plan9-break", "watched-sbrk", "zeroed-blocks", "checked-alignment",
     "free-list", "lock", "throwing-new", "reuse", "figures", "bounded-memory", "reserved-stack",
+    "second-caller",
 ]  # fmt: skip
 """What a guest may have or lack, and some check is about."""
 
@@ -49,6 +50,8 @@ class Check(Struct, frozen=True):
     damaging: bool = False
     """A later fault in its case is taken for its consequence."""
     clue: Clue | None = None
+    no_origin: bool = False
+    """It is not about a wrong value, so there is none to follow back to where it was made."""
     also_shows: tuple[str, ...] = ()
     """What else a reproducer tests, since its machine's memory differs from the emulator's."""
     needs_break: bool = False
@@ -271,12 +274,25 @@ _CHECKS = (
     ),
     Check(
         "lock-balance",
-        "a call releases the lock that it takes, and no other",
+        "a call releases each lock and interrupt mask that it takes, and no other",
         "One path returns without unlocking, or locks or unlocks twice.",
         "Follow each path from the lock to the return.",
-        ("go",),
+        _ALLOCATORS,
         about=("lock",),
+        driven_only=("arena", "heap"),
         final=5,
+        clue="gave-up",
+        no_origin=True,
+    ),
+    Check(
+        "race",
+        "calls that pass one after the other also pass when one interrupts another",
+        "Shared state is read before the lock is taken, or used after it is released.",
+        "Hold one lock from the first read of the state to the last write that depends on it.",
+        _ALLOCATORS,
+        about=("second-caller",),
+        driven_only=_ALL,
+        exact_only=True,
     ),
     Check(
         "crash",

@@ -106,6 +106,7 @@ class Run(Struct, frozen=True, kw_only=True):
     run without findings still does not pass. `notes` state its bounds. `matched` counts the
     results that agree with a log's, and `known` holds the findings that a baseline excuses.
     After a search, `lines_run` of the allocator's `lines` have run, if it has a line table.
+    `interleavings` counts the ways that were tried for one call to interrupt another.
     """
 
     target: str
@@ -127,6 +128,7 @@ class Run(Struct, frozen=True, kw_only=True):
     placement_changed: bool | None = None
     lines_run: int | None = None
     lines: int | None = None
+    interleavings: int | None = None
     _coverage: tuple[Lines, ...] = ()
     _states: tuple[tuple[Identity, State], ...] = ()
     _out_of_memory: bool = False

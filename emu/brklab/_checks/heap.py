@@ -33,7 +33,7 @@ class CallRecord(Struct):
     """One call with all that happened inside it, and the cursor and break before it.
 
     `old` is the block passed in, and `new` the one returned. Go's arena also has a free list
-    before the call, and a `state` after it.
+    before the call, and a `state` after it. A second caller's call has a `lead_in`, as in a script.
     """
 
     call: Call
@@ -47,6 +47,7 @@ class CallRecord(Struct):
     new: Block | None = None
     free_before: tuple[FreeBlock, ...] = ()
     state: ArenaState | None = None
+    lead_in: str = ""
 
     @property
     def allocates(self) -> bool:

@@ -48,7 +48,8 @@ def row(entry: Entry) -> Row:
     block = entry.old.name if entry.old else hex(call.pointer) if call.pointer else "NULL"
     shown = call.result is not None and OPERATIONS[call.op].gives
     result = (hex(call.result) if call.result else "nil") if shown else ""
-    return Row(call.step, format_step(step_of(call, name, block)), result, ", ".join(moves))
+    text = entry.lead_in + format_step(step_of(call, name, block))
+    return Row(call.step, text, result, ", ".join(moves))
 
 
 def picture(

@@ -27,11 +27,13 @@ from brklab._trace.events import (
     Flagged,
     Grant,
     Header,
+    Interruption,
     Refusal,
     Site,
     Split,
     Steal,
 )
+from brklab._trace.steps import lead_in
 
 _Inside = Brk | Cursor | Damage | Fault
 _OF_SBRK = "sbrk-contract", "stack-reserve"
@@ -61,6 +63,7 @@ class Judge:
         self._history = new_history()
         self._frees = Frees()
         self._state: ArenaState | None = None
+        self._interrupted: tuple[Interruption, CallRecord] | None = None
         topics = placement, breaks, progress, errno
         self._rules = [rule for topic in topics for rule in topic.rules()]
         self._last_rules: list[Rule] = [ArenaRules(), *[Statistics()] * ("statistics" in counted)]
@@ -77,6 +80,8 @@ class Judge:
             self._sink(event)
         if isinstance(event, Call):
             self._judge_call(event)
+        elif isinstance(event, Interruption):
+            self._interrupt(event)
         elif isinstance(event, Brk | Cursor | Damage | Fault):
             if event.step:
                 self._inside.setdefault(event.step, []).append(event)
@@ -93,7 +98,8 @@ class Judge:
 
     def conclude(self, probe: Probe) -> None:
         """After the last step, apply the rules that must make calls of their own."""
-        if self._lost_memory and not self.tainted and (lost := self._lost_memory.conclude(probe)):
+        audit = self._lost_memory if "lost-memory" in self.counted and not self.tainted else None
+        if audit and (lost := audit.conclude(probe)):
             self._report(lost, self.last)
 
     def summary(self) -> Run:
@@ -139,9 +145,10 @@ class Judge:
         elif isinstance(event, Damage):
             self._report(placement.stray_write(self.heap, event, event.stack), None)
 
-    def _judge_call(self, call: Call) -> None:
+    def _record(self, call: Call) -> CallRecord:
+        """With all that has happened inside the call, which is also applied to the heap."""
         heap = self.heap
-        record = self.last = CallRecord(call, [], [], [], [], heap.cursor, heap.top)
+        record = CallRecord(call, [], [], [], [], heap.cursor, heap.top)
         for event in self._inside.pop(call.step, ()):
             self._apply(event)
             if isinstance(event, Brk):
@@ -152,6 +159,37 @@ class Judge:
                 record.damage.append(event)
             else:
                 record.faults.append(event)
+        return record
+
+    def _interrupt(self, event: Interruption) -> None:
+        """So far the call has run alone, and so what it did is followed but not judged."""
+        record, change = self._record(event.call), self.heap.blocks.interrupt(event.call)
+        record.old, self._interrupted = change.given, (event, record)
+        self.heap.freed.extend(change.ended)
+        self._history.append(record)
+        if self._lost_memory:
+            self._lost_memory.follow(record, change.ended)
+
+    def _remember(self, record: CallRecord) -> None:
+        """An interrupted call keeps its place in the history, ahead of the second caller's."""
+        if self._interrupted:
+            event, begun = self._interrupted
+            if record.call.step == event.call.step:
+                moves = {
+                    "brks": begun.brks + record.brks,
+                    "cursors": begun.cursors + record.cursors,
+                }
+                whole, self._interrupted = replace(record, **moves), None
+                entries = [whole if entry is begun else entry for entry in self._history]
+                self._history.clear()
+                self._history.extend(entries)
+                return
+            record.lead_in = lead_in(event.place, is_first=self._history[-1] is begun)
+        self._history.append(record)
+
+    def _judge_call(self, call: Call) -> None:
+        heap = self.heap
+        record = self.last = self._record(call)
         record.free_before, record.state, self._state = heap.free_list, self._state, None
         if record.state:
             heap.free_list = record.state.free or ()
@@ -162,12 +200,12 @@ class Judge:
         record.old, record.new = change.given, heap.blocks.block_from(call)
         if change.given and change.ended:
             heap.freed.append(change.given)
-        self._history.append(record)
+        self._remember(record)
         for violation in self._violations(record, change):
             self._report(violation, record)
         if block := record.new:
             heap.blocks.add(block)
-            self.succeeded += 1
+            self.succeeded += bool(call.result)
             if block.placed:
                 heap.largest_served = max(heap.largest_served, block.size)
                 self.peak_live = max(self.peak_live, heap.blocks.bytes)
@@ -242,7 +280,7 @@ class Judge:
 
 
 def _violation(fault: Fault) -> Violation:
-    related = tuple((f"proc {pid}", stack) for pid, stack in fault.procs)
+    related = *fault.related, *((f"proc {pid}", stack) for pid, stack in fault.procs)
     return Violation(
         fault.check, fault.message, fault.stack, address=fault.address, related=related, fatal=True
     )

@@ -164,6 +164,7 @@ budget_options = together(
     click.option("--cases", type=int, metavar="N", help="Random cases for each target."),
     click.option("--time", "seconds", type=float, metavar="SECONDS", help="How long to search."),
     click.option("--foreign-sbrk", is_flag=True, help="Also move the break between calls."),
+    click.option("--races", is_flag=True, help="Interrupt calls, even if they take no lock."),
 )
 
 worker_options = together(

@@ -1,5 +1,7 @@
 """What watches a session: fills, memory hooks, the cursor, and tracers that look for a line."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from brklab._checks.heap import HeapState
@@ -12,11 +14,13 @@ class Attempt(Struct):
     """The call that a session is making. `old` is the block passed in.
 
     `call` gains its result on return. Observers add to `damage`, which the judge is then told.
+    Where one call interrupts another, each has its `role`.
     """
 
     call: Call
     old: Block | None
     top_before: int
+    role: Literal["first", "second"] | None = None
     damage: list[Damage] = []
 
 
@@ -27,7 +31,7 @@ class Observer:
         """The allocator is ready for its first call."""
 
     def before_call(self, attempt: Attempt) -> None:
-        """The call's first instruction is about to run."""
+        """The call's first instruction is about to run; or it was interrupted, and now goes on."""
 
     def after_call(self, attempt: Attempt) -> None:
         """The call has returned or died, and no other guest code has run."""

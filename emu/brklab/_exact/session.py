@@ -1,12 +1,13 @@
 """The exact engine: steps made one at a time, with real traps, and judged as they end."""
 
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from brklab._allocator.call import Function, Role
+from brklab._allocator.call import Function
 from brklab._allocator.model import GoArena
 from brklab._allocator.source import OwnSbrk
 from brklab._checks.heap import HeapState
@@ -14,6 +15,7 @@ from brklab._checks.judge import Judge
 from brklab._checks.traits import Traits
 from brklab._errors import BrklabError
 from brklab._exact.accesses import AccessWatch
+from brklab._exact.binding import Binder, Bound
 from brklab._exact.errno import ErrnoWatch
 from brklab._exact.observer import Attempt, Observer
 from brklab._exact.strays import StrayWatch
@@ -21,16 +23,29 @@ from brklab._loader.guest import Guest
 from brklab._process.caller import Caller
 from brklab._process.cursor import CursorWatch
 from brklab._process.go_arena import arena_state
+from brklab._process.interleaving import Interleaver
+from brklab._process.points import Point
 from brklab._process.probe import CallerProbe
 from brklab._process.process import Process
 from brklab._process.survey import traits_of
 from brklab._trace.blocks import Block, keeps_its_block
 from brklab._trace.case import Conditions
-from brklab._trace.events import Call, Damage, Emit, Fault, Grant, Refusal, Split, Steal
-from brklab._trace.forms import is_new, release_of
-from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
+from brklab._trace.events import (
+    Call,
+    Damage,
+    Emit,
+    Fault,
+    Grant,
+    Interruption,
+    Refusal,
+    Split,
+    Steal,
+)
+from brklab._trace.forms import is_new
+from brklab._trace.interruptions import place_of
+from brklab._trace.ops import ALLOCATING
 from brklab._trace.steps import Step
-from brklab._words import WORD_MAX, page_up
+from brklab._words import page_up
 
 _BASE_BUDGET = 3_000_000
 _PER_BYTE, _PER_CALL, _PER_PAIR = 8, 200, 16
@@ -38,6 +53,16 @@ _CLEARED_LIMIT, _PAIRED_LIMIT = 32 << 20, 4096
 _PROBE_LIMIT = 12_000
 # Statistics may walk the whole heap, so a long run asks for them only now and then.
 _FIGURES_AT_FIRST, _FIGURES_EVERY, _FIGURES_WHEN_EMPTY = 16, 13, 4000
+_FOR_ONE_CALLER = frozenset({"over-read", "last-block-free", "errno"})
+"""A lock-free heap may read a block that it then loses to the other caller, who also moves the
+cursor and may share errno."""
+
+
+class Meanwhile(NamedTuple):
+    """A call is to be stopped at `point`, while `make_steps` makes those of a second caller."""
+
+    point: Point
+    make_steps: Callable[[], None]
 
 
 class _Handle(Struct):
@@ -62,7 +87,8 @@ class _ArenaObserver(Observer):
         self._process, self._arena = process, arena
 
     def after_call(self, attempt: Attempt) -> None:
-        self._process.emit(arena_state(self._process, self._arena, attempt.call.step))
+        if attempt.role != "second":
+            self._process.emit(arena_state(self._process, self._arena, attempt.call.step))
 
 
 class Session:
@@ -70,7 +96,8 @@ class Session:
     session can judge many cases.
 
     `watch` adds the memory hooks. `alive` is false once the guest has crashed. `probed` says how
-    many calls `conclude` made, and whether one died.
+    many calls `conclude` made, and whether one died. While a call `is_interrupted`, steps are
+    the second caller's.
     """
 
     def __init__(self, guest: Guest, reach: int | None, *, watch: bool) -> None:
@@ -96,6 +123,7 @@ class Session:
         if "stray-write" in counted:
             self._strays.prepare(conditions)
         start_up = self.caller.start(conditions)
+        self.caller.locks.judged = "lock-balance" in counted
         self.judge = Judge(process.header(driven=True), self._traits(conditions), counted, sink)
         process.listeners.append(self.judge.observe)
         process.grant_areas()
@@ -104,7 +132,7 @@ class Session:
                 process.emit(event)
         self.alive = not any(isinstance(event, Fault) for event in start_up)
         self._handles: dict[str, _Handle] = {}
-        self._objections: dict[str, None] = {}
+        self._binder, self._calls_begun, self.is_interrupted = Binder(self.guest), 0, False
         errno = [ErrnoWatch(self.caller)] if "errno" in counted and self.alive else []
         self._observers = [*self._always, *errno, *observers]
         for observer in self._observers:
@@ -115,6 +143,10 @@ class Session:
         if conditions not in self._known_traits:
             self._known_traits[conditions] = traits_of(self.guest, self.process)
         return self._known_traits[conditions]
+
+    @cached_property
+    def interleaver(self) -> Interleaver:
+        return Interleaver(self.caller)
 
     @property
     def gave_up(self) -> bool:
@@ -130,9 +162,14 @@ class Session:
         """What this session could not do."""
         unwatched = self._watch and self._watch.switched_off
         note = "so many calls cleared or copied memory that later ones ran without memory hooks"
-        return (*self.caller.notes, *self._objections, *([note] if unwatched else []))
+        return (*self.caller.notes, *self._binder.objections, *([note] if unwatched else []))
 
-    def make(self, step: Step) -> int | None:
+    def bind(self, step: Step, old: Block | None = None) -> Bound | None:
+        """The call that a step would make now: on `old`, or else on the block that it names."""
+        old = old or self._handles.get(step.block, _Handle()).block
+        return self._binder.bind(step, old, self.judge.heap.cursor)
+
+    def make(self, step: Step, meanwhile: Meanwhile | None = None) -> int | None:
         """What the call returned; None if there was no call, or if it did not return."""
         assert step.op != "repeat"
         if step.op == "refuse_brk":
@@ -148,15 +185,14 @@ class Session:
         if step.op == "split":
             self._split(step, handle)
             return None
-        step, function = self._adapted(step, handle.block)
-        if function is None:
+        if (bound := self.bind(step)) is None:
             if step.name:
                 self._handles[step.name] = handle
             return None
-        self._call(step, function, handle.block)
+        self._call(bound, handle.block, meanwhile)
         record = self.judge.last
         assert record
-        if not keeps_its_block(record.call):
+        if record.new or not keeps_its_block(record.call):
             self._blocks_changed(handle.block, record.new)
             handle.block = record.new
         if step.name:
@@ -167,7 +203,7 @@ class Session:
         """After the last step. It leaves the heap unfit for more."""
         process, traps = self.process, self.caller.traps
         if not self.judge.calls and self._wants_figures():
-            self.caller.figures(self._budget)
+            self.caller.figures(self.budget)
         if not self.alive:
             return
         process.listeners.clear()
@@ -178,41 +214,7 @@ class Session:
         traps.write, self.probed = write, (probe.calls, probe.died)
 
     def _probe_budget(self) -> int:
-        return self._budget() + _PER_BYTE * min(self.judge.heap.memory_held(), _CLEARED_LIMIT)
-
-    def _adapted(self, step: Step, old: Block | None) -> tuple[Step, Function | None]:
-        """The step as this allocator takes it, and its function; or None if no call may be made."""
-        allocator, maker = self.guest.allocator, old.made.form if old else ""
-        if step.op == "free":
-            # Go never frees an empty block.
-            if step.block and (old is None or (allocator.go and not old.size)):
-                return step, None
-            step = replace(step, form=release_of(maker, step.form))
-            if step.form:
-                return step, allocator.function("free", step.form)
-        if step.op == "realloc" and is_new(maker):
-            raise BrklabError("a block from operator new cannot be passed to realloc")
-        if OPERATIONS[step.op].plainer and not allocator.function(step.op):
-            step = replace(step, op="reserve")
-        function = self._function(step)
-        if "size" not in function.arguments and step.op == "alloc":
-            step = replace(step, size=max(step.size, allocator.block_size))
-        if objection := allocator.objection(step):
-            self._objections[f"illegal calls were not made: {objection}"] = None
-            return step, None
-        return step, None if old is None and "old_size" in function.arguments else function
-
-    def _function(self, step: Step) -> Function:
-        allocator = self.guest.allocator
-        plainer = OPERATIONS[step.op].plainer
-        function = allocator.function(step.op, step.form) or (
-            plainer and allocator.function(plainer)
-        )
-        if not function:
-            has = ", ".join([*allocator.functions, *allocator.forms]) or "no allocator"
-            wanted = step.form or step.op
-            raise BrklabError(f"{self.guest.image.name} has no {wanted} function; it has {has}")
-        return function
+        return self.budget() + _PER_BYTE * min(self.judge.heap.memory_held(), _CLEARED_LIMIT)
 
     def _split(self, step: Step, handle: _Handle) -> None:
         """With no page above the offset, the new name is like that of a failed allocation."""
@@ -251,48 +253,31 @@ class Session:
             self.process.emit(Steal(move.old, size))
             self._blocks_changed(None, next(self.judge.heap.blocks.touching(move.old, move.new)))
 
-    def _call(self, step: Step, function: Function, old: Block | None) -> None:
-        process, op = self.process, cast(Op, step.op)
-        freed = old if op == "free" else None
-        # Rust's and C++'s calls are told the alignment that the block was made with.
-        kept = old.made.alignment if old and "alignment" in function.arguments else 0
-        process.step = self.judge.calls + 1
-        call = Call(
-            process.step,
-            op,
-            process.image.sites(process.image.target.instruction(function.address))[-1],
-            None,
-            size=freed.size if freed else step.size,
-            pointer=old.start if old else 0,
-            count=step.count,
-            alignment=step.alignment or kept,
-            name=freed.name if freed else step.name,
-            distance=step.distance,
-            form=function.form,
-        )
+    def _call(self, bound: Bound, old: Block | None, meanwhile: Meanwhile | None) -> None:
+        process, function, op = self.process, bound.function, bound.call.op
+        self._calls_begun = process.step = self._calls_begun + 1
+        call = replace(bound.call, step=process.step)
         attempt = Attempt(call, old, process.segment.top)
+        attempt.role = "first" if meanwhile else "second" if self.is_interrupted else None
         for observer in self._observers:
             observer.before_call(attempt)
-        values: dict[Role, int] = {
-            "size": call.size,
-            "pointer": call.pointer,
-            "count": call.count,
-            "old_size": old.size if old else 0,
-            "hint": self.judge.heap.cursor + call.distance & WORD_MAX,
-        }
-        if "alignment" in step.operation.operands or kept:
-            values["alignment"] = call.alignment
-        result = self.caller.call(function, values, lambda: self._budget(attempt))
-        if freed and result is not None and function.fails(result):
+        if meanwhile:
+            result = self._interrupted(bound, attempt, meanwhile)
+        else:
+            caller = self.interleaver if self.is_interrupted else self.caller
+            result = caller.call(function, bound.values, lambda: self.budget(attempt))
+        if op == "free" and old and result is not None and function.fails(result):
             message = f"{function.name} returned {function.shown(result)} for a live block"
             process.emit(Fault(call.step, "abort", message, (call.entry,)))
         usable = function.read_size(process.machine) if result else None
         self.alive, attempt.call = result is not None, replace(call, result=result, usable=usable)
+        if self.caller.locks.busy:
+            self.judge.counted -= {"no-progress"}  # to refuse is its way not to wait
         for observer in self._observers:
             observer.after_call(attempt)
         # Operator new may have a heap of its own, of which malloc knows nothing.
         usable_size = None if is_new(call.form) else self.guest.allocator.usable_size
-        if op in ALLOCATING and result and usable_size:
+        if op in ALLOCATING and result and usable_size and not self.is_interrupted:
             attempt.call = replace(attempt.call, usable=self._ask(usable_size, result))
         for observer in self._observers:
             observer.before_verdict(attempt)
@@ -300,10 +285,29 @@ class Session:
             process.emit(damage)
         self._self_check(call)
         if self._wants_figures() and self._is_telling(attempt.call):
-            figures = self.caller.figures(self._budget)
+            figures = self.caller.figures(self.budget)
             self.alive, attempt.call = bool(figures), replace(attempt.call, figures=figures or ())
         process.emit(attempt.call)
         process.step = 0
+
+    def _interrupted(self, bound: Bound, attempt: Attempt, meanwhile: Meanwhile) -> int | None:
+        process, interleaver, judge = self.process, self.interleaver, self.judge
+        point, budget = meanwhile.point, partial(self.budget, attempt)
+        interleaver.thread.announce()
+        pause = interleaver.pause(bound.function, bound.values, point, budget)
+        if not interleaver.interrupt(pause):
+            return None
+        judge.counted -= _FOR_ONE_CALLER
+        sites = process.image.sites(point.pc)
+        process.emit(Interruption(attempt.call, place_of(sites[0]), pause.stack or sites))
+        self.is_interrupted = True
+        meanwhile.make_steps()
+        self.is_interrupted, process.step = False, attempt.call.step
+        if interleaver.thread.has_kept_anything:
+            judge.counted -= {"lost-memory", "statistics"}  # the first caller cannot reach it
+        for observer in self._observers:
+            observer.before_call(attempt)
+        return interleaver.resume(budget) if self.alive else None
 
     def _is_telling(self, call: Call) -> bool:
         """Whether to ask for statistics after this call: the heap is young, full or empty."""
@@ -315,24 +319,24 @@ class Session:
 
     def _wants_figures(self) -> bool:
         has_them = self.guest.allocator.figures and "statistics" in self.judge.counted
-        return bool(has_them and self.alive and not self.judge.tainted)
+        return bool(has_them and self.alive and not (self.judge.tainted or self.is_interrupted))
 
     def _ask(self, function: Function, pointer: int = 0) -> int | None:
         """Call one of the allocator's queries, which is not a step of its own."""
-        answer = self.caller.call(function, {"pointer": pointer}, self._budget)
+        answer = self.caller.call(function, {"pointer": pointer}, self.budget)
         self.alive = answer is not None
         return answer
 
     def _self_check(self, call: Call) -> None:
         function = self.guest.allocator.self_check
-        if not function or not self.alive:
+        if not function or not self.alive or self.is_interrupted:
             return
         answer = self._ask(function)
         if answer is not None and not function.is_sound(answer):
             message = f"{function.name} returned {function.shown(answer)} after this call"
             self.process.emit(Fault(call.step, "abort", message, (call.entry,)))
 
-    def _budget(self, attempt: Attempt | None = None) -> int:
+    def budget(self, attempt: Attempt | None = None) -> int:
         """Enough to clear or copy the block and those merged with it, and to walk a free list.
 
         A heap may also paint the memory that is new to it, and compare every two live blocks.

@@ -56,6 +56,7 @@ class Control(IntEnum):
     GOROUTINE = auto()
     FIRST_CURSOR = auto()
     ACCOUNTED = auto()
+    LOCKS_HELD = auto()
 
 
 class Column(IntEnum):
@@ -106,6 +107,11 @@ def logs_cursor(allocator: Allocator, counted: frozenset[str]) -> bool:
     """A heap's cursor is the break itself, which matters only to the arena rules."""
     opted_in = allocator.contract == "heap" and "last-block-free" in counted
     return bool(allocator.cursor) or opted_in
+
+
+def checks_locks(guest: Guest, counted: frozenset[str]) -> bool:
+    """Go's lock is one of its variables."""
+    return "lock-balance" in counted and not guest.allocator.go
 
 
 def go_variables(allocator: Allocator) -> dict[str, int]:
@@ -160,7 +166,8 @@ def build_driver(guest: Guest, counted: frozenset[str], reach: int) -> Image:
         "-fno-jump-tables",
         "-foptimize-sibling-calls",
     ]
-    flags += [f"-D{macro}" for macro in macros]
+    macros += [f"CHECK_LOCKS={int(checks_locks(guest, counted))}"]
+    flags += [f"-D{macro}" for macro in (*macros, f'MASK_TEST="{target.masks.test}"')]
     script = (
         f"ENTRY(drive_quickly) SECTIONS {{ . = {tool + CODE:#x}; .text : {{ *(.text* .rodata*) }} "
         "/DISCARD/ : { *(.ARM.exidx*) } }"

@@ -3,6 +3,7 @@
 import struct
 from functools import partial
 
+from brklab._allocator.model import Lock, LockFunction
 from brklab._fast import driver
 from brklab._fast.batch import LONGEST_CASE
 from brklab._fast.driver import Column, Control, Flag
@@ -15,10 +16,12 @@ from brklab._machine.memory import EXECUTE, READ, READ_WRITE
 from brklab._process.heap_memory import HeapMemory
 from brklab._process.process import Process
 from brklab._trace.events import Stack
-from brklab._words import PAGE, page_down, page_up
+from brklab._words import PAGE, WORD_MAX, page_down, page_up
 
 # Anything longer than a bare system call may do work of its own, and is left to run.
 _PLAIN_STUB_SIZE = 32
+_LOCK_STUBS = {"lock": (~0, 2), "unlock": (~0, -2), "lock_mask": (~1, 1), "unlock_mask": (~1, 0)}
+"""The bits of `Control.LOCKS_HELD` that each keeps, and what it then adds."""
 
 
 class _UnguardedHeap(HeapMemory):
@@ -80,9 +83,31 @@ class BatchProcess(Process):
             plain = sbrk.arguments == ("size",) and not self._guarded
             if not (plain and self._redirect(sbrk.address, "stub_sbrk")):
                 machine.on_code(sbrk.address, self.model_sbrk)
-        for address, value in allocator.stubs:
-            if not (value in (0, 1) and self._redirect(address, f"stub_{value}")):
-                machine.on_code(address, partial(C.return_now, machine, value))
+        for address, value in allocator.plain_stubs:
+            self._answer(address, value)
+        for lock in () if allocator.go else allocator.locks:
+            for function in lock.functions:
+                self._follow(lock, function)
+
+    def _answer(self, address: int, value: int) -> None:
+        if not (value in (0, 1) and self._redirect(address, f"stub_{value}")):
+            self.machine.on_code(address, partial(C.return_now, self.machine, value))
+
+    def _follow(self, lock: Lock, function: LockFunction) -> None:
+        """A hook does what the driver's stub would, where the function is too short for a jump."""
+        stub = "unlock" if function.use == "unlock" else "lock"
+        stub += "_mask" * (lock.kind == "mask")
+        plain = function.code != "work" and not function.result
+        if plain and self._redirect(function.address, f"stub_{stub}"):
+            return
+        control, held, (keep, add) = self.control, int(Control.LOCKS_HELD), _LOCK_STUBS[stub]
+
+        def count() -> None:
+            control[held] = (control[held] & keep) + add & WORD_MAX
+
+        self.machine.on_busy_block(function.address, count)
+        if function.code == "replaced":
+            self._answer(function.address, function.result)
 
     def _redirect(self, function: int, stub: str) -> bool:
         target = self.image.target

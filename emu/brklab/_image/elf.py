@@ -14,7 +14,7 @@ from elftools.elf.sections import Section
 from brklab._errors import BrklabError
 from brklab._image.dwarf import Dwarf
 from brklab._image.elf_platform import choose_system, choose_target
-from brklab._image.model import Image, Load, Symbol
+from brklab._image.model import ELF_MAGIC, Image, Load, Symbol
 from brklab._image.target import Target, all_targets
 
 _SEGMENT_LIMIT = 64
@@ -163,6 +163,19 @@ def thread_offset(image: Image, name: str) -> int | None:
     """Where a thread-local variable lies in its thread's block."""
     entries = symbol_entries(ELFFile(io.BytesIO(image.content)))
     return next((e.address for e in entries if e.name == name and e.kind == THREAD_LOCAL), None)
+
+
+@lru_cache(8)
+def thread_block(image: Image) -> bytes:
+    """A new thread's variables; or nothing, if there are none, or too many for a stack."""
+    is_elf = image.content.startswith(ELF_MAGIC)
+    segments = ELFFile(io.BytesIO(image.content)).iter_segments("PT_TLS") if is_elf else ()
+    for segment in segments:
+        if (size := segment["p_memsz"]) <= image.target.memory.stack_size // 2:
+            return image.content[segment["p_offset"] :][: min(segment["p_filesz"], size)].ljust(
+                size, b"\0"
+            )
+    return b""
 
 
 @lru_cache(8)

@@ -48,6 +48,7 @@ _LENIENT = (
     "-Wno-error=incompatible-pointer-types",
     "-Wno-error=incompatible-function-pointer-types",
 )
+_KEEP_CALLS = "noinline", "optnone"
 STRICT = ("-Wall", "-Wextra", "-Werror")
 # What a build of LLVM's C++ library would have written into its headers.
 _CXX_LIBRARY_SETTINGS = (
@@ -83,6 +84,9 @@ def source_flags(sources: Sources, files: Sequence[Path], target: Target) -> dic
     bundled = all(path.is_relative_to(guest_folder().resolve()) for path in files)
     first = [*target_flags(target, folders), *(STRICT if bundled else _LENIENT)]
     first += [f"-I{path.resolve()}" for path in sources.include]
+    # A lock that a file defines for itself would otherwise be inlined, or dropped if it is empty.
+    kept = (f"-force-attribute={name}:{each}" for name in sources.locks for each in _KEEP_CALLS)
+    first += [word for flag in kept for word in ("-mllvm", flag)]
     last = [f"-D{definition}" for definition in sources.define]
     last += [word for path in sources.preinclude for word in ("-include", str(path.resolve()))]
     if any("\0" in flag or flag == "-D" for flag in last):

@@ -15,7 +15,7 @@ class Sources(Struct, frozen=True):
     `stubs` are functions, each with its result, and `variables` each have a size. `aliases` each
     stand for another function. All are defined unless the files define them. `entry_points` are the
     names that brklab may look for, and `optional` are those that it can do without. `arrays` name
-    the variables that may hold a heap.
+    the variables that may hold a heap, and `locks` the functions whose calls must all be kept.
     """
 
     files: tuple[Path, ...]
@@ -29,6 +29,7 @@ class Sources(Struct, frozen=True):
     entry_points: tuple[str, ...] = ()
     arrays: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
+    locks: tuple[str, ...] = ()
 
 
 def is_source(path: Path) -> bool:

@@ -16,6 +16,7 @@ MALLOC_FAMILY = frozenset(
     {"malloc", "free", "realloc", "calloc", "memalign", "aligned_alloc", "posix_memalign"}
     | {"malloc_usable_size", "malloc_trim"}
 )
+_ROOM_FOR_A_JUMP = '__asm__ volatile("nop; nop; nop; nop");'
 _NEEDS_MALLOC = re.compile(r"strn?dup|_Zn[wa]j.*")
 # An allocator that can also use the break falls back to it when these fail.
 _NO_MMAP = (("mmap", -1), ("munmap", -1), ("mremap", -1), ("madvise", -1))
@@ -30,7 +31,7 @@ def _definitions(sources: Sources, names: Names) -> Iterator[str]:
     uses_break = {"sbrk", "_sbrk"} & (names.defined | names.lacking)
     for name, value in dict((_NO_MMAP if uses_break else ()) + sources.stubs).items():
         if name in names.lacking:
-            yield f"int {name}(void) {{ return {value}; }}\n"
+            yield f"int {name}(void) {{ {_ROOM_FOR_A_JUMP} return {value}; }}\n"
     for name, size in dict(sources.variables).items():
         if name not in names.defined:
             yield f"_Alignas(16) char {name}[{size}];\n"

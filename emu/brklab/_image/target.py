@@ -61,6 +61,18 @@ class Registers(_Table, frozen=True):
     thread_segment: str = ""
 
 
+class Masks(_Table, frozen=True):
+    """How the CPU keeps interrupts out. The text of an instruction that can matches `instruction`.
+
+    Each of the `registers` has the bits that count, and their value while interrupts are open. The
+    assembly `test` leaves its first operand 0 just if they are, and may change its second.
+    """
+
+    registers: dict[str, tuple[int, int]]
+    instruction: str
+    test: str
+
+
 class MemoryMap(_Table, frozen=True):
     """`tool` is where brklab keeps its own pages, clear of any guest's.
 
@@ -89,10 +101,14 @@ class TrapNumbers(_Table, frozen=True):
 
 
 class Code(_Table, frozen=True):
-    """Machine code in hex. A jump is the bytes before and after its 32-bit destination."""
+    """Machine code in hex. A jump is the bytes before and after its 32-bit destination.
+
+    `clear_monitor` makes the next store-exclusive fail, as an interrupt does.
+    """
 
     halt: str
     touch: str = ""
+    clear_monitor: str = ""
     nop: str = ""
     thumb_nop: str = ""
     jump: tuple[str, str] | None = None
@@ -131,6 +147,7 @@ class Target(_Table, frozen=True):
     libc_headers: str
     cpu: Cpu
     registers: Registers
+    masks: Masks
     memory: MemoryMap
     traps: TrapNumbers
     code: Code

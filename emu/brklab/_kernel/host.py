@@ -20,6 +20,9 @@ class Host(Protocol):
 
     def abort(self, message: str) -> None: ...
 
+    def wait(self) -> None:
+        """The thread has nothing to do until another has run."""
+
 
 def fetch(memory: Memory, address: int, size: int) -> bytes | None:
     """A guest's buffer, cut to the limit; None if the guest itself could not read it."""

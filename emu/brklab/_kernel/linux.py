@@ -34,11 +34,6 @@ def _rights(protection: int) -> int:
     return protection & (READ | WRITE | EXECUTE) | (READ if protection & WRITE else 0)
 
 
-def _futex(_address: int, operation: int, *_: int) -> int:
-    """With one thread, a wake finds nobody, and a wait could only end by looking again."""
-    return _EAGAIN if operation & _FUTEX_COMMAND in _FUTEX_WAITS else 0
-
-
 def helper_spans(image: Image) -> list[tuple[int, int]]:
     """The memory to reserve for the kernel's own code."""
     helpers = image.target.linux.helpers if image.target.linux and image.system == "linux" else {}
@@ -81,7 +76,7 @@ class Linux:
             "clock_gettime64": lambda _clock, address, *_: self._put(address, bytes(16)),
             "tgkill": partial(self._signal, 2),
         }
-        handlers |= dict.fromkeys(("futex", "futex_time64"), _futex)
+        handlers |= dict.fromkeys(("futex", "futex_time64"), self._futex)
         handlers |= dict.fromkeys(("kill", "tkill"), partial(self._signal, 1))
         handlers |= dict.fromkeys(("exit", "exit_group"), lambda status, *_: host.exit(status))
         handlers |= dict.fromkeys(("getpid", "gettid", "set_tid_address"), lambda *_: _PID)
@@ -131,6 +126,13 @@ class Linux:
             self._memory.set_word(self._abi.thread_word, pointer)
         if self._abi.thread_register:
             self._machine.set_register(self._abi.thread_register, pointer)
+
+    def _futex(self, _address: int, operation: int, *_: int) -> int:
+        """Nobody sleeps: a wake finds no one, and a wait ends in looking again."""
+        if operation & _FUTEX_COMMAND not in _FUTEX_WAITS:
+            return 0
+        self._host.wait()
+        return _EAGAIN
 
     def _set_thread_area(self, request: int, *_: int) -> int:
         self.thread_pointer = self._machine.peek(request + 4) or 0

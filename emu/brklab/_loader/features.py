@@ -1,5 +1,7 @@
 """Which checks can fire on a guest, so that a pass lists no other."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from brklab._allocator.source import LinkerRegion, OwnSbrk, Plan9Break, StaticArrays
@@ -37,8 +39,12 @@ def _features(guest: Guest, *, driven: bool) -> set[Feature]:
     return {feature for feature, present in has.items() if present}
 
 
-def with_possible_checks(run: Run, guest: Guest, *, driven: bool) -> Run:
-    features, fired = _features(guest, driven=driven), {each.check for each in run.findings}
+def with_possible_checks(
+    run: Run, guest: Guest, *, driven: bool, seen: Iterable[Feature] = ()
+) -> Run:
+    """`seen` are the features that show only when the guest runs."""
+    features = _features(guest, driven=driven).union(seen)
+    fired = {each.check for each in run.findings}
     possible = fired | {
         name for name, check in CHECKS.items() if not check.about or features & set(check.about)
     }

@@ -22,8 +22,9 @@ def load_image(memory: Memory, image: Image) -> None:
 
 
 def prepare_cpu(machine: Machine, image: Image) -> None:
-    """Turn on the floating-point unit, and set the thread pointer of an image built here."""
+    """Turn on interrupts and the floating-point unit, and set a built image's thread pointer."""
     target = machine.target
+    machine.unmask()
     for register, value in target.cpu.enable.items() if not image.is_go else ():
         machine.set_register(register, value)
     if (pointer := image.address_of("brklab_thread", "brklab_below_tls")) is None:

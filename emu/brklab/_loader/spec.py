@@ -19,6 +19,7 @@ from brklab._allocator.adapter import (
     presets,
 )
 from brklab._allocator.call import FIGURES
+from brklab._allocator.locks import declared_functions, known_functions
 from brklab._allocator.signature import parse_signature, parse_stub, parse_variable
 from brklab._errors import BrklabError
 from brklab._files import read_text
@@ -120,6 +121,7 @@ def sources_of(spec: GuestSpec, adapter: Adapter | None) -> Sources:
         entry_points=tuple(sorted(names)),
         arrays=tuple(sorted(arrays)),
         optional=tuple(sorted(optional - names)),
+        locks=tuple(known_functions()),
     )
     if adapter is None:
         return replace(extra, files=(locate(spec.name), *extra.files))
@@ -129,13 +131,15 @@ def sources_of(spec: GuestSpec, adapter: Adapter | None) -> Sources:
         variables = tuple(map(_variable, listed(adapter.variables)))
     with blaming(spec.name, "aliases"):
         aliases = tuple(map(_alias, listed(adapter.aliases)))
+    locks = dict(declared_functions(adapter, spec.name))
     return replace(
         extra,
         files=adapter_paths(spec, adapter, "sources") + extra.files,
         include=extra.include + adapter_paths(spec, adapter, "include"),
         define=listed(adapter.define) + extra.define,
         preinclude=adapter_paths(spec, adapter, "preinclude") + extra.preinclude,
-        stubs=stubs,
+        stubs=(*stubs, *locks.items()),
+        locks=(*extra.locks, *locks),
         variables=variables,
         aliases=aliases,
         compile_commands=extra.compile_commands

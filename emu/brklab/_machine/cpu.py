@@ -71,7 +71,7 @@ class Machine:
         for start, end, _, host in memory.reservations:
             uc.mem_map_ptr(start, end - start, const.UC_PROT_ALL, host)
         self._stray: tuple[int, Access] | None = None
-        self._stopped = False
+        self._stopped = self._stops_at_access = False
         self.widening = False
         self._it_state = target.registers.it_state
         self._interrupts = Interrupts(uc.emu_stop)
@@ -89,6 +89,7 @@ class Machine:
         halt = bytes.fromhex(target.code.halt)
         self.memory.write(tool + 16, halt)
         self.memory.write(tool + 64, bytes.fromhex(target.code.touch))
+        self.memory.write(tool + 128, bytes.fromhex(target.code.clear_monitor) + halt)
         self._thumb = int(target.cpu.mode == "thumb")
         self.home = tool + 16 | self._thumb
         self.touch_pages = tool + 64 | self._thumb
@@ -97,8 +98,13 @@ class Machine:
     def _fill(self, _uc: Uc, address: int, access: int, entry: Any, _data: None) -> bool:
         self.tlb_misses += 1
         if self._it_state and access != const.UC_MEM_FETCH:
+            if self._stops_at_access:
+                self._stopped = True
+                return False
             self._forget_it_state()
         permission = self.memory.permissions[(address & WORD_MAX) >> 12]
+        if self.memory.journal is not None and permission & WRITE:
+            self.memory.keep(address, address + 1)
         if permission & _NEEDS[access]:
             entry.paddr, entry.perms = address, permission
         elif self.widening:
@@ -156,6 +162,19 @@ class Machine:
     def resume_address(self) -> int:
         return self.pc | self.in_thumb
 
+    @property
+    def mask(self) -> str:
+        """The register that keeps interrupts out; or nothing, if they are open."""
+        for name, (bits, when_open) in self.target.masks.registers.items():
+            if self.register(name) & bits != when_open:
+                return name.upper()
+        return ""
+
+    def unmask(self) -> None:
+        for name, (bits, when_open) in self.target.masks.registers.items():
+            if (value := self.register(name)) & bits != when_open:
+                self.set_register(name, value & ~bits | when_open)
+
     def save(self) -> bytes:
         """Bytes, because Unicorn's contexts have a finaliser, and that would swallow a Ctrl-C."""
         self._uc.context_update(self._context)
@@ -168,6 +187,19 @@ class Machine:
         """
         fill_context(self._context, registers)
         self._uc.context_restore(self._context)
+
+    def clear_monitor(self) -> None:
+        """Between runs: have the next store-exclusive fail, as it would after an interrupt."""
+        if not (self.target.code.clear_monitor and self._it_state):
+            return
+        before, address = self.save(), self.resume_address
+        status = self.register(name := self._it_state[0])
+        self._forget_it_state()
+        if self.run(self.target.memory.tool + 128 | self._thumb, 2).reason != "spent":
+            self.restore(before)  # this core has no such instructions
+            return
+        self.set_register(self.target.registers.pc, address)
+        self.set_register(name, status)
 
     def on_trap(self, handle: Callable[[int], None]) -> None:
         """System calls and CPU exceptions, by number. After a call, pc is already past it."""
@@ -253,18 +285,31 @@ class Machine:
         self._stopped = True
         self._uc.emu_stop()
 
+    def stop_before_access(self) -> None:
+        """Like `stop`, from a code hook on an instruction that is about to load or store.
+
+        Unicorn heeds no request to stop inside a Thumb-2 IT block, but a failed access stops it.
+        """
+        if self._it_state:
+            self._stops_at_access = True
+            self.flush_tlb()
+        else:
+            self.stop()
+
     def run(self, address: int, count: int = 0) -> Stop:
         """One stretch of at most `count` instructions. 0 is unbounded, and about 3 times faster.
 
         Going from bounded runs to unbounded ones, or back, needs `flush_code`.
         """
-        self._stray, self._stopped = None, False
+        self._stray, self._stopped, self._stops_at_access = None, False, False
         try:
             with self._interrupts:
                 self._uc.emu_start(address, 0, count=count)
         except UcError as error:
             if self._stray:
                 return Stop("memory", self.pc, *self._stray)
+            if self._stops_at_access:
+                return Stop("stopped", self.pc)
             misaligned = error.errno in (const.UC_ERR_READ_UNALIGNED, const.UC_ERR_WRITE_UNALIGNED)
             return Stop("memory" if misaligned else "invalid", self.pc)
         pc = self.pc

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from brklab._errors import BrklabError
-from brklab._words import PAGE, Ranges, page_up
+from brklab._words import PAGE, Ranges, page_down, page_up
 
 NONE, READ, WRITE, EXECUTE = 0, 1, 2, 4
 READ_WRITE = READ | WRITE
@@ -44,11 +44,21 @@ def _reserve(start: int, end: int) -> Reservation:
 
 
 class Memory:
-    """`read` and `write` ignore permissions; a kernel asks `allows` first."""
+    """`read` and `write` ignore permissions; a kernel asks `allows` first.
+
+    While there is a `journal`, each page of data is copied to it before it can change.
+    """
 
     def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
         self.reservations = [_reserve(start, end) for start, end in Ranges.of_pages(spans)]
         self.permissions = bytearray((1 << 32) // PAGE)
+        self.journal: dict[int, tuple[memoryview, bytes]] | None = None
+
+    def keep(self, start: int, end: int) -> None:
+        assert self.journal is not None
+        for page in range(page_down(start), end, PAGE):
+            if page not in self.journal and self.permissions[page // PAGE] != READ | EXECUTE:
+                self.journal[page] = self.view(page, PAGE), self.read(page, PAGE)
 
     def protect(self, start: int, end: int, permission: int) -> None:
         """Set whole pages. After taking rights away, flush the CPU's TLB."""
@@ -75,6 +85,8 @@ class Memory:
 
     def write(self, address: int, content: bytes) -> None:
         start, _, data, _ = self.holding(address, len(content))
+        if self.journal is not None:
+            self.keep(address, address + len(content))
         data[address - start : address - start + len(content)] = content
 
     def word(self, address: int) -> int:
@@ -96,6 +108,8 @@ class Memory:
         if end <= start:
             return
         base, _, data, host = self.holding(start, end - start)
+        for span in () if self.journal is None else self.used_pages(start, end):
+            self.keep(*span)
         if end - start <= _CLEAR_LIMIT:
             ctypes.memset(host + start - base, 0, end - start)
             return

@@ -57,6 +57,12 @@ def register_functions(uc: Uc) -> tuple[Callable[..., int], Callable[..., int]]:
     return partial(uclib.uc_reg_read, uc._uch), partial(uclib.uc_reg_write, uc._uch)
 
 
+def hook_block_directly(uc: Uc, address: int, handle: Callable[[], None]) -> None:
+    """The binding converts a hook's arguments and wraps it twice. C may pass some that it lacks."""
+    callback = ctypes.CFUNCTYPE(None)(handle)
+    getattr(uc, "_Uc__do_hook_add")(const.UC_HOOK_BLOCK, callback, address, address)  # noqa: B009
+
+
 def hook_x86_instruction(uc: Uc, name: str, answer: Callable[[Uc, int], bool]) -> None:
     """The library has hooks for RDTSC and its like, but the binding's hook_add lacks them."""
     instruction = ctypes.c_int(getattr(x86_const, f"UC_X86_INS_{name.upper()}"))

@@ -26,6 +26,7 @@ class Fuzzer:
         seed: int = 0,
         jobs: int = 1,
         foreign_sbrk: bool = False,
+        races: bool = False,
         out: PathLike | None = None,
     ) -> Result:
         """Sweep the boundaries and try `cases` random orders on each target. Findings fail.
@@ -38,6 +39,7 @@ class Fuzzer:
             cases=cases,
             jobs=jobs,
             foreign_sbrk=foreign_sbrk,
+            races=races,
             out=out and self._root / out,
             **self._options,
         )

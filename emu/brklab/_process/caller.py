@@ -2,12 +2,15 @@
 
 import struct
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from brklab._allocator.call import FIXED, POOLS, Function, Role
 from brklab._errors import BrklabError
 from brklab._loader.guest import Guest
 from brklab._loader.loading import constructors, thread_set_up
+from brklab._machine.cpu import Stop
 from brklab._process.faults import stop_fault
+from brklab._process.locks import Locks
 from brklab._process.process import Process
 from brklab._process.start_up import StartUp, start_up_goal
 from brklab._process.traps import Traps, replace_functions
@@ -19,12 +22,19 @@ _INIT_BUDGET, _CONSTRUCTOR_BUDGET = 200_000_000, 20_000_000
 _SIGN = 1 << 31
 SCRATCH_SIZE = 2048
 _REGIONS, _OUT = SCRATCH_SIZE, SCRATCH_SIZE + 256
-"""Where the `regions` and `out` roles point in the scratch page."""
+"""Where the `regions` and `out` roles point in the scratch page. Each caller has its own `out`."""
 _FIGURE_WORDS = struct.Struct("<100I")
 
 
 class InitRefused(BrklabError):
     """The allocator's init call failed, perhaps only with a pool of this size."""
+
+
+class OpenCall(NamedTuple):
+    """A call that has been set up, with the value of each role."""
+
+    function: Function
+    values: Mapping[Role, int]
 
 
 class Caller:
@@ -41,6 +51,7 @@ class Caller:
         self.traps = Traps(self.process)
         self.traps.stop_at_throws()
         replace_functions(self.process)
+        self.locks = Locks(self.process, self.traps.die)
         self.stack_top = guest.layout.stack_top
         self.fixed: dict[Role, int] = {}
         self.notes: list[str] = []
@@ -80,11 +91,13 @@ class Caller:
             self._set_up = self._prepare()
         process.reload(conditions)
         self.traps.reset()
-        process.step = 0
+        self.locks.reset()
+        process.step, self.locks.judged = 0, False
         with process.collecting() as events:
             if self._start_up:
                 self._start_up.resume()
             self._initialise([*self._set_up, *process.allocator.init])
+        self.locks.reset()
         return events
 
     def _initialise(self, functions: list[Function]) -> None:
@@ -120,21 +133,37 @@ class Caller:
 
         `budget` is asked again when it runs out, because it may grow with the memory in use.
         """
-        process, machine, traps = self.process, self.process.machine, self.traps
-        known = {**self.fixed, "alignment": process.allocator.alignment, **values}
-        known["out"], self.gave_up = machine.scratch + _OUT, False
-        function.prepare_call(machine, known, self.stack_top)
-        spent = budget()
-        stop = process.run_within(function.address, spent)
+        result = self.finish(self.open(function, values, self.stack_top), function.address, budget)
+        lowered = function == self.process.source.sbrk and values.get("size", 0) & _SIGN
+        # Only the next answer shows whether the break did come down.
+        if lowered and result is not None and self.call(function, {"size": 0}, budget) is None:
+            return None
+        return result
+
+    def open(self, function: Function, values: Mapping[Role, int], stack_top: int) -> OpenCall:
+        """Set a call up, so that it can run from the function's address."""
+        machine = self.process.machine
+        known = {**self.fixed, "alignment": self.process.allocator.alignment, **values}
+        known["out"], self.gave_up = machine.scratch + _OUT + 4 * self.locks.caller, False
+        function.prepare_call(machine, known, stack_top)
+        return OpenCall(function, known)
+
+    def finish(self, call: OpenCall, address: int, budget: Callable[[], int]) -> int | None:
+        """Run a call to its end from `address`, and give its result as `call` does."""
+        process, spent = self.process, budget()
+        stop = process.run_within(address, spent)
         while stop.reason == "spent" and (more := budget() - spent) > 0:
-            stop, spent = process.run_within(machine.resume_address, more), spent + more
+            stop, spent = process.run_within(process.machine.resume_address, more), spent + more
+        return self.close(call, stop, spent)
+
+    def close(self, call: OpenCall, stop: Stop, spent: int) -> int | None:
+        """The result of a call whose last run ended so, after `spent` instructions in all."""
+        process, traps, function = self.process, self.traps, call.function
         self.ran_out = stop.reason == "spent"
         if stop.reason == "returned":
-            result = function.read_result(machine, known)
-            if function == process.source.sbrk and values.get("size", 0) & _SIGN:
-                # Only the next answer shows whether the break did come down.
-                return result if self.call(function, {"size": 0}, budget) is not None else None
-            return result
+            if unbalanced := self.locks.settle(function.name, function.address):
+                process.emit(unbalanced)
+            return function.read_result(process.machine, call.values)
         if traps.status is not None:
             message = f"{function.name} ended the program, with status {traps.status!r}"
             fault = Fault(process.step, "abort", message, process.stacks.of_trap())

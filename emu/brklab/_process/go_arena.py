@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 
+from brklab._allocator.go import LOCK, UNLOCK
 from brklab._allocator.model import GoArena
 from brklab._checks.rules.free_list import read_free_list
 from brklab._machine.convention import GoConvention, return_point
 from brklab._process.process import Process
 from brklab._trace.events import ArenaState, Fault, Stack
 
-LOCK, UNLOCK = "runtime.lock2", "runtime.unlock2"
 _TEXT_LIMIT = 200
 
 

@@ -63,6 +63,7 @@ class SbrkWatch:
             C.return_now(machine, FAILURE)
             return None
         call = _Open(increment, process.stacks.callers(), sp, process.refusals)
+        process.in_own_sbrk = True
         if self._own and self._own.sp:
             self._move_stack(self._own.sp)
         return call
@@ -98,6 +99,7 @@ class SbrkWatch:
 
     def _leave(self, call: _Open) -> None:
         process, machine = self._process, self._process.machine
+        process.in_own_sbrk = False
         if process.segment is not self._segment:
             return
         machine.set_register(machine.target.registers.sp, call.sp)

@@ -30,8 +30,9 @@ class Process:
     `reach` is the largest limit that the heap will be opened with, and `spans` is more memory to
     reserve. Whoever makes or traces an allocator call sets `step` to its number while it runs, and
     a kernel with several procs keeps `pid` current. `refusals` counts refused requests for memory,
-    and `sbrk_calls` those that the model answered.
-    If it `judges_stack`, the guest's own sbrk is left free to enter the reserved stack.
+    `sbrk_calls` those that the model answered, and `requests` all of any kind.
+    If it `judges_stack`, the guest's own sbrk is left free to enter the reserved stack. While that
+    function runs, the process is `in_own_sbrk`.
     """
 
     machine_type: type[Machine] = Machine
@@ -43,8 +44,8 @@ class Process:
         self.image, self.layout = image, layout = guest.image, guest.layout
         self.allocator, self.source = guest.allocator, guest.source
         self.listeners: list[Emit] = []
-        self.step = self.pid = self.refusals = self.sbrk_calls = 0
-        self.judges_stack = False
+        self.step = self.pid = self.refusals = self.sbrk_calls = self.requests = 0
+        self.judges_stack = self.in_own_sbrk = False
         tool, span = image.target.memory.tool, heap_span(guest, reach)
         ram = [(layout.stack_bottom, layout.stack_top), *layout.ram]
         loaded = [(load.address, load.end) for load in image.loads]
@@ -117,6 +118,7 @@ class Process:
                     self.memory.write(load.address, load.data)
         self.memory.zero(self.layout.stack_top - _STACK_IN_USE, self.layout.stack_top)
         self.machine.restore(self._first_registers)
+        self.in_own_sbrk = False
         self.heap.open(conditions)
         if conditions.dirty:
             self.heap.soil()
@@ -156,7 +158,7 @@ class Process:
     def model_sbrk(self) -> None:
         """At the first instruction of the guest's sbrk, answer in its place."""
         assert self.source.model_sbrk
-        self.sbrk_calls += 1
+        self.sbrk_calls, self.requests = self.sbrk_calls + 1, self.requests + 1
         increment = signed(self.source.model_sbrk.read_arguments(self.machine)["size"])
         move = self.segment.sbrk(increment)
         if increment:

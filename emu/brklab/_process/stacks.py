@@ -66,6 +66,13 @@ class Stacks:
             return ()
         return self._image.sites(pc) + self._image.call_sites(self.return_addresses(pc))
 
+    def at_any_instruction(self) -> Stack:
+        """Of a CPU that was stopped anywhere, even in an epilogue."""
+        if not self.on:
+            return ()
+        pc, image = self._machine.pc, self._image
+        return image.sites(pc) + image.call_sites(self.sampled_addresses(pc))
+
     def of_access(self) -> Stack:
         """In a memory hook, or after a stray access: whose load or store it was."""
         stack = self.at(self._machine.pc)

@@ -40,6 +40,7 @@ class Traps:
     """The small kernel of a process. After a run that was stopped, `fault` or `status` says why.
 
     With `empty_files`, as Go's start-up needs, every Plan 9 file opens and has nothing in it.
+    While it `has_company`, a thread that asks to wait is stopped, so that the other can run.
     """
 
     def __init__(self, process: Process) -> None:
@@ -49,7 +50,7 @@ class Traps:
         self.write: Callable[[int, bytes], None] = lambda _fd, _data: None
         self.read: Callable[[int], bytes] = lambda _size: b""
         self.linux: Linux | None = None
-        self.empty_files = self.threw = False
+        self.empty_files = self.threw = self.has_company = False
         self._semihosting = Semihosting(machine, self)
         if image.system == "linux":
             self.linux = Linux(
@@ -64,9 +65,9 @@ class Traps:
         machine.on_trap(self._trap)
         # The newer instruction for semihosting is undefined on the older cores.
         machine.on_invalid(partial(self._semihosting.serve, image.target.traps.breakpoint))
-        watch_aborts(process, self._die)
+        watch_aborts(process, self.die)
         if process.allocator.go:
-            watch_deaths(process, self._die, lambda: True)
+            watch_deaths(process, self.die, lambda: True)
 
     def reset(self) -> None:
         self.fault = self.status = None
@@ -77,7 +78,7 @@ class Traps:
 
         def throw() -> None:
             self.threw, process = True, self._process
-            self._die(
+            self.die(
                 Fault(process.step, "abort", "it threw an exception", process.stacks.callers())
             )
 
@@ -105,25 +106,30 @@ class Traps:
     def exit(self, status: int) -> None:
         self._end(str(status & 0xFF or ""))
 
+    def wait(self) -> None:
+        if self.has_company:
+            self._process.machine.stop()
+
     def abort(self, message: str) -> None:
-        self._die(Fault(self._process.step, "abort", message, self._process.stacks.of_trap()))
+        self.die(Fault(self._process.step, "abort", message, self._process.stacks.of_trap()))
 
     def _end(self, status: str) -> None:
         self.status = status
         self._process.machine.stop()
 
-    def _die(self, fault: Fault) -> None:
+    def die(self, fault: Fault) -> None:
         self.fault = self.fault or fault
         self._process.machine.stop()
 
     def _trap(self, number: int) -> None:
         process, numbers = self._process, self._process.image.target.traps
+        process.requests += 1
         if process.image.system == "plan9" and number == numbers.plan9:
             process.machine.set_result(self._plan9(process.machine.result))
         elif self.linux and number == numbers.linux:
             self.linux.serve()
         elif not self._semihosting.serve(number):
-            self._die(trap_fault(process, number))
+            self.die(trap_fault(process, number))
 
     def _plan9(self, call: int) -> int:
         process, machine = self._process, self._process.machine
@@ -182,5 +188,5 @@ def replace_functions(process: Process) -> None:
         SbrkWatch(process)
     elif source.model_sbrk:
         machine.on_code(source.model_sbrk.address, process.model_sbrk)
-    for address, value in process.allocator.stubs:
+    for address, value in process.allocator.plain_stubs:
         machine.on_code(address, partial(C.return_now, machine, value))

@@ -9,7 +9,7 @@ _FINDING_KEYS = ("check", "message", "function", "file", "line", "steps", "case"
 _RUN_KEYS = (
     "target", "calls", "succeeded", "results", "checks", "peak_break", "peak_live",
     "failure", "notes", "matched", "orders", "fixed", "remaining", "introduced",
-    "placement_changed", "lines_run", "lines",
+    "placement_changed", "lines_run", "lines", "interleavings",
 )  # fmt: skip
 
 

@@ -21,6 +21,7 @@ from brklab._search.coverage import lines_of
 from brklab._search.executor import UnitResult
 from brklab._search.plan import SearchPlan
 from brklab._search.pools.task import Deadline, Pending, Pool, Task
+from brklab._search.races.units import Races, race_sweep
 from brklab._search.triage import Found, Triage
 from brklab._search.units import (
     UNIT_CASES,
@@ -36,6 +37,7 @@ from brklab._trace.events import Lines
 
 _SAVE_INTERVAL = 30.0
 _RECHECKS, _RECHECK_GRACE = 24, 1.0
+_UNITS_FOR_EACH_OF_RACES = 3
 
 
 class Budget(Struct, frozen=True):
@@ -72,6 +74,9 @@ class Search:
         total.calls += result.calls
         total.succeeded += result.succeeded
         total.skipped += result.skipped
+        total.interleavings += result.interleavings
+        total.points += result.points
+        total.instructions += result.instructions
         total.ran |= result.ran
         total.peak = max(total.peak, result.peak)
 
@@ -123,7 +128,7 @@ class Campaign:
         self._early: dict[Search, int] = {}
         for search, corpus in self.corpora.items():
             resumed = [Replays(corpus.resumed)] if corpus.resumed else []
-            self._fixed[search] = [*sweep_units(search.plan), *resumed]
+            self._fixed[search] = [*sweep_units(search.plan), *race_sweep(search.plan), *resumed]
             self._early[search] = len(self._fixed[search])
             self._fixed[search] += late_sweep_units(search.plan)
 
@@ -155,6 +160,17 @@ class Campaign:
             parents = corpus.parents(budget.seed, index, sizes[seen])
             yield Work(search, Fuzz(budget.seed, first + index, cases, parents), deadline)
             yield from self._rechecks(search, checked, checked := sizes[seen])
+            if search.plan.races and not index % _UNITS_FOR_EACH_OF_RACES:
+                yield Work(
+                    search,
+                    Races(
+                        "random",
+                        first + index,
+                        budget.seed,
+                        corpus.sample(budget.seed, index, sizes[seen]),
+                    ),
+                    deadline,
+                )
         while len(sizes) <= len(fixed) + index:
             yield None
         yield from self._rechecks(search, checked, sizes[-1])
@@ -193,7 +209,7 @@ class Campaign:
 
     def _take(self, search: Search, unit: Unit, result: UnitResult) -> None:
         corpus, sizes = self.corpora[search], self._sizes[search]
-        if not isinstance(unit, Recheck):
+        if not _is_extra(unit):
             corpus.learn(result)
             sizes.append(len(corpus.cases))
             corpus.units += isinstance(unit, Fuzz)
@@ -205,6 +221,11 @@ class Campaign:
     def _save(self) -> None:
         for corpus in self.corpora.values():
             corpus.save()
+
+
+def _is_extra(unit: Unit) -> bool:
+    """Whether it runs beside the numbered units, by which the corpus is known."""
+    return isinstance(unit, Recheck) or (isinstance(unit, Races) and unit.kind == "random")
 
 
 def by_length(result: UnitResult) -> list[tuple[SuspectKey, Case]]:

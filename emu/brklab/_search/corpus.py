@@ -21,7 +21,7 @@ from brklab._trace.steps import format_step
 from brklab._words import MIB
 
 CASE_LIMIT = 2000
-_PARENTS = 24
+_PARENTS, _SAMPLE = 24, 12
 _NO_RUNTIME = "none"
 
 
@@ -94,6 +94,11 @@ class Corpus:
         older = self.cases[: max(known - _PARENTS // 2, 0)]
         others = random.Random(f"{seed} {index}").sample(older, min(len(older), _PARENTS // 2))
         return (*self.cases[len(older) : known], *others)
+
+    def sample(self, seed: int, index: int, known: int) -> tuple[Case, ...]:
+        """A few of the first `known` cases, old and new alike."""
+        chance = random.Random(f"{seed} {index} sample")
+        return tuple(chance.sample(self.cases[:known], min(known, _SAMPLE)))
 
     def save(self) -> None:
         if self._path is None:

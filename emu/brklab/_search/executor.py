@@ -6,7 +6,9 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from brklab._checks.findings import case_of
 from brklab._exact.replay import Replayer
+from brklab._exact.runner import Runner
 from brklab._fast.batch import Batch, Words
 from brklab._fast.driver import Flag
 from brklab._fast.engine import FastEngine, Mode
@@ -14,6 +16,7 @@ from brklab._fast.snapshot import Snapshot
 from brklab._fast.suspects import SuspectKey, calls_made, suspects
 from brklab._machine.cpu import Machine
 from brklab._process.caller import Caller
+from brklab._process.points import Point
 from brklab._search.generate.legal import Legaliser
 from brklab._search.generate.mutation import LENGTH_LIMIT
 from brklab._search.plan import SearchPlan
@@ -29,13 +32,17 @@ class UnitResult(Struct):
     `discoveries` are cases, each with the basic blocks that it was the unit's first to reach.
     `peak` is the live bytes and the break of the fullest heap on the exact engine. `skipped` counts
     the cases that were given up, because time ran out or the guest kept hanging. `ran` has the
-    start and end of each basic block that either engine ran.
+    start and end of each basic block that either engine ran. Calls that made `instructions` in all
+    were interrupted at `points` of them, in so many `interleavings`.
     """
 
     cases: int = 0
     calls: int = 0
     succeeded: int = 0
     skipped: int = 0
+    interleavings: int = 0
+    points: int = 0
+    instructions: int = 0
     timed_out: bool = False
     suspects: dict[SuspectKey, Case] = {}
     discoveries: list[tuple[frozenset[int], Case]] = []
@@ -80,13 +87,27 @@ class Executor:
         """Each hang costs time, so after a few the rest of a unit is skipped. Count afresh."""
         self._hangs = 0
 
-    def _exhausted(self) -> bool:
+    def is_exhausted(self) -> bool:
         self.result.timed_out = time.time() > self._deadline
         return self.result.timed_out or self._hangs >= _HANG_LIMIT
 
     @cached_property
     def _caller(self) -> Caller:
         return Caller(self.plan.guest, self.plan.reach)
+
+    @cached_property
+    def unjudged(self) -> Runner:
+        """It has a machine of its own, which keeps its state while others run cases."""
+        return Runner(self.plan.guest, frozenset(), self.plan.reach)
+
+    def interleave(self, key: SuspectKey, case: Case, point: Point) -> bool:
+        """Whether the case fails, with its interruption at this point."""
+        run = self._replayer.replay(case, watch=False, stacks=False, point=point).run
+        self.result.calls += run.calls
+        self.result.succeeded += run.succeeded
+        for finding in run.findings[:1]:
+            self.result.suspect(key, case_of(finding) or case)
+        return bool(run.findings)
 
     def snapshot(self, conditions: Conditions) -> Snapshot:
         if conditions not in self._snapshots:
@@ -107,7 +128,7 @@ class Executor:
     def fast(self, batch: Batch, conditions: Conditions, mode: Mode = Mode.QUICK) -> bool:
         """Run a batch, and say whether the break fell in it."""
         result, guarded = self.result, mode is Mode.GUARDED
-        if self._exhausted():
+        if self.is_exhausted():
             result.skipped += batch.shape.cases
             return True
         engine, batch = self._engine(guarded), self.legaliser.batch(batch)
@@ -144,7 +165,7 @@ class Executor:
         """Run cases on the exact engine, until its memory hooks have seen `accesses`."""
         result = self.result
         for wished in cases:
-            if self._exhausted() or accesses <= 0:
+            if self.is_exhausted() or accesses <= 0:
                 break
             steps = tuple(map(self.legaliser.step, wished))
             replayed = self._replayer.replay(Case(steps, conditions), watch=watch)

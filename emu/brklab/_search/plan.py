@@ -13,6 +13,7 @@ from brklab._image.model import Image
 from brklab._loader.guest import Guest
 from brklab._process.caller import InitRefused
 from brklab._process.survey import Survey
+from brklab._process.thread_safety import promises_thread_safety
 from brklab._process.trial import Trial
 from brklab._trace.case import Conditions
 from brklab._trace.events import Sharing
@@ -35,7 +36,7 @@ class SearchPlan(Struct, frozen=True):
 
     The first of each choice is the usual one. `steals` lets someone else move the break. There is
     no `driver` for a guest that has only an sbrk. For a heap that merges, `refills` pairs some
-    limits with the largest block that each holds.
+    limits with the largest block that each holds. With `races`, calls are also interrupted.
     """
 
     guest: Guest
@@ -48,6 +49,7 @@ class SearchPlan(Struct, frozen=True):
     regions: tuple[int, ...] = (1,)
     held_back: HeldBack = HeldBack()
     refills: tuple[tuple[int, int], ...] = ()
+    races: bool = False
 
     @property
     def usual(self) -> Conditions:
@@ -136,7 +138,9 @@ def plan_search(
     limit: int | None,
     *,
     steals: bool = False,
+    races: bool = False,
 ) -> SearchPlan:
+    """`races` asks for them even of an allocator that promises nothing."""
     allocator, source = guest.allocator, guest.source
     limits: tuple[int, ...] = _ARENA_LIMITS if allocator.is_arena else _HEAP_LIMITS
     if isinstance(source, GivenPool):
@@ -151,9 +155,10 @@ def plan_search(
     if isinstance(source, Plan9Break):
         segments += ("shared",)
     survey, reuses = Survey(guest), allocator.contract == "heap" and "free" in allocator.functions
+    allocates = "alloc" in allocator.functions
     return SearchPlan(
         guest,
-        build_driver(guest, counted, max(limits)) if "alloc" in allocator.functions else None,
+        build_driver(guest, counted, max(limits)) if allocates else None,
         counted,
         (segment,) if segment else segments,
         limits,
@@ -162,4 +167,5 @@ def plan_search(
         tuple(range(1, source.regions + 1)) if isinstance(source, GivenPool) else (1,),
         survey.held_back if reuses and source.uses_break else HeldBack(),
         _refills(survey, limits) if reuses and "lost-memory" in counted else (),
+        "race" in counted and allocates and (races or promises_thread_safety(guest)),
     )

@@ -43,7 +43,7 @@ def tidy(steps: Iterable[Step]) -> tuple[Step, ...]:
         block = names.pop(step.block, "") if operation.takes_block else names.get(step.block, "")
         if step.op in ("free", "split") and not block:
             continue
-        name = ""
+        name, place = "", step.interrupts if result else ""
         if operation.names_block:
             names[step.name] = name = block_name(made)
             made += 1
@@ -51,7 +51,9 @@ def tidy(steps: Iterable[Step]) -> tuple[Step, ...]:
             step = Step("alloc", min(step.wanted, WORD_MAX))
         form = release_of(makers[block], step.form) if step.op == "free" else step.form
         makers[name] = form
-        result.append(Step(step.op, step.size, name, block, step.extra, form=form))
+        result.append(
+            Step(step.op, step.size, name, block, step.extra, form=form, interrupts=place)
+        )
     return tuple(result)
 
 
@@ -182,6 +184,7 @@ class Shrinker:
                 plainer += [Step("alloc", each, step.name) for each in sizes]
                 plainer += [Step("alloc", size, step.name, form="new")] * is_new(step.form)
             for plain in plainer if step.form or step.op not in ("alloc", "free") else ():
+                plain = replace(plain, interrupts=step.interrupts)
                 yield [*steps[:index], plain, *steps[index + 1 :]]
 
     @staticmethod

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from brklab._blame import explain
 from brklab._blame.pinpoint import function_at_fault
 from brklab._checks.catalog import CHECKS
-from brklab._checks.findings import Finding, Identity, Run, identity
+from brklab._checks.findings import Finding, Identity, Run, case_of, identity
 from brklab._errors import BrklabError
 from brklab._exact.replay import Replayer
 from brklab._fast.suspects import SuspectKey
@@ -18,6 +18,7 @@ from brklab._search.generate.legal import Legaliser
 from brklab._search.plan import SearchPlan
 from brklab._search.shrink import Shrinker, with_repeat
 from brklab._trace.case import Case
+from brklab._trace.interruptions import moved
 from brklab._trace.ops import OPERATIONS
 from brklab._trace.script import makes_more_than
 from brklab._trace.steps import format_step
@@ -31,6 +32,17 @@ _EFFORT_TO_START, _EFFORT_OF_HANG, _ACCESSES_PER_CALL = 4, 600, 16
 def _effort_of_hang(run: Run) -> int:
     """A call's budget grows with the memory that it takes."""
     return _EFFORT_OF_HANG + run.peak_break // PAGE
+
+
+def loose(case: Case) -> Case:
+    """For another build, in which instructions have moved: any interruption may come anywhere."""
+    return replace(case, steps=moved(case.steps), may_move=True)
+
+
+def _as_found(case: Case, finding: Finding) -> Case:
+    """A finding says where an interruption made it fail, or that none was needed."""
+    found = case_of(finding) if any(step.interrupts for step in case.steps) else None
+    return replace(case, steps=found.steps, may_move=False) if found else case
 
 
 class Found(Struct, frozen=True):
@@ -55,7 +67,7 @@ class Triage:
     def checks_failed(self, case: Case) -> set[str]:
         """None fails if the case cannot even be made here, for want of a function or a pool."""
         try:
-            return {finding.check for finding in self._replayer.replay(case).run.findings}
+            return {finding.check for finding in self._replayer.replay(loose(case)).run.findings}
         except BrklabError:
             return set()
 
@@ -73,7 +85,7 @@ class Triage:
     def adopt(self, case: Case, check: str, shrunk_from: int) -> None:
         """Try another target's shrunk case."""
         if all(found.case != case or found.finding.check != check for found in self.found.values()):
-            self._confirm(case, check, shrunk_from)
+            self._confirm(loose(case), check, shrunk_from)
 
     def consider(self, key: SuspectKey, case: Case) -> list[Found]:
         """A key that keeps coming back is looked at less and less often."""
@@ -89,7 +101,7 @@ class Triage:
         """The faults in a case that were not known before."""
         replayed, new = self._replayer.replay(case, watch=watch), []
         for finding, length in zip(replayed.run.findings, replayed.lengths, strict=True):
-            failing = replace(case, steps=case.steps[:length])
+            failing = _as_found(replace(case, steps=case.steps[:length]), finding)
             fault, culprit = self._fault(finding, failing)
             if fault in self._handled or len(self.found) >= FINDING_LIMIT:
                 continue
@@ -122,6 +134,7 @@ class Triage:
             )
             effort += replayed.accesses // _ACCESSES_PER_CALL + replayed.run.peak_live // 32768
             effort += replayed.probes // 4 + replayed.run.calls * replayed.run.peak_break // MIB
+            effort *= 1 + (replayed.run.interleavings or 0)
             if check not in checks:
                 return None, effort
             finding = replayed.run.findings[index := checks.index(check)]
@@ -145,6 +158,7 @@ class Triage:
         finding = next((each for each in run.findings if each.check == check), None)
         if finding is None:
             return None
+        case = _as_found(case, finding)
         self._handled.add(fault := self._fault(finding, case)[0])
         damaging = {name for name, each in CHECKS.items() if each.damaging}
         if conditions.offset:
@@ -159,7 +173,10 @@ class Triage:
         finding = explain(finding, guest, case)
         if identity(finding) in self.found:
             return None
-        notes = (*finding._evidence.notes, *(() if is_long else self._notes(case, check)))
+        notes = (
+            *finding._evidence.notes,
+            *(() if is_long or check == "race" else self._notes(case, check)),
+        )
         evidence = replace(finding._evidence, shrunk_from=shrunk_from, notes=notes)
         finding = replace(finding, _evidence=evidence)
         self.found[identity(finding)] = found = Found(self._report(Found(finding, case)), case)

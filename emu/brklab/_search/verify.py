@@ -18,6 +18,7 @@ from brklab._search.generate.orders import random_orders
 from brklab._search.generate.sizes import SizeChooser, size_table
 from brklab._search.plan import SearchPlan
 from brklab._search.shrink import Shrinker
+from brklab._search.triage import loose
 from brklab._trace.case import Case, Conditions
 from brklab._trace.ops import OPERATIONS
 from brklab._trace.steps import Step, format_step
@@ -109,7 +110,7 @@ class SearchPair:
         target = later.plan.guest.image.target.name
         self._given = [each for each in given if each.after.target == target]
         for found in earlier.triage.found.values():
-            later.triage.examine(found.case)
+            later.triage.examine(loose(found.case))
             self._before.ask(found.finding, later.triage.checks_failed(found.case))
         for case, before, after in self._given:
             checks_after = {finding.check for finding in all_findings(after)}
@@ -118,7 +119,7 @@ class SearchPair:
             # The search shrinks and saves what it can. Another case may have set its conditions.
             if checks_after:
                 with suppress(BrklabError):
-                    later.triage.examine(Case(case.steps, case.conditions))
+                    later.triage.examine(loose(Case(case.steps, case.conditions)))
 
     def has_unasked_faults(self) -> bool:
         return bool(self.later.triage.found.keys() - self._before.faults)

@@ -74,6 +74,7 @@ class LiveBlocks:
         self.placed: list[Block] = []
         self._at: dict[int, list[Block]] = {}
         self.bytes = self.bytes_in_pages = 0
+        self._interrupted: tuple[int, Block | None] = 0, None
 
     def __bool__(self) -> bool:
         return bool(self._at)
@@ -89,8 +90,16 @@ class LiveBlocks:
             self.add(new)
         return change._replace(new=new)
 
+    def interrupt(self, call: Call) -> Change:
+        """The block that a stopped call was given ends now, since it may be free already."""
+        change = self.release(replace(call, result=call.pointer))
+        self._interrupted = call.step, change.given
+        return change
+
     def release(self, call: Call) -> Change:
         """Take out the block that a call was given, unless it survives the call."""
+        if call.step and call.step == self._interrupted[0]:
+            return Change(self._interrupted[1])
         if not (call.pointer and OPERATIONS[call.op].takes_block):
             return Change()
         if self._frees_pages and self.holds(call.pointer, call.size):
@@ -113,6 +122,9 @@ class LiveBlocks:
             return None
         name = self.name_for(call)
         self.allocations += 1
+        step, old = self._interrupted
+        if old and step == call.step and call.result == 0 and call.wanted:
+            return Block(old.name, old.start, old.size, call)  # a failed realloc gives it back
         # An aligned reservation says how much it gave, and its caller must free all of that.
         given = call.usable if OPERATIONS[call.op].in_pages else 0
         size = max(call.wanted, given or 0)

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from brklab._errors import BrklabError
 from brklab._files import PathLike, read_text
-from brklab._trace.blocks import LiveBlocks
+from brklab._trace.blocks import Change, LiveBlocks
 from brklab._trace.case import Case, Conditions
-from brklab._trace.events import Brk, Call, Event, Header, Refusal, Steal
+from brklab._trace.events import Brk, Call, Event, Header, Interruption, Refusal, Steal
 from brklab._trace.file import parse_trace
 from brklab._trace.golog import is_go_log, parse_go_log
 from brklab._trace.ops import ALLOCATING
@@ -32,6 +32,7 @@ class StepRecorder:
         self.steps: list[Step] = []
         self.strangers: list[Call] = []
         self._blocks = LiveBlocks(frees_pages=header.contract == "go")
+        self._interruption: Interruption | None = None
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Refusal):
@@ -41,6 +42,10 @@ class StepRecorder:
         elif isinstance(event, Brk):
             if not event.step and (self.header.driven or self.header.contract == "none"):
                 self.steps.append(Step("brk", event.request))
+        elif isinstance(event, Interruption):
+            call, self._interruption = event.call, event
+            name = call.name if call.op in ALLOCATING else ""
+            self._add(call, name, self._blocks.interrupt(call), "")
         elif isinstance(event, Call):
             self._call(event)
 
@@ -49,13 +54,19 @@ class StepRecorder:
             for edge in call.pointer, call.pointer + page_up(call.size):
                 self._split_at(edge, call.step)
         name = self._blocks.name_for(call) if call.op in ALLOCATING else ""
-        change = self._blocks.apply(call)
+        change, interruption = self._blocks.apply(call), self._interruption
+        if interruption and interruption.call.step == call.step:
+            self._interruption = None
+        else:
+            self._add(call, name, change, interruption.place if interruption else "")
+
+    def _add(self, call: Call, name: str, change: Change, place: str) -> None:
         if change.stray:
             self.strangers.append(call)
             return
         for block in change.ended or (change.given,):
             step = step_of(call, name, block.name if block else "")
-            self.steps.append(replace(step, line=call.step))
+            self.steps.append(replace(step, line=call.step, interrupts=place))
 
     def _split_at(self, address: int, line: int) -> None:
         """A step frees a whole block, so a free of some pages first makes a block of them."""

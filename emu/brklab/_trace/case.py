@@ -45,7 +45,8 @@ class Case(Struct, frozen=True):
     One loaded guest serves any `conditions`. `base`, `own_sbrk` and `target` decide how the guest
     is loaded. `check` is the one that the case is about, and counts even if it is opt-in.
     `origin` names the file that the steps were read from, and `notes` say what was odd there.
-    `start` is where the heap began in a log or a trace.
+    `start` is where the heap began in a log or a trace. If an interruption `may_move`, it is tried
+    everywhere else when its own place has no point.
     """
 
     steps: tuple[Step, ...] = ()
@@ -57,6 +58,7 @@ class Case(Struct, frozen=True):
     origin: str = "a case"
     start: int | None = None
     notes: tuple[str, ...] = ()
+    may_move: bool = True
 
     def under(self, user: Overrides) -> "Case":
         """The user's options win over the case's own."""

@@ -2,7 +2,8 @@
 
 A run is a `Header` and then events in the order that they happened. Allocator calls are numbered
 from 1. Whatever happens inside call N carries `step=N` and comes before the `Call` event, which
-is made when the call ends. Outside any call, `step` is 0.
+is made when the call ends. Outside any call, `step` is 0. Between an `Interruption` and the end of
+its call come the whole calls of a second caller.
 """
 
 from collections.abc import Callable
@@ -99,6 +100,25 @@ class Call(_Event, frozen=True):
         """The count, the alignment or the hint, as a step keeps it."""
         counts = "count" in operation_of(self.op, self.form).operands
         return self.count if counts else self.alignment or self.distance
+
+
+class Interruption(_Event, frozen=True):
+    """A `call` was stopped, at `stack`. `place` says where as a script does."""
+
+    call: Call
+    place: str
+    stack: Stack = ()
+
+
+class Clash(_Event, frozen=True):
+    """The word at `address`, which is called `name`, was fought over while call `step` was
+    interrupted. `uses` are the two callers' accesses to it, each with a caption.
+    """
+
+    step: int
+    address: int
+    name: str
+    uses: tuple[tuple[str, Stack], ...]
 
 
 class Brk(_Event, frozen=True):
@@ -198,7 +218,8 @@ class Damage(_Event, frozen=True):
 class Fault(_Event, frozen=True):
     """A broken rule that the engine saw for itself, such as a crash or a failed assertion.
 
-    `address` is that of a stray access. `procs` holds each proc's pid and stack.
+    `address` is that of a stray access. `procs` holds each proc's pid and stack, and
+    `related` other places, each with a caption.
     """
 
     step: int
@@ -207,6 +228,7 @@ class Fault(_Event, frozen=True):
     stack: Stack = ()
     address: int | None = None
     procs: tuple[tuple[int, Stack], ...] = ()
+    related: tuple[tuple[str, Stack], ...] = ()
 
 
 class Samples(_Event, frozen=True):
@@ -272,6 +294,8 @@ class Exit(_Event, frozen=True):
 Event = (
     Header
     | Call
+    | Interruption
+    | Clash
     | Brk
     | Cursor
     | Grant

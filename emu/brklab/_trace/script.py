@@ -11,9 +11,10 @@ from brklab._errors import BrklabError
 from brklab._text import suggestion
 from brklab._trace.case import Case, Conditions
 from brklab._trace.forms import FORMS, operation_of
+from brklab._trace.interruptions import parts_of
 from brklab._trace.misspelling import intended_setting
 from brklab._trace.ops import OPERATIONS
-from brklab._trace.steps import CASE_VERSION, Step, format_step
+from brklab._trace.steps import ANYWHERE, CASE_VERSION, Step, format_steps
 from brklab._words import WORD_MAX
 
 STEP_LIMIT = 2_000_000
@@ -27,6 +28,9 @@ _SIZE = re.compile(r"(-?)(0x[0-9a-f_]+|[0-9][0-9_]*) ?(?:([kmg])(?:i?b)?|b|bytes
 _HINT = re.compile(r"(?:cursor|bloc) ?(?:([-+]) ?(.+))?")
 _UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 _CALL = re.compile(r"(?:([^\W\d]\w*) ?= ?)?(\w+) ?\(([^()]*)\)")
+_SECOND_CALL = re.compile(r"(?:(interrupted)(?: at (\S+)| anywhere)? by|and(?: then)? by):? (.*)")
+# A semicolon ends a call, unless it stands for the comma between two arguments.
+_BETWEEN_STEPS = re.compile(r";(?![^(]*\))|(?<=\)),? (?=interrupted |and (?:then )?by)")
 _REPEAT = re.compile(r"\brepeat[ \t]*\(([^()]{1,40})\)", re.IGNORECASE)
 _SETTING = re.compile(
     r"(version|segment|limit|offset|regions|memory(?=\W+(?:dirty|zero)$)|base|sbrk|target|check)"
@@ -79,10 +83,11 @@ class _Parser:
         text = _OUTCOME.sub("", _MARGIN.sub("", " ".join(text.lower().split())))
         if text.startswith("```"):
             return
-        # A semicolon ends a call, unless it stands for the comma between two arguments.
-        for part in filter(None, (part.strip(" ,") for part in re.split(r";(?![^(]*\))", text))):
+        for part in filter(None, (part.strip(" ,") for part in _BETWEEN_STEPS.split(text))):
             if call := _CALL.fullmatch(part):
                 self._add(self._step(number, call[1] or "", call[2], call[3]))
+            elif self.steps and re.match(r"interrupt|and ", part):
+                self._add_second(number, part)
             elif setting := _SETTING.fullmatch(part):
                 self._set(*setting.groups())
             elif not self.steps and "(" not in part and (key := intended_setting(part)):
@@ -95,6 +100,20 @@ class _Parser:
             elif not self.case.notes:
                 note = f"{self.case.origin}:{number} is not a step, and was taken for a title"
                 self.case = replace(self.case, notes=(note,))
+
+    def _add_second(self, number: int, text: str) -> None:
+        second, ongoing = _SECOND_CALL.fullmatch(text), self.steps[-1].interrupts
+        if (
+            not second
+            or not (call := _CALL.fullmatch(second[3]))
+            or bool(second[1]) == bool(ongoing)
+        ):
+            raise BrklabError(
+                f"cannot read {text[:60]!r}; after a call, write `interrupted at heap.c:27 by "
+                "b = alloc(8)`, and for each further call `and by free(b)`"
+            )
+        step = self._step(number, call[1] or "", call[2], call[3])
+        self._add(replace(step, interrupts=ongoing or second[2] or ANYWHERE))
 
     def _step(self, number: int, name: str, word: str, inside: str) -> Step:
         if word not in _OPS:
@@ -196,6 +215,11 @@ def parse_script(text: str, origin: str) -> Case:
     if not parser.steps:
         problems = [*parser.case.notes, f"{origin} has no calls"]
         raise BrklabError("; ".join([*problems, "a step looks like a = alloc(4096)"]))
+    try:
+        parts_of(parser.steps)
+    except BrklabError as error:
+        number = max(step.line for step in parser.steps if step.interrupts)
+        raise BrklabError(f"{origin}:{number}: {error}") from None
     return replace(parser.case, steps=tuple(parser.steps))
 
 
@@ -214,7 +238,7 @@ def format_case(case: Case, title: str) -> str:
     }
     lines = [f"# {' '.join(title.split())}"]
     lines += [f"{key} {value}" for key, value in settings.items() if value]
-    return "\n".join([*lines, "", *map(format_step, case.steps), ""])
+    return "\n".join([*lines, "", *format_steps(case.steps), ""])
 
 
 def unrolled(steps: Iterable[Step]) -> Iterable[tuple[int, Step]]:

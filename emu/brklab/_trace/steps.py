@@ -1,5 +1,6 @@
 """Steps: the calls that a script, a log or a search asks for, and how they are written."""
 
+from collections.abc import Iterable
 from string import ascii_lowercase
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from brklab._trace.ops import OPERATIONS, Operation, StepOp
 from brklab._words import PAGE
 
 CASE_VERSION = 1
+ANYWHERE = "anywhere"
 
 
 class Step(Struct, frozen=True, gc=False):
@@ -18,7 +20,7 @@ class Step(Struct, frozen=True, gc=False):
     `size` also holds brk's address, sbrk's increment and repeat's count. `extra` is calloc's
     count, an alignment, or a hint's distance above the cursor as an unsigned word. A log also
     gives the result that it `expected`. `form` names one of `FORMS`, to call in place of the
-    operation's usual function.
+    operation's usual function. A second caller's step `interrupts` the call before it, at that place.
     """
 
     op: StepOp
@@ -29,6 +31,7 @@ class Step(Struct, frozen=True, gc=False):
     line: int = 0
     expected: int | None = None
     form: str = ""
+    interrupts: str = ""
 
     @property
     def operation(self) -> Operation:
@@ -69,6 +72,21 @@ def block_name(index: int) -> str:
 def format_step(step: Step) -> str:
     operands = step.operation.written(step.block or "NULL", step.size, step.extra)
     return f"{step.name + ' = ' if step.name else ''}{step.form or step.op}({operands})"
+
+
+def lead_in(place: str, *, is_first: bool) -> str:
+    """What comes before a step that interrupts."""
+    where = ANYWHERE if place == ANYWHERE else f"at {place}"
+    return f"interrupted {where} by " if is_first else "and by "
+
+
+def format_steps(steps: Iterable[Step]) -> tuple[str, ...]:
+    lines, previous = [], ""
+    for step in steps:
+        lead = lead_in(step.interrupts, is_first=not previous) if step.interrupts else ""
+        lines.append(lead + format_step(step))
+        previous = step.interrupts
+    return tuple(lines)
 
 
 def step_of(call: Call, name: str, block: str) -> Step:

@@ -1,0 +1,2 @@
+/* No fault: the locked heap as it is. */
+#include "lock-base.h"
