@@ -6,15 +6,13 @@ brklab's figure is end to end: the sweep, making orders, running them and every 
 CPU time, the best of three, taken in turn with the peers so that all see the same machine.
 """
 
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from peers import HERE, CallByCall, qemu_rate, sample_batch
+from peers import HERE, CallByCall, nano_elf, qemu_rate, sample_batch
 
 import brklab
 from brklab._api.options import request_for
@@ -22,22 +20,6 @@ from brklab._api.searching import plans_of
 
 ARENA = HERE / "plain_arena.c"
 ROUNDS = 3
-
-
-def nano_elf(folder: Path) -> Path | None:
-    """newlib-nano's malloc family for the ARM926, if Debian's cross compiler is installed."""
-    gcc = shutil.which("arm-none-eabi-gcc")
-    if gcc is None:
-        return None
-    kept = [f"-Wl,-u,{name}" for name in ("malloc", "free", "realloc", "calloc", "memalign")]
-    flags = ["-mcpu=arm926ej-s", "--specs=nano.specs", "--specs=nosys.specs", *kept]
-    subprocess.run(
-        [gcc, *flags, "-xc", "-", "-o", folder / "nano.elf"],
-        input=b"int main(void) { return 0; }",
-        capture_output=True,
-        check=True,
-    )
-    return folder / "nano.elf"
 
 
 def allocators(folder: Path) -> Iterator[tuple[str, str, brklab.Options]]:

@@ -33,6 +33,22 @@ def children_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def nano_elf(folder: Path) -> Path | None:
+    """newlib-nano's malloc family for the ARM926, if Debian's cross compiler is installed."""
+    gcc = shutil.which("arm-none-eabi-gcc")
+    if gcc is None:
+        return None
+    kept = [f"-Wl,-u,{name}" for name in ("malloc", "free", "realloc", "calloc", "memalign")]
+    flags = ["-mcpu=arm926ej-s", "--specs=nano.specs", "--specs=nosys.specs", *kept]
+    subprocess.run(
+        [gcc, *flags, "-xc", "-", "-o", folder / "nano.elf"],
+        input=b"int main(void) { return 0; }",
+        capture_output=True,
+        check=True,
+    )
+    return folder / "nano.elf"
+
+
 def sample_batch(plan: SearchPlan) -> Batch:
     """Orders and sizes like those that make up most of a search."""
     rng = np.random.default_rng(0)

@@ -96,6 +96,8 @@ class Function(Struct, frozen=True):
 
     def _slots(self, machine: Machine) -> list[int]:
         """The word at which each argument starts, and then their total. ARM pads 64-bit ones."""
+        if not self.prototype or all(kind.size <= 4 for _, kind in self.prototype.parameters):
+            return list(range(len(self.arguments) + 1))
         slots, next_free = [], 0
         for _, kind in self.typed:
             wide = kind.size > 4

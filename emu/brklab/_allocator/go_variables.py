@@ -10,6 +10,8 @@ from typing import NamedTuple
 from brklab._image.go.debug import GoDebug
 from brklab._image.model import Image
 
+GO_VARIABLES = "bloc", "blocMax", "memFreelist", "memlock"
+
 
 class Variables(NamedTuple):
     """The address of each, or 0."""
@@ -22,9 +24,8 @@ class Variables(NamedTuple):
 
 def find_variables(image: Image, debug: GoDebug, own: Mapping[str, Sequence[int]]) -> Variables:
     """`own` has the entry points of the arena's functions, by name."""
-    names = "bloc", "blocMax", "memFreelist", "memlock"
     if any(symbol.kind == "object" for symbol in image.symbol_table):
-        return Variables(*(image.address_of(f"runtime.{name}") or 0 for name in names))
+        return Variables(*(image.address_of(f"runtime.{name}") or 0 for name in GO_VARIABLES))
 
     def used(name: str, *, stored: bool = False) -> set[int]:
         functions = filter(None, map(debug.function_at, own.get(name, ())))

@@ -30,13 +30,17 @@ class Blame(NamedTuple):
 
 
 class Executed(NamedTuple):
-    """One instruction, with the values of its registers. It is part of `function`'s code."""
+    """One instruction, with the values of its registers. It is part of `function`'s code.
+
+    It is `guarded` if a lock was held, or interrupts were masked, as it began.
+    """
 
     operands: Operands
     inputs: list[int]
     outputs: list[int]
     stack: Stack
     function: str
+    guarded: bool = False
 
     @property
     def compares(self) -> bool:
@@ -108,7 +112,7 @@ class Tracer(Observer):
 
     def before_call(self, attempt: Attempt) -> None:
         if attempt.call.step == self.step:
-            machine, skipped = self._process.machine, self._clearing
+            machine, skipped, self._locks = self._process.machine, self._clearing, attempt.locks
             # Even to ignore each instruction of a clear would take too long.
             spans = [(0, skipped.start + 1), (skipped.stop, 1 << 32)] if skipped else [(0, 1 << 32)]
             self._hooks = [machine.on_instructions(self._before_instruction, *s) for s in spans]
@@ -142,7 +146,8 @@ class Tracer(Observer):
         copies = "memcpy" in site.function or "memmove" in site.function
         now = Operands("copy") if copies else operands(process.image, pc, thumb=machine.in_thumb)
         inputs = list(map(machine.register, now.reads))
-        self._unfinished = Executed(now, inputs, [], process.stacks.of_access(), site.function)
+        stack, guarded = process.stacks.of_access(), self._locks.is_guarded
+        self._unfinished = Executed(now, inputs, [], stack, site.function, guarded)
         executed.append(self._unfinished)
         if not self.is_whole:
             machine.remove_hooks(self._hooks)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from brklab._blame import go_arena
 from brklab._blame.instructions import WRAPS, Blame, Executed, Tracer
+from brklab._blame.kept_lock import kept_lock
 from brklab._blame.origin import Origin
 from brklab._checks.catalog import CHECKS, Clue
 from brklab._checks.findings import Finding
@@ -98,6 +99,8 @@ def _is_certain(finding: Finding, guest: Guest) -> bool:
 def _in_the_call(finding: Finding, guest: Guest, case: Case) -> Blame | None:
     if not 0 < finding._evidence.blamed_step <= _CALL_LIMIT:
         return None
+    if finding.check == "lock-balance" and not guest.allocator.go:
+        return kept_lock(finding, guest, case)
     for_go = go_arena.blame(finding, guest, case) if guest.allocator.go else None
     return for_go or _by_pattern(finding, guest, case)
 
@@ -106,7 +109,7 @@ def pinpointed(finding: Finding, guest: Guest, case: Case) -> Finding:
     """`case` must lead to the finding. It comes back as it was if there is no better line."""
     evidence, blame = finding._evidence, _in_the_call(finding, guest, case)
     is_certain = blame is not None and _is_certain(finding, guest)
-    if not (is_certain or guest.allocator.go or CHECKS[finding.check].no_origin):
+    if not (is_certain or guest.allocator.go or finding.check == "lock-balance"):
         blame = _by_origin(finding, guest, case) or blame
     if blame is None:
         return finding

@@ -50,8 +50,6 @@ class Check(Struct, frozen=True):
     damaging: bool = False
     """A later fault in its case is taken for its consequence."""
     clue: Clue | None = None
-    no_origin: bool = False
-    """It is not about a wrong value, so there is none to follow back to where it was made."""
     also_shows: tuple[str, ...] = ()
     """What else a reproducer tests, since its machine's memory differs from the emulator's."""
     needs_break: bool = False
@@ -281,8 +279,6 @@ _CHECKS = (
         about=("lock",),
         driven_only=("arena", "heap"),
         final=5,
-        clue="gave-up",
-        no_origin=True,
     ),
     Check(
         "race",

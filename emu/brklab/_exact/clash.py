@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from brklab._allocator.go_variables import GO_VARIABLES
 from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Finding
 from brklab._checks.heap import HeapState
 from brklab._exact.observer import Attempt, Observer
 from brklab._image.model import demangled
 from brklab._loader.linker_symbols import array_at
-from brklab._process.locks import Locks
 from brklab._process.points import indivisible_code, is_shared
 from brklab._process.process import Process
 from brklab._trace.events import Brk, Call, Clash, Event, Interruption, Stack
@@ -36,14 +36,14 @@ class _Use(NamedTuple):
 
 
 class _Fight(NamedTuple):
-    """The few `uses` of one word that tell how the two callers got in each other's way, in order."""
+    """The few `uses` of one word that tell how two callers got in each other's way, in order."""
 
     address: int
     uses: list[_Use]
 
     @property
     def rank(self) -> tuple[bool, bool, bool, int]:
-        """The likeliest cause is a word that was used with no lock, and changed after it was read."""
+        """The likeliest cause is a word that was used with no lock, and changed once read."""
         first, turns = self.uses[0], {use.turn for use in self.uses}
         nearness = -first.order if first.turn else first.order
         unguarded = not all(use.guarded for use in self.uses)
@@ -72,9 +72,6 @@ def _conflicting(uses: list[_Use]) -> list[_Use]:
 class ClashWatch(Observer):
     """It records both callers' accesses to shared memory, for as long as a call is interrupted."""
 
-    def __init__(self, locks: Locks) -> None:
-        self._locks = locks
-
     def begin(self, process: Process, heap: HeapState) -> None:
         self.process, self._is_indivisible = process, indivisible_code(process)
         self.interruption: Interruption | None = None
@@ -87,6 +84,7 @@ class ClashWatch(Observer):
     def before_call(self, attempt: Attempt) -> None:
         if attempt.role and attempt.call not in self._calls:
             self._calls.append(attempt.call)
+            self._locks = attempt.locks
         if attempt.role == "first" and not self.interruption:
             machine = self.process.machine
             self._hooks += [
@@ -127,10 +125,15 @@ class ClashWatch(Observer):
     def name_of(self, address: int) -> str:
         if address == _THE_BREAK:
             return "the break"
-        if not (variable := array_at(self.process.image, address)):
-            return f"the heap's word at {address:#x}"
-        offset = address - variable.address
-        return demangled(variable.name) + f"+{offset}" * bool(offset)
+        image, allocator = self.process.image, self.process.allocator
+        if go := allocator.go:  # its symbols have no sizes, if it has any
+            addresses = allocator.cursor, go.high_water, go.free_list, go.lock
+            if address in addresses:
+                return GO_VARIABLES[addresses.index(address)]
+        elif variable := array_at(image, address):
+            offset = address - variable.address
+            return demangled(variable.name) + f"+{offset}" * bool(offset)
+        return f"the heap's word at {address:#x}"
 
 
 def _caption(use: _Use) -> str:
@@ -148,11 +151,11 @@ def as_race(symptom: Finding, watch: ClashWatch) -> tuple[Finding, Clash | None]
     details = [f"These calls pass in every order. Interleaved, they break `{symptom.check}`."]
     if fight := watch.fight():
         culprit, word = fight.culprit, watch.name_of(fight.address)
-        uses = tuple((_caption(use), use.stack) for use in fight.uses)
+        uses = tuple((_caption(use), use.stack[:1]) for use in fight.uses)
         stack, called = culprit.stack or stack, culprit.call.entry.function
         how = "under a lock that is then let go" if culprit.guarded else "with no lock held"
         label = f"this {'writes' if culprit.stores else 'reads'} {word} {how}"
-        at = f" ({fight.address:#x})" * bool(array_at(watch.process.image, fight.address))
+        at = "" if word.startswith("the ") else f" ({fight.address:#x})"
         details.append(f"The two callers fought over {word}{at}. In order:")
         related = [*uses, *related[: CHECKS[symptom.check].stops_guest]]
         clash = Clash(first.step, fight.address, word, uses)

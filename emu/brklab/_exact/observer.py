@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from brklab._checks.heap import HeapState
+from brklab._process.locks import Locks
 from brklab._process.process import Process
 from brklab._trace.blocks import Block
 from brklab._trace.events import Call, Damage
@@ -20,6 +21,7 @@ class Attempt(Struct):
     call: Call
     old: Block | None
     top_before: int
+    locks: Locks
     role: Literal["first", "second"] | None = None
     damage: list[Damage] = []
 

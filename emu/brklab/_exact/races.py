@@ -136,9 +136,7 @@ class RaceReplay:
         steps = format_steps(parts.at(place_of(self._image.sites(point.pc)[0]))[:length])
         if not stacks:
             return replace(symptom, check="race", steps=steps), None
-        watch = ClashWatch(
-            self._trials.session(self._case.conditions, watch=self._watch).caller.locks
-        )
+        watch = ClashWatch()
         again = self._run(self._trials, self._case, point, [watch], stacks=True).run.findings
         symptom = next((each for each in again if each.check == symptom.check), symptom)
         finding, clash = as_race(symptom, watch)

@@ -113,7 +113,7 @@ class Runner:
         self.guest, self.counted, self._reach, self._output = guest, counted, reach, output
         self._sessions: dict[bool, Session] = {}
 
-    def session(self, conditions: Conditions, *, watch: bool) -> Session:
+    def _session(self, conditions: Conditions, *, watch: bool) -> Session:
         limit = _limit_of(conditions)
         if self._reach is None or limit > self._reach:
             return Session(self.guest, limit, watch=watch)
@@ -140,7 +140,7 @@ class Runner:
         counted: frozenset[str] | None = None,
     ) -> Session:
         """A session under the case's conditions, for whoever makes the steps one by one."""
-        session = self.session(case.conditions, watch=watch)
+        session = self._session(case.conditions, watch=watch)
         session.process.stacks.on = stacks
         if self._output:
             session.caller.traps.write = self._output

@@ -257,7 +257,7 @@ class Session:
         process, function, op = self.process, bound.function, bound.call.op
         self._calls_begun = process.step = self._calls_begun + 1
         call = replace(bound.call, step=process.step)
-        attempt = Attempt(call, old, process.segment.top)
+        attempt = Attempt(call, old, process.segment.top, self.caller.locks)
         attempt.role = "first" if meanwhile else "second" if self.is_interrupted else None
         for observer in self._observers:
             observer.before_call(attempt)

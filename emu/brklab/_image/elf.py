@@ -171,7 +171,7 @@ def thread_block(image: Image) -> bytes:
     is_elf = image.content.startswith(ELF_MAGIC)
     segments = ELFFile(io.BytesIO(image.content)).iter_segments("PT_TLS") if is_elf else ()
     for segment in segments:
-        if (size := segment["p_memsz"]) <= image.target.memory.stack_size // 2:
+        if (size := segment["p_memsz"]) <= image.target.memory.stack_size // 4:
             return image.content[segment["p_offset"] :][: min(segment["p_filesz"], size)].ljust(
                 size, b"\0"
             )

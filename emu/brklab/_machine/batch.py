@@ -9,7 +9,7 @@ from unicorn.unicorn_py3.unicorn import Uc
 from brklab._image.target import Target
 from brklab._machine.cpu import Machine
 from brklab._machine.memory import READ, READ_WRITE, Memory
-from brklab._machine.unicorn_private import hook_block_directly, stop_only_between_blocks
+from brklab._machine.unicorn_private import hook_block, stop_only_between_blocks
 
 
 class BatchMachine(Machine):
@@ -33,7 +33,7 @@ class BatchMachine(Machine):
 
     def on_busy_block(self, address: int, handle: Callable[[], None]) -> None:
         """Like `on_block` at a fraction of the cost, for a `handle` that cannot raise."""
-        hook_block_directly(self._uc, self.target.instruction(address), handle)
+        hook_block(self._uc, self.target.instruction(address), handle)
 
     def _fill(self, _uc: Uc, address: int, access: int, entry: Any, _data: None) -> bool:
         if address in self.mirror:

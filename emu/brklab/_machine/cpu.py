@@ -4,10 +4,11 @@ Pages are checked in a TLB-fill hook. Besides making the break a plain number, t
 pages from being executable, which is what lets Unicorn take its fast path for stores.
 """
 
+import ctypes
 import importlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -17,7 +18,7 @@ from unicorn.unicorn_py3.unicorn import Uc, UcError
 from brklab._image.target import Target
 from brklab._machine.interrupts import Interrupts
 from brklab._machine.memory import EXECUTE, READ, READ_WRITE, WRITE, Memory
-from brklab._machine.unicorn_private import fill_context
+from brklab._machine.unicorn_private import fill_context, hook_code, register_functions
 from brklab._words import PAGE, WORD_MAX
 
 Access = Literal["read", "write", "fetch"]
@@ -49,6 +50,10 @@ def _constant(arch: str, name: str) -> int:
     return value
 
 
+def _register_number(arch: str, name: str) -> int:
+    return _constant(arch, f"uc_{arch}_reg_{name}")
+
+
 class Machine:
     """One CPU. Its `memory` must reserve `TOOL_SIZE` bytes at the target's tool address.
 
@@ -70,9 +75,13 @@ class Machine:
         uc.ctl_exits_enabled(True)
         for start, end, _, host in memory.reservations:
             uc.mem_map_ptr(start, end - start, const.UC_PROT_ALL, host)
+        # The binding's own calls for registers take several times as long as the library's.
+        self._read_register, self._write_register = register_functions(uc)
+        self._word, self._id = ctypes.c_uint64(), cache(partial(_register_number, arch))
+        self._word_pointer = ctypes.byref(self._word)
         self._stray: tuple[int, Access] | None = None
         self._stopped = self._stops_at_access = False
-        self.widening = False
+        self.widening = self.expects_hooks = False
         self._it_state = target.registers.it_state
         self._interrupts = Interrupts(uc.emu_stop)
         self.tlb_misses = 0
@@ -124,16 +133,16 @@ class Machine:
         if (status := self.register(register)) & mask:
             self.set_register(register, status & ~mask)
 
-    def _id(self, name: str) -> int:
-        arch = self.target.cpu.arch
-        return _constant(arch, f"uc_{arch}_reg_{name}")
-
     def register(self, name: str) -> int:
-        value: int = self._uc.reg_read(self._id(name))
-        return value
+        self._read_register(self._id(name), self._word_pointer)
+        return self._word.value & WORD_MAX
 
     def set_register(self, name: str, value: int | tuple[int, ...]) -> None:
-        self._uc.reg_write(self._id(name), value & WORD_MAX if isinstance(value, int) else value)
+        if isinstance(value, tuple):
+            self._uc.reg_write(self._id(name), value)
+        else:
+            self._word.value = value & WORD_MAX
+            self._write_register(self._id(name), self._word_pointer)
 
     def peek(self, address: int) -> int | None:
         return self.memory.word(address) if self.memory.allows(address, 4, READ) else None
@@ -211,8 +220,7 @@ class Machine:
 
     def on_code(self, address: int, handle: Callable[[], None]) -> int:
         """Just before the instruction at a code pointer."""
-        at = self.target.instruction(address)
-        return self._uc.hook_add(const.UC_HOOK_CODE, lambda *_: handle(), begin=at, end=at)
+        return hook_code(self._uc, self.target.instruction(address), handle)
 
     def on_block(self, address: int, handle: Callable[[], None]) -> int:
         """Like `on_code` and cheaper, but only for a function's entry or a return address."""
@@ -259,6 +267,17 @@ class Machine:
         """The list is emptied, so that none is removed twice."""
         while hooks:
             self._uc.hook_del(hooks.pop())
+
+    def expect_hooks(self) -> None:
+        """From now on, counted runs heed a new hook with no new translation, but are slower.
+
+        Once there are two code hooks and a memory hook, all code looks its hooks up as it runs.
+        """
+        nowhere = self.target.memory.tool
+        self.on_code(nowhere, lambda: None)
+        self.on_access("read", nowhere, nowhere + 1, lambda *_: None)
+        self.flush_code()
+        self.expects_hooks = True
 
     def flush_code(self) -> None:
         self._uc.ctl_flush_tb()

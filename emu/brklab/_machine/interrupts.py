@@ -6,7 +6,8 @@ while a guest runs, the signal only stops it, and the exception is raised once U
 
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 
 _running = threading.local()
@@ -20,21 +21,38 @@ def on_interrupt(_signal: int, _frame: FrameType | None) -> None:
     current.stop()
 
 
-class Interrupts:
-    """A context to run a guest in.
+def _install() -> bool:
+    """Says whether it has: a program's own SIGINT handler is left alone."""
+    if (
+        getattr(_running, "is_handled", False)
+        or threading.current_thread() is not threading.main_thread()
+    ):
+        return False
+    if is_usual := signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, on_interrupt)
+    return is_usual
 
-    A program's own SIGINT handler is left alone, and Python's is put back after each run.
-    """
+
+@contextmanager
+def many_runs() -> Iterator[None]:
+    """The handler is set once for all, since to set it costs more than a short run."""
+    installed, _running.is_handled = _install(), True
+    try:
+        yield
+    finally:
+        _running.is_handled = False
+        if installed:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+class Interrupts:
+    """A context to run a guest in. Python's SIGINT handler is put back after each run."""
 
     def __init__(self, stop: Callable[[], None]) -> None:
         self.stop, self.arrived = stop, False
 
     def __enter__(self) -> None:
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        self._installed = in_main_thread and usual
-        if self._installed:
-            signal.signal(signal.SIGINT, on_interrupt)
+        self._installed = _install()
         _running.current = self
 
     def __exit__(self, *_error: object) -> None:

@@ -6,6 +6,7 @@ permission table, which the CPU consults when it fills its TLB.
 
 import ctypes
 import mmap
+import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ NONE, READ, WRITE, EXECUTE = 0, 1, 2, 4
 READ_WRITE = READ | WRITE
 # Clearing fewer bytes than this is quicker than dropping the pages and faulting them in again.
 _CLEAR_LIMIT = 1 << 20
+_WORD = struct.Struct("<I")
 _ZEROS = bytes(1 << 16)
 
 
@@ -66,6 +68,8 @@ class Memory:
         self.permissions[first:last] = bytes([permission]) * (last - first)
 
     def allows(self, address: int, size: int, permission: int) -> bool:
+        if 0 < size <= PAGE - address % PAGE and 0 <= address < 1 << 32:
+            return bool(self.permissions[address // PAGE] & permission)
         pages = self.permissions[address // PAGE : page_up(address + size) // PAGE]
         return address + size <= 1 << 32 and all(page & permission for page in set(pages))
 
@@ -90,7 +94,9 @@ class Memory:
         data[address - start : address - start + len(content)] = content
 
     def word(self, address: int) -> int:
-        return int.from_bytes(self.read(address, 4), "little")
+        start, _, data, _ = self.holding(address, 4)
+        value: int = _WORD.unpack_from(data, address - start)[0]
+        return value
 
     def set_word(self, address: int, value: int) -> None:
         self.write(address, (value & 0xFFFFFFFF).to_bytes(4, "little"))

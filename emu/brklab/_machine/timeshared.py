@@ -6,7 +6,6 @@ Unicorn also counts several times faster while it has no code hook, so code is w
 block hooks: a function's entry and every return address start a block.
 """
 
-import ctypes
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,8 +17,7 @@ from brklab._image.target import Target
 from brklab._machine.cpu import Machine, Stop
 from brklab._machine.memory import Memory
 from brklab._machine.tlb import widen_tlb
-from brklab._machine.unicorn_private import hook_x86_instruction, register_functions
-from brklab._words import WORD_MAX
+from brklab._machine.unicorn_private import hook_x86_instruction
 
 _UNBOUNDED = 1 << 62
 _FIRST_TLB_ENTRIES, _MOST_TLB_ENTRIES = 256, 1 << 18
@@ -41,11 +39,7 @@ class TimesharedMachine(Machine):
         self._stack_bottom = target.memory.stack_top - target.memory.stack_size
         self.stack_low = target.memory.stack_top
         self._tlb_entries = _FIRST_TLB_ENTRIES
-        self._ids: dict[str, int] = {}
-        self._word = ctypes.c_uint64()
-        self._word_pointer = ctypes.byref(self._word)
         super().__init__(target, model, memory)
-        self._read_register, self._write_register = register_functions(self._uc)
 
     def _fill(self, _uc: Uc, address: int, access: int, entry: Any, _data: None) -> bool:
         self.note_access(address)
@@ -55,23 +49,6 @@ class TimesharedMachine(Machine):
         """The host must tell of the accesses that it makes for the guest."""
         if self._stack_bottom <= address < self.stack_low:
             self.stack_low = address
-
-    def _id(self, name: str) -> int:
-        if name not in self._ids:
-            self._ids[name] = super()._id(name)
-        return self._ids[name]
-
-    # The binding's own register calls take most of a system call's time.
-    def register(self, name: str) -> int:
-        self._read_register(self._id(name), self._word_pointer)
-        return self._word.value & WORD_MAX
-
-    def set_register(self, name: str, value: int | tuple[int, ...]) -> None:
-        if isinstance(value, tuple):
-            super().set_register(name, value)
-        else:
-            self._word.value = value & WORD_MAX
-            self._write_register(self._id(name), self._word_pointer)
 
     def suspend(self) -> Registers:
         return Registers(self.save(), self.register(self.abi.flags), self.resume_address)

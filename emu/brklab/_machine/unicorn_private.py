@@ -11,6 +11,8 @@ from unicorn.unicorn_py3.unicorn import Uc, UcContext, uccallback, uclib
 from brklab._words import PAGE
 
 _INSTRUCTION_HOOK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+_PLAIN_HOOK = ctypes.CFUNCTYPE(None)
+"""In C, a function may leave out the arguments that it is passed."""
 _SWITCH_OFFSET = 0x7F2
 # Thumb: `it al; b .+2` ends its block inside the IT block, and `nop; b .+2` does not.
 _INSIDE_IT, _OUTSIDE_IT = bytes.fromhex("e8bfffe7"), bytes.fromhex("00bfffe7")
@@ -57,14 +59,31 @@ def register_functions(uc: Uc) -> tuple[Callable[..., int], Callable[..., int]]:
     return partial(uclib.uc_reg_read, uc._uch), partial(uclib.uc_reg_write, uc._uch)
 
 
-def hook_block_directly(uc: Uc, address: int, handle: Callable[[], None]) -> None:
-    """The binding converts a hook's arguments and wraps it twice. C may pass some that it lacks."""
-    callback = ctypes.CFUNCTYPE(None)(handle)
-    getattr(uc, "_Uc__do_hook_add")(const.UC_HOOK_BLOCK, callback, address, address)  # noqa: B009
+def _add_hook(uc: Uc, kind: int, callback: object, start: int, end: int, *more: object) -> int:
+    hook: int = getattr(uc, "_Uc__do_hook_add")(kind, callback, start, end, *more)  # noqa: B009
+    return hook
+
+
+def hook_block(uc: Uc, address: int, handle: Callable[[], None]) -> None:
+    """Without the binding's wrappers, which cost more than a small `handle`. It must not raise."""
+    _add_hook(uc, const.UC_HOOK_BLOCK, _PLAIN_HOOK(handle), address, address)
+
+
+def hook_code(uc: Uc, address: int, handle: Callable[[], None]) -> int:
+    """As the binding would, but with no arguments to convert."""
+
+    def guarded() -> None:
+        try:
+            handle()
+        except Exception as error:  # the run raises it again
+            uc._hook_exception = uc._hook_exception or error
+            uc.emu_stop()
+
+    return _add_hook(uc, const.UC_HOOK_CODE, _PLAIN_HOOK(guarded), address, address)
 
 
 def hook_x86_instruction(uc: Uc, name: str, answer: Callable[[Uc, int], bool]) -> None:
     """The library has hooks for RDTSC and its like, but the binding's hook_add lacks them."""
     instruction = ctypes.c_int(getattr(x86_const, f"UC_X86_INS_{name.upper()}"))
     callback = uccallback(uc, _INSTRUCTION_HOOK)(answer)
-    getattr(uc, "_Uc__do_hook_add")(const.UC_HOOK_INSN, callback, 1, 0, instruction)  # noqa: B009
+    _add_hook(uc, const.UC_HOOK_INSN, callback, 1, 0, instruction)

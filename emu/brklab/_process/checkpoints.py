@@ -1,17 +1,20 @@
-"""Going back and forth between states of one process, at the cost of only the pages that it uses."""
+"""Going back and forth between states of a process, at the cost of only the pages it uses."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from brklab._kernel.mappings import Region
 from brklab._process.process import Process
 
+Pages = frozenset[tuple[int, bytes]]
+"""Those that differ from the pages at the start, each with its address."""
 
-class Checkpoint(NamedTuple):
-    """The `pages` that differ from those at the start, and the kernel's side of the heap."""
 
-    pages: dict[int, bytes]
+class Shared(NamedTuple):
+    """All that a later call could depend on: memory, and the kernel's side of the heap."""
+
+    pages: Pages
     top: int
     mapped_end: int
     refuse_next: bool
@@ -23,7 +26,9 @@ class Checkpoints:
 
     def __init__(self, process: Process) -> None:
         self._process, self._journal = process, dict[int, tuple[memoryview, bytes]]()
-        self._stack = range(process.layout.stack_bottom, process.layout.stack_top)
+        # The lower half has no frames, but may have a second thread's variables.
+        bottom, top = process.layout.stack_bottom, process.layout.stack_top
+        self._stack = range((bottom + top) // 2, top)
 
     @contextmanager
     def kept(self) -> Iterator[None]:
@@ -34,26 +39,26 @@ class Checkpoints:
         finally:
             self._process.memory.journal = None
 
-    def take(self) -> Checkpoint:
-        heap, segment = self._process.heap, self._process.segment
-        pages = {
-            page: now
+    def _changed(self, *, of_stack: bool) -> Pages:
+        return frozenset(
+            (page, now)
             for page, (view, first) in self._journal.items()
-            if (now := view.tobytes()) != first
-        }
-        regions = heap.mappings.regions
-        return Checkpoint(pages, segment.top, heap.mapped_end, segment.refuse_next, regions)
+            if (page in self._stack) is of_stack and (now := view.tobytes()) != first
+        )
 
-    def shared_state(self) -> Hashable:
-        """All that later calls could depend on, which leaves out the stacks."""
-        pages, *kernel = self.take()
-        return frozenset(each for each in pages.items() if each[0] not in self._stack), *kernel
+    def stack(self) -> Pages:
+        return self._changed(of_stack=True)
 
-    def restore(self, checkpoint: Checkpoint) -> None:
-        process, pages = self._process, checkpoint.pages
-        process.segment.top, process.segment.refuse_next = checkpoint.top, checkpoint.refuse_next
-        process.heap.map_up_to(checkpoint.mapped_end)
-        process.heap.mappings.restore(checkpoint.regions)
+    def shared(self) -> Shared:
+        heap, segment = self._process.heap, self._process.segment
+        kernel = segment.top, heap.mapped_end, segment.refuse_next, heap.mappings.regions
+        return Shared(self._changed(of_stack=False), *kernel)
+
+    def restore(self, shared: Shared, stack: Pages = frozenset()) -> None:
+        process, pages = self._process, dict(shared.pages | stack)
+        process.segment.top, process.segment.refuse_next = shared.top, shared.refuse_next
+        process.heap.map_up_to(shared.mapped_end)
+        process.heap.mappings.restore(shared.regions)
         process.in_own_sbrk = False
         for page, (view, first) in self._journal.items():
             view[:] = pages.get(page, first)

@@ -71,8 +71,8 @@ class Interleaver:
         lowest = min(machine.sp, caller.stack_top) if first.address else caller.stack_top
         machine.restore(at_entry)
         gap = _GO_STACK_GAP if self._process.allocator.go else _STACK_GAP
-        top = self.thread.create(lowest - gap)
-        return Pause(first, stack, dict(caller.locks.held), machine.save(), top)
+        self.thread.create()
+        return Pause(first, stack, dict(caller.locks.held), machine.save(), lowest - gap)
 
     def _run_to(self, address: int, point: Point | None, budget: int) -> Stop:
         machine, visits = self._machine, 0
@@ -85,7 +85,8 @@ class Interleaver:
                 (machine.stop_before_access if point.accesses else machine.stop)()
 
         hooks = [machine.on_code(point.pc, visit)]
-        machine.forget_code(point.pc)
+        if not machine.expects_hooks:
+            machine.forget_code(point.pc)
         stop = self._process.run_within(address, budget)
         machine.remove_hooks(hooks)
         return stop

@@ -17,7 +17,7 @@ LockName = tuple[int, int]
 
 
 class Hold(NamedTuple):
-    """`owner` holds a lock `depth` times over. It first took it by the call before `returned_to`."""
+    """`owner` holds a lock `depth` times over, and first took it just before `returned_to`."""
 
     owner: int
     depth: int
@@ -52,8 +52,10 @@ class Locks:
     @property
     def excludes_others(self) -> bool:
         """Whether no other caller could run now."""
-        stopping = (self._locks[index].stops_others for index, _ in self.held)
-        return any(stopping) or bool(self._machine.mask)
+        for index, _ in self.held:
+            if self._locks[index].stops_others:
+                return True
+        return bool(self._machine.mask)
 
     @property
     def is_guarded(self) -> bool:
@@ -77,7 +79,8 @@ class Locks:
         if self.uses is not None:
             self.uses.append(name)
         if hold is None:
-            self.held[name] = Hold(self.caller, 1, function.name, return_point(machine)[0])
+            returns_to = return_point(machine)[0] if self.judged else 0
+            self.held[name] = Hold(self.caller, 1, function.name, returns_to)
         elif hold.owner == self.caller and self._nests(name, lock):
             self.held[name] = hold._replace(depth=hold.depth + (lock.kind != "mask"))
         elif function.use == "try_lock":
@@ -116,7 +119,7 @@ class Locks:
 
     def settle(self, name: str, address: int) -> Fault | None:
         """When the function at `address` has returned: what it left held, which is then let go."""
-        hold, mask = next(self._own(), None), self._machine.mask
+        hold, mask = next(self._own(), None) if self.held else None, self._machine.mask
         if not (hold or mask):
             return None
         self.held = {key: each for key, each in self.held.items() if each.owner != self.caller}

@@ -103,7 +103,8 @@ class PointFinder:
                 machine.on_access("read", 0, 1 << 32, self._access),
                 machine.on_access("write", 0, 1 << 32, self._access),
             ]
-            machine.flush_code()
+            if not machine.expects_hooks:
+                machine.flush_code()
             machine.flush_tlb()
         self._points = [Point(machine.target.instruction(address))]
         self._visits, self._pc, self._left = Counter[int](), 0, INSTRUCTION_LIMIT

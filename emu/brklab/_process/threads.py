@@ -8,9 +8,10 @@ from brklab._machine.convention import C
 from brklab._machine.descriptors import describe_thread
 from brklab._machine.memory import READ
 from brklab._process.caller import Caller
+from brklab._words import PAGE
 
 _CONTROL_SIZES = 2304, 32
-"""How much of the first thread's own record, beside its variables, is copied: the most that is there."""
+"""As much of the first thread's own record is copied as is there."""
 _SPARE = 3584
 """The second thread's identity is the address of these bytes in the scratch page."""
 
@@ -55,12 +56,12 @@ class SecondThread:
                 memory.set_word(self._first_pointer + 4 * word, 1)
         self._first_values = {address: memory.word(address) for address in self._variables}
 
-    def create(self, top: int) -> int:
-        """Give the CPU a fresh thread, whose variables lie below `top`. Gives its stack's top."""
+    def create(self) -> None:
+        """Give the CPU a fresh thread, whose variables lie at the far end of the stack."""
         if not self._initial:
-            return top
-        machine, target, room = self._machine, self._image.target, max(_CONTROL_SIZES)
-        self._block = top - room - len(self._initial) & -64
+            return
+        machine, target = self._machine, self._image.target
+        self._block = self._caller.process.layout.stack_bottom + PAGE
         self._pointer = self._block - thread_block_offset(self._image)
         machine.memory.write(self._block, self._initial)
         if segment := target.registers.thread_segment:
@@ -69,7 +70,6 @@ class SecondThread:
             describe_thread(machine, self._first_pointer)
         elif target.linux and target.linux.thread_register:
             machine.set_register(target.linux.thread_register, self._pointer)
-        return self._block - room
 
     def _copy_control(self) -> None:
         """The 386 keeps the thread's own record at its pointer, and that points at itself."""

@@ -15,6 +15,7 @@ from brklab._trace.events import (
     Exit,
     Flagged,
     Header,
+    Interruption,
     Refusal,
     Split,
     Steal,
@@ -23,18 +24,22 @@ from brklab._trace.forms import operation_of
 from brklab._trace.ops import format_size
 
 LINE_LIMIT = 200
-_Line = Brk | Cursor | Call | Refusal | Steal | Split
+_Line = Brk | Cursor | Call | Interruption | Refusal | Steal | Split
 
 
-def _call(call: Call) -> str:
+def _asked(call: Call) -> str:
     operation = operation_of(call.op, call.form)
     arguments = operation.written(hex(call.pointer), call.size, call.extra)
     if call.op == "free" and call.size:
         arguments += f", {format_size(call.size)}"
-    text = f"{without_parameters(call.entry.function)}({arguments})"
+    return f"{without_parameters(call.entry.function)}({arguments})"
+
+
+def _call(call: Call) -> str:
+    text = _asked(call)
     if call.result is None:
         return f"{text} did not return"
-    if operation.gives:
+    if operation_of(call.op, call.form).gives:
         return f"{text} = {hex(call.result) if call.result else 'nil'}"
     return text
 
@@ -82,9 +87,11 @@ class TraceLog:
             self._print(f"      steal({format_size(event.size)}) = {event.start:#x}")
         elif isinstance(event, Split):
             self._print(f"      split({event.start:#x}, {event.offset})")
-        elif isinstance(event, Call):
-            plain = event if self._sized or event.op != "free" else replace(event, size=0)
-            self._row(f"{event.step:4}  {_call(plain)}", event)
+        elif isinstance(event, Call | Interruption):
+            call = event if isinstance(event, Call) else event.call
+            plain = call if self._sized or call.op != "free" else replace(call, size=0)
+            text = _call(plain) if call is event else f"{_asked(plain)} is interrupted"
+            self._row(f"{call.step:4}  {text}", event)
             while self._held:
                 held = self._held.pop(0)
                 self._row(f"        {_move(held)}", held)
@@ -93,7 +100,7 @@ class TraceLog:
         else:
             self._row(f"      {_move(event)}", event)
 
-    def _row(self, text: str, event: Brk | Cursor | Call | Flagged) -> None:
+    def _row(self, text: str, event: Brk | Cursor | Call | Interruption | Flagged) -> None:
         self._print(f"{text:62}  {place(event.stack[0])}" if event.stack else text)
 
     def _print(self, text: str) -> None:

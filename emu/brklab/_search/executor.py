@@ -98,7 +98,11 @@ class Executor:
     @cached_property
     def unjudged(self) -> Runner:
         """It has a machine of its own, which keeps its state while others run cases."""
-        return Runner(self.plan.guest, frozenset(), self.plan.reach)
+        return Runner(
+            self.plan.guest,
+            reach=self.plan.reach,
+            prepare=lambda session: session.process.machine.expect_hooks(),
+        )
 
     def interleave(self, key: SuspectKey, case: Case, point: Point) -> bool:
         """Whether the case fails, with its interruption at this point."""

@@ -20,7 +20,7 @@ class Step(Struct, frozen=True, gc=False):
     `size` also holds brk's address, sbrk's increment and repeat's count. `extra` is calloc's
     count, an alignment, or a hint's distance above the cursor as an unsigned word. A log also
     gives the result that it `expected`. `form` names one of `FORMS`, to call in place of the
-    operation's usual function. A second caller's step `interrupts` the call before it, at that place.
+    operation's usual function. A second caller's step `interrupts` a call, at that place.
     """
 
     op: StepOp

@@ -118,6 +118,7 @@ def _pack(run: Timeline) -> str:
         "cursors": run.cursors.pack(),
         "grants": run.grants.pack(),
         "notes": run.notes.pack(),
+        "interruptions": run.interruptions.pack(),
         "findings": run.findings.pack(),
     }
     contents = _Contents(

@@ -32,9 +32,10 @@ class Lifetimes:
         self._blocks, self._texts = blocks, texts
         self._rows: dict[Block, tuple[int, _Birth]] = {}
 
-    def apply(self, call: Call, now: int) -> Change:
+    def apply(self, call: Call, now: int, *, interrupted: bool = False) -> Change:
+        """A call that is `interrupted` comes again when it ends."""
         ordinal = self._blocks.allocations
-        change = self._blocks.apply(call)
+        change = self._blocks.interrupt(call) if interrupted else self._blocks.apply(call)
         for block in change.ended:
             row, birth = self._rows.pop(block)
             self.table.set(row, "age", now - birth.moment)

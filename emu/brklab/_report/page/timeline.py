@@ -1,7 +1,7 @@
 """One run as tables, indexed by moment.
 
 A moment is one column of the picture: an allocator call with all that happened inside it, or one
-event outside any call.
+event outside any call. An interrupted call has two: where it was stopped, and where it ended.
 """
 
 from collections.abc import Iterable
@@ -14,6 +14,7 @@ from brklab._report.page.texts import Texts
 from brklab._trace.events import (
     Brk,
     Call,
+    Clash,
     Cursor,
     Damage,
     Event,
@@ -22,8 +23,10 @@ from brklab._trace.events import (
     Flagged,
     Grant,
     Header,
+    Interruption,
     Lines,
     Refusal,
+    Stack,
     Steal,
 )
 from brklab._trace.ops import ALLOCATING, CALLS
@@ -31,6 +34,8 @@ from brklab._words import WORD_MAX
 
 EVENT_LIMIT = 5_000_000
 RUN_LIMIT = 1000
+_LATE = EVENT_LIMIT
+"""An order that comes after every event inside a call."""
 
 _Inside = Brk | Cursor | Grant | Damage | Fault
 _OUTSIDE = {Brk: "brk", Cursor: "cursor", Grant: "mapping", Damage: "damage", Fault: "fault"}
@@ -49,13 +54,15 @@ _DAMAGE = {
     "lost": "realloc lost the bytes at",
     "read": "the allocator read a live block at",
     "misaligned": "misaligned access at",
+    "stray": "the allocator stored outside its memory at",
 }
 
 
 class Timeline:
     """In `moments`, `kind` and `fate` are strings; the other columns are as in `Call`.
 
-    `order` sorts the rows of different tables that share a moment.
+    `order` sorts the rows of different tables that share a moment. A row of `interruptions` has
+    the two moments of such a call, and any word that the callers fought over.
     """
 
     def __init__(self, header: Header) -> None:
@@ -79,17 +86,23 @@ class Timeline:
         self.grants = Table("moment", "start", "size", "revoked")
         self.notes = Table("moment", "order", "text", "stack")
         self.findings = Table("moment", "check", "message", "address", "stack")
+        self.interruptions = Table("stopped", "ended", "address", "word")
         self.origin = Table("start", "top", "cursor")
         self.checks: dict[str, None] = {}
         self._kinds = {kind: self.texts.string(kind) for kind in _KINDS}
         self._heap = HeapState(header)
         self.blocks = Lifetimes(self._heap.blocks, self.texts)
         self._inside: dict[int, list[_Inside]] = {}
+        self._interrupted_step = 0
         self.origin.add(header.start, header.top, self._heap.cursor)
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Call):
             self._call(event)
+        elif isinstance(event, Interruption):
+            self._interruption(event)
+        elif isinstance(event, Clash):
+            self._clash(event)
         elif isinstance(event, Flagged):
             self._finding(event)
         elif isinstance(event, Lines):
@@ -127,12 +140,29 @@ class Timeline:
     def _end_moment(self, kind: str, step: int = 0) -> None:
         self.moments.add(self._kinds[kind], step, 0, 1, 0, 0, 0, 0, 0, 0)
 
-    def _call(self, call: Call) -> None:
+    def _interruption(self, event: Interruption) -> None:
+        now, self._interrupted_step = self.moments.rows, event.call.step
+        self._call(event.call, interrupted=True)
+        self._add_note(now, _LATE, "a second caller interrupts it here", event.stack)
+        self.interruptions.add(now, now, -1, 0)
+
+    def _clash(self, event: Clash) -> None:
+        if event.step == self._interrupted_step and self.interruptions.rows:
+            row, now = self.interruptions.rows - 1, self.moments.rows - 1
+            self.interruptions.set(row, "address", event.address & WORD_MAX)
+            self.interruptions.set(row, "word", self.texts.string(event.name))
+            self._add_note(now, _LATE + 1, f"the two callers fight over {event.name}:", ())
+            for order, (caption, stack) in enumerate(event.uses, _LATE + 2):
+                self._add_note(now, order, caption, stack)
+
+    def _call(self, call: Call, *, interrupted: bool = False) -> None:
         if call.op != "sbrk" and min(call.size, call.count) < 0:
             raise OverflowError
         if inside := self._inside.pop(call.step, None):
             self._record(inside)
-        stray = self.blocks.apply(call, self.moments.rows).stray
+        stray = self.blocks.apply(call, self.moments.rows, interrupted=interrupted).stray
+        if call.step == self._interrupted_step and self.interruptions.rows and not interrupted:
+            self.interruptions.set(self.interruptions.rows - 1, "ended", self.moments.rows)
         self.moments.add(
             self._kinds[call.op],
             call.step,
@@ -141,7 +171,7 @@ class Timeline:
             call.alignment,
             call.pointer,
             call.result or 0,
-            self.texts.string(_fate(call, stray)),
+            self.texts.string("interrupted" if interrupted else _fate(call, stray)),
             self.texts.stack((call.entry, *call.stack)),
             call.pid,
         )
@@ -173,6 +203,9 @@ class Timeline:
 
     def _note(self, text: str, order: int = 0, stack: int = 0) -> None:
         self.notes.add(self.moments.rows, order, self.texts.string(text), stack)
+
+    def _add_note(self, moment: int, order: int, text: str, stack: Stack) -> None:
+        self.notes.add(moment, order, self.texts.string(text), self.texts.stack(stack))
 
     def _finding(self, event: Flagged) -> None:
         texts = self.texts

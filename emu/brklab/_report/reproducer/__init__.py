@@ -32,6 +32,8 @@ HEAP_LIMIT = 1 << 30
 
 
 def steps_of(finding: Finding) -> tuple[Step, ...]:
+    if finding.check == "race":
+        raise NoReproducer("a program cannot stop a call at one instruction")
     if (case := case_of(finding)) is None:
         raise NoReproducer("the fault is not in a sequence of allocator calls")
     return case.steps
@@ -53,6 +55,8 @@ def _refuse_impossible(
     ops, supplied = {step.op for step in steps}, memory in ("sbrk", "brk")
     if finding.check == "over-read" and steps[-1].op != "realloc":
         raise NoReproducer("a program can see an over-read only in what realloc copies")
+    if finding.check == "lock-balance":
+        raise NoReproducer("a program cannot see which locks a call has left held")
     if "brk" in ops or (not supplied and ops & {"refuse_brk", "steal"}):
         raise NoReproducer("the steps move a break that the program would not control")
     levels_off = finding.check == "no-progress" and steps[-1].op == "repeat"

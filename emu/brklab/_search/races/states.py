@@ -98,7 +98,8 @@ class States:
         sizes = chance.choices(palette, k=chance.randint(1, 9))
         freed = chance.sample(range(len(sizes)), chance.randrange(len(sizes) + 1))
         state = self._shaped(sizes, freed, chance.choice(palette))
-        return replace(state, firsts=tuple(chance.sample(state.firsts, min(3, len(state.firsts)))))
+        # A unit may end before it has come to them all.
+        return replace(state, firsts=tuple(chance.sample(state.firsts, len(state.firsts))))
 
     def at_the_end_of(self, case: Case) -> Iterator[State]:
         """A case of the corpus ends with the call that reached new code."""

@@ -1,4 +1,4 @@
-// Draws what went wrong: findings, refused brk calls and failed calls.
+// Draws what went wrong: findings, interruptions, refused brk calls and failed calls.
 
 const MOST_CAPTIONS = 3;
 const CAPTION_GAPS = Array.from({ length: 16 }, (_, i) => 24 + 16 * i);
@@ -61,6 +61,37 @@ function drawFindingLines(frame, run) {
       ],
       [2, 4],
     );
+  }
+}
+
+// A bracket spans the interrupted call, and the second caller's calls are shaded inside it.
+function drawInterruptions(frame, { interruptions, strings }) {
+  for (let row = 0; row < interruptions.rows; row++) {
+    const [stopped, ended] = [interruptions.stopped[row], interruptions.ended[row]];
+    const [left, right] = [frame.x(stopped + 0.5), frame.x(ended + 0.5)];
+    const y = frame.bottom - 22;
+    frame.fill("ink", frame.x(stopped + 1), frame.top, frame.x(ended), frame.bottom, 0.09);
+    frame.stroke("ink", 1.5, [
+      [left, y - 8],
+      [left, y],
+      [right, y],
+      [right, y - 8],
+    ]);
+    const word = strings[interruptions.word[row]];
+    const text = `second caller${word && `; both use ${word}`}`;
+    const half = frame.measure(text, true) / 2 + 4;
+    const middle = clamp((left + right) / 2, frame.left + half, frame.right - half);
+    if (right > frame.left && left < frame.right) {
+      frame.fill("paper", middle - half, y + 3, middle + half, y + 19, 0.85);
+      frame.text(word ? "alarm" : "ink", text, middle, y + 11, { align: "center", bold: true });
+    }
+    if (word) {
+      const level = frame.yOf(interruptions.address[row]);
+      frame.stroke("alarm", 3, [
+        [left, level],
+        [right, level],
+      ]);
+    }
   }
 }
 

@@ -53,6 +53,7 @@ class Pane {
       );
       drawHarm(frame, this);
       drawFolds(frame);
+      drawInterruptions(frame, run);
       drawFindingLines(frame, run);
       drawLines(frame, run, 1);
       drawFalls(frame, run);

@@ -81,6 +81,13 @@ function callSection({ run, moment, finding }) {
   const inside = happenings(run, moment);
   const live = run.liveAfter(moment);
   const bytes = live.reduce((sum, b) => sum + blocks.size[b], 0);
+  const told = (events, frames) =>
+    events
+      .slice(0, MOST_HAPPENINGS)
+      .flatMap(({ text, alarm, stack }) => [
+        element("p", alarm ? "code alarm" : "code", text),
+        stackList(run, stack, frames),
+      ]);
   const section = [
     element("h3", "", `At ${momentName(run, moment)}${pid ? `, in proc ${pid}` : ""}`),
     element(
@@ -91,12 +98,7 @@ function callSection({ run, moment, finding }) {
       element("b", "alarm", fate && ` ▽ ${fate}`),
     ),
     stackList(run, moments.stack[moment]),
-    ...inside
-      .slice(0, MOST_HAPPENINGS)
-      .flatMap(({ text, alarm, stack }) => [
-        element("p", alarm ? "code alarm" : "code", text),
-        stackList(run, stack, moments.step[moment] ? 2 : MOST_FRAMES),
-      ]),
+    ...told(inside, moments.step[moment] ? 2 : MOST_FRAMES),
   ];
   if (inside.length > MOST_HAPPENINGS)
     section.push(element("p", "faint", `and ${grouped(inside.length - MOST_HAPPENINGS)} more`));
@@ -106,6 +108,11 @@ function callSection({ run, moment, finding }) {
       element("p", "", element("b", "alarm", "Broken rule: "), rule),
       stackList(run, finding.stack),
     );
+    const stopped = run.interruptions.stopped.findLast((first) => first < moment);
+    if (finding.check === "race" && stopped !== undefined) {
+      const lead = `At ${momentName(run, stopped)}, ${callText(run, stopped)}:`;
+      section.push(element("p", "", lead), ...told(happenings(run, stopped), 1));
+    }
   }
   if (blocks.rows)
     section.push(

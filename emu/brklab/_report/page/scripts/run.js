@@ -14,7 +14,7 @@ class Run {
     this.cursors.first = origin.cursor[0] || null;
     this.#placeBlocks();
     this.calls = indicesWhere(this.length, (m) => moments.step[m]);
-    this.failures = indicesWhere(this.length, (m) => moments.fate[m]);
+    this.failures = indicesWhere(this.length, (m) => this.hasFailed(m));
     this.refusals = indicesWhere(breaks.rows, (row) => breaks.error[row]);
     const listed = Math.min(this.findings.rows, LISTED_FINDINGS);
     this.listed = Array.from({ length: listed }, (_, row) => this.#finding(row));
@@ -24,6 +24,10 @@ class Run {
       ...refused,
       ...this.failures,
     ]).sort();
+  }
+
+  hasFailed(moment) {
+    return !["", "interrupted"].includes(this.strings[this.moments.fate[moment]]);
   }
 
   #placeBlocks() {
@@ -76,7 +80,9 @@ class Run {
   }
 
   blockEndedAt(moment) {
-    const block = this.moments.pointer[moment] ? this.blocks.ended.indexOf(moment) : -1;
+    // An interrupted call's block ends where the call is stopped.
+    const stopped = this.interruptions.stopped[this.interruptions.ended.indexOf(moment)];
+    const block = this.moments.pointer[moment] ? this.blocks.ended.indexOf(stopped ?? moment) : -1;
     return block < 0 ? null : block;
   }
 
