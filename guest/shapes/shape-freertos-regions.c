@@ -1,5 +1,6 @@
 /* A correct heap with the calls of FreeRTOS heap_5, which is given a table of regions. */
 #include "FreeRTOS.h"
+#include "task.h"
 
 #define ALIGN portBYTE_ALIGNMENT
 #include "pool.h"
@@ -17,9 +18,16 @@ void vPortDefineHeapRegions(const HeapRegion_t *region)
 void *pvPortMalloc(size_t size)
 {
     void *block = NULL;
+    vTaskSuspendAll();
     for (size_t i = 0; i < count && !block; i++)
         block = pool_allocate(&pools[i], ALIGN, size);
+    xTaskResumeAll();
     return block;
 }
 
-void vPortFree(void *block) { pool_free(block); }
+void vPortFree(void *block)
+{
+    vTaskSuspendAll();
+    pool_free(block);
+    xTaskResumeAll();
+}
