@@ -18,7 +18,7 @@ from brklab._allocator.signature import is_built
 from brklab._api.draft import STATE, Draft, best_draft, needs_state
 from brklab._api.options import Options, request_for
 from brklab._api.outputs import guarding
-from brklab._api.stand_ins import Undefined, undefined_in
+from brklab._api.stand_ins import Undefined, stops_others, undefined_in
 from brklab._errors import BrklabError
 from brklab._files import PathLike, is_stream, write_bytes
 from brklab._image.model import Image, demangled, source_name
@@ -122,9 +122,15 @@ def _stand_ins(undefined: Undefined, locked: int, state: int = 0) -> Iterator[st
             f"TO DO: no source defines {needed}, whose work may matter. Add the file that does "
             "to `sources`; or, for a function that need do nothing, add its name to `stubs`."
         )
-    if stubs := undefined.stubs(locked):
+    stubs = {n: f"{n} = {value}" if value else n for n, value in undefined.stubs(locked).items()}
+    if pair := undefined.lock:
+        yield "# No source defines these. By their names they are a lock, which brklab models."
+        yield f"lock = {_toml(stubs.pop(pair[0]))}"
+        yield f"unlock = {_toml(stubs.pop(pair[1]))}"
+        yield f"lock_kind = {_toml('critical' if stops_others(pair[0]) else 'recursive')}"
+    if stubs:
         yield '# No source defines these. A stub returns 0, or the value in "name = 1".'
-        yield f"stubs = {_toml([f'{n} = {value}' if value else n for n, value in stubs.items()])}"
+        yield f"stubs = {_toml(list(stubs.values()))}"
     if aliases := undefined.aliases:
         yield "# No source defines these either. By their names, they are the C library's."
         yield f"aliases = {_toml([f'{name} = {alias}' for name, alias in aliases.items()])}"

@@ -1,6 +1,7 @@
 """For a draft: what may stand in for the symbols that a user's files leave undefined."""
 
 import re
+from itertools import permutations, zip_longest
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,13 +13,19 @@ from brklab._loader.spec import VARIABLE_SIZE, GuestSpec
 
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+(?![a-z])")
 _TAKES_LOCK = {"lock", "spinlock", "trylock", "take", "acquire"}
-# With one thread and nobody to read a log, these have nothing to do.
+# Without a kernel or anybody to read a log, these have nothing to do.
 _IDLE = {
     "lock", "unlock", "spinlock", "trylock", "mutex", "sem", "semaphore", "irq", "irqs",
     "interrupt", "interrupts", "critical", "protect", "unprotect", "barrier", "yield", "scheduler",
     "suspend", "resume", "log", "print", "printf", "printk", "kprintf", "trace", "debug", "warn",
     "hook",
 }  # fmt: skip
+_UNDOING = {
+    "lock": {"unlock"}, "take": {"give", "release"}, "acquire": {"release"},
+    "enter": {"exit", "leave"}, "disable": {"enable", "restore"}, "save": {"restore"},
+    "protect": {"unprotect"}, "suspend": {"resume"},
+}  # fmt: skip
+_STOPS_OTHERS = {"irq", "irqs", "interrupt", "interrupts", "critical", "scheduler", "suspend"}
 _SAME_AS = {name: name for name in ("memcpy", "memmove", "memset", "memcmp", "strlen")}
 _FAILS = {"panic", "fatal", "abort", "halt"}
 
@@ -31,6 +38,18 @@ def _alias(symbol: str) -> str | None:
     words = _words(symbol)
     reports_failure = "assert" in words and {"fail", "failed", "handler"} & set(words)
     return "abort" if reports_failure or _FAILS & set(words) else _SAME_AS.get(words[-1])
+
+
+def _undoes(unlock: str, lock: str) -> bool:
+    """The names differ in one word, as `irq_disable` and `irq_enable` do."""
+    pairs = zip_longest(_words(lock), _words(unlock), fillvalue="")
+    changes = [new in _UNDOING.get(old, ()) for old, new in pairs if old != new]
+    return changes == [True]
+
+
+def stops_others(lock: str) -> bool:
+    """Whether, by its name, no other caller runs while it is held."""
+    return bool(_STOPS_OTHERS & set(_words(lock)))
 
 
 class Undefined(Struct, frozen=True):
@@ -46,6 +65,14 @@ class Undefined(Struct, frozen=True):
     @property
     def idle(self) -> list[str]:
         return [n for n in self.functions if _IDLE & set(_words(n)) and n not in self.aliases]
+
+    @property
+    def lock(self) -> tuple[str, ...]:
+        """The functions that take and release a lock, if the names show just one such pair."""
+        pairs = [
+            (lock, other) for lock, other in permutations(self.idle, 2) if _undoes(other, lock)
+        ]
+        return pairs[0] if len(pairs) == 1 else ()
 
     @property
     def needed(self) -> list[str]:

@@ -70,7 +70,10 @@ def _conflicting(uses: list[_Use]) -> list[_Use]:
 
 
 class ClashWatch(Observer):
-    """It records both callers' accesses to shared memory, for as long as a call is interrupted."""
+    """It records both callers' accesses to shared memory, for as long as a call is interrupted.
+
+    `let_go` is where the first caller last came to hold no lock, before the interruption.
+    """
 
     def begin(self, process: Process, heap: HeapState) -> None:
         self.process, self._is_indivisible = process, indivisible_code(process)
@@ -78,7 +81,9 @@ class ClashWatch(Observer):
         self._uses = defaultdict[int, list[_Use]](list)
         self._calls: list[Call] = []
         self._hooks: list[int] = []
-        self._count = 0
+        self._early_hooks: list[int] = []
+        self._count = self._guarded_at = 0
+        self.let_go = Stack()
         process.listeners.append(self._observe)
 
     def before_call(self, attempt: Attempt) -> None:
@@ -91,6 +96,7 @@ class ClashWatch(Observer):
                 machine.on_access("read", 0, 1 << 32, partial(self._access, False)),
                 machine.on_access("write", 0, 1 << 32, partial(self._access, True)),
             ]
+            self._early_hooks.append(machine.on_instructions(self._instruction, 0, 1 << 32))
             machine.flush_code()
             machine.flush_tlb()
 
@@ -101,8 +107,17 @@ class ClashWatch(Observer):
     def _observe(self, event: Event) -> None:
         if isinstance(event, Interruption):
             self.interruption = event
+            self.process.machine.remove_hooks(self._early_hooks)
         elif isinstance(event, Brk) and self._hooks:
             self._note(_THE_BREAK, True, event.stack)
+
+    def _instruction(self, pc: int) -> None:
+        if self._is_indivisible(pc):
+            return
+        if self._locks.is_guarded:
+            self._guarded_at = pc
+        elif self._guarded_at:
+            self.let_go, self._guarded_at = self.process.image.sites(self._guarded_at), 0
 
     def _access(self, stores: bool, address: int, _size: int, _value: int) -> None:
         if is_shared(self.process, address):
@@ -157,7 +172,8 @@ def as_race(symptom: Finding, watch: ClashWatch) -> tuple[Finding, Clash | None]
         label = f"this {'writes' if culprit.stores else 'reads'} {word} {how}"
         at = "" if word.startswith("the ") else f" ({fight.address:#x})"
         details.append(f"The two callers fought over {word}{at}. In order:")
-        related = [*uses, *related[: CHECKS[symptom.check].stops_guest]]
+        let_go = [("the first caller had let its lock go", watch.let_go)] * bool(watch.let_go)
+        related = [*uses, *let_go, *related[: CHECKS[symptom.check].stops_guest]]
         clash = Clash(first.step, fight.address, word, uses)
     evidence = replace(
         evidence,

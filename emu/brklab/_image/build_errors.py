@@ -32,8 +32,8 @@ def explained(sources: Sources, target: Target, output: str, names: Names) -> Br
         uses = re.findall(r"referenced by (.+?:\d+)", output)
         advice = (
             "Add the file that does with --source; or, in an adapter, name a function under "
-            "`stubs` to make it return a constant, and a variable under `variables`; or define it "
-            "away with -D."
+            "`stubs` to make it return a constant, a lock's under `lock` and `unlock`, and a "
+            "variable under `variables`; or define it away with -D."
         )
         if MALLOC_FAMILY.issuperset(missing):
             advice = (

@@ -165,8 +165,12 @@ class Executor:
         *,
         watch: bool = True,
         accesses: int = 1 << 30,
+        only: str = "",
     ) -> None:
-        """Run cases on the exact engine, until its memory hooks have seen `accesses`."""
+        """Run cases on the exact engine, until its memory hooks have seen `accesses`.
+
+        With `only`, other checks make no suspect.
+        """
         result = self.result
         for wished in cases:
             if self.is_exhausted() or accesses <= 0:
@@ -180,6 +184,8 @@ class Executor:
             result.succeeded += run.succeeded
             result.peak = max(result.peak, (run.peak_live, run.peak_break))
             for finding, length in zip(run.findings, replayed.lengths, strict=True):
+                if only and finding.check != only:
+                    continue
                 self._hangs += finding.check == "hang"
                 stack = finding._evidence.stack
                 key = SuspectKey(finding.check, -1, stack[0].pc if stack else 0)

@@ -41,15 +41,16 @@ def tidy(steps: Iterable[Step]) -> tuple[Step, ...]:
     for step in steps:
         operation = OPERATIONS[step.op]
         block = names.pop(step.block, "") if operation.takes_block else names.get(step.block, "")
-        if step.op in ("free", "split") and not block:
+        is_gone = step.block and not block
+        if step.op in ("free", "split") and is_gone:
             continue
         name, place = "", step.interrupts if result else ""
         if operation.names_block:
             names[step.name] = name = block_name(made)
             made += 1
-        if step.op == "realloc" and not block:
+        if step.op == "realloc" and is_gone:
             step = Step("alloc", min(step.wanted, WORD_MAX))
-        form = release_of(makers[block], step.form) if step.op == "free" else step.form
+        form = release_of(makers[block], step.form) if block and step.op == "free" else step.form
         makers[name] = form
         result.append(
             Step(step.op, step.size, name, block, step.extra, form=form, interrupts=place)

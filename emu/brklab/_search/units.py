@@ -65,6 +65,8 @@ class Sweep(Struct, frozen=True):
                 executor.fast(batch, conditions, Mode.GUARDED)
         elif self.part == "exact":
             executor.exact(sweep.watched_cases(plan), conditions)
+            if not plan.is_arena:
+                executor.exact(sweep.null_cases(plan), conditions, watch=False, only="lock-balance")
         elif self.part == "cycles":
             executor.exact(loads.cycles(plan), conditions, watch=False)
         else:

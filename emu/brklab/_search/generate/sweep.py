@@ -204,6 +204,12 @@ def watched_cases(plan: SearchPlan) -> list[tuple[Step, ...]]:
     return usable(plan, (steps_of(t, X=size, S=small_size(plan)) for t in texts for size in sizes))
 
 
+def null_cases(plan: SearchPlan) -> list[tuple[Step, ...]]:
+    """A test for NULL is an early return. Not every heap allows NULL, so only locks are judged."""
+    texts = "free(NULL)", "b = realloc(NULL, S)", "b = realloc(NULL, 0)"
+    return usable(plan, (steps_of(f"a = alloc(S); {text}", S=small_size(plan)) for text in texts))
+
+
 def sbrk_cases(capacity: int) -> list[tuple[Step, ...]]:
     """Direct calls of a guest's own sbrk: queries, round trips, and both bounds."""
     increments = [size for size in sizes_near_boundaries(capacity, 1) if 0 < size < 1 << 31]
