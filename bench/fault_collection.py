@@ -9,6 +9,7 @@ has saved the finding. The time is the whole command's CPU time, once the guest 
 import argparse
 import csv
 import json
+import re
 import resource
 import subprocess
 import sys
@@ -53,9 +54,7 @@ def main() -> None:
         if check == "-" or guest not in (arguments.guests or [guest]):
             continue
         options = ["--only", check, "--seed", arguments.seed, *needs.removesuffix("-").split()]
-        for target in "386", "armv5":
-            if "--target" in options and target not in options:
-                continue
+        for target in re.findall(r"--target (\S+)", needs) or ("386", "armv5"):
             seconds, steps = search(guest, target, options)
             goal = ARENA_GOAL if guest.startswith("arena") else HEAP_GOAL
             met.append(steps is not None and seconds <= goal)

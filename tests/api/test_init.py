@@ -94,7 +94,8 @@ def test_a_draft_stands_in_only_for_what_does_no_work(write, tmp_path):
         brklab.init(source, path, targets=["cortex-m"], define=["ROUNDED=size+3&~3"])
     )
     assert (draft["targets"], draft["alignment"]) == (["cortex-m"], 4)
-    assert draft["stubs"] == ["port_lock = 1", "port_unlock"]
+    assert (draft["lock"], draft["unlock"]) == ("port_lock = 1", "port_unlock")
+    assert "stubs" not in draft
     assert (draft["aliases"], draft["variables"]) == (["port_memset = memset"], ["counts"])
     [run] = brklab.replay(path, write("s.calls", "alloc(9); alloc(9)")).runs
     assert (run.target, run.succeeded, checks(run)) == ("cortex-m", 2, [])

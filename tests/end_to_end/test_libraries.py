@@ -15,6 +15,7 @@ FAULTS = {
     "nano-calloc": ("newlib-nano", "size-wrap", "_calloc_r", "calloc(0x10000, 0x10000)"),
     "memalign": ("newlib-nano", "size-wrap", "_memalign_r", "memalign(64, 0xffffffc5)"),
     "realloc": ("newlib", "crash", "_realloc_r", "a = alloc(24); realloc(a, 0x7fffffe5)"),
+    "kept-lock": ("newlib", "lock-balance", "_realloc_r", "a = alloc(1); realloc(a, 0x7ffffff5)"),
     "long-copy": (
         "newlib-nano",
         "over-read",
@@ -30,9 +31,13 @@ def faulty(library, core):
 
 
 @cache
+def searched(library, core):
+    [run] = brklab.fuzz(faulty(library, core), cases=0, jobs=1, out=None).runs
+    return run
+
+
 def found(library, core):
-    result = brklab.fuzz(faulty(library, core), cases=0, jobs=1, out=None)
-    return {(each.check, each.function): each.steps for each in result.findings}
+    return {(each.check, each.function): each.steps for each in searched(library, core).findings}
 
 
 @pytest.mark.sampled(2)
@@ -63,6 +68,14 @@ def test_fuzz_finds_each_known_fault_in_three_steps(fault, core):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("core", BOARDS)
+@pytest.mark.parametrize("library", ["newlib", "newlib-nano"])
+def test_newlib_has_no_race(library, core):
+    assert searched(library, core).interleavings > 100
+    assert "race" not in checks(searched(library, core))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("core", BOARDS)
 def test_fuzz_finds_that_the_stub_sbrk_has_no_limit(core):
     path = faulty("newlib-nano", core)
     [finding] = brklab.fuzz(path, sbrk="own", only="sbrk-contract", jobs=1, out=None).findings
@@ -79,3 +92,4 @@ def test_sound_allocators_raise_no_alarm(core, sbrk):
     [run] = brklab.fuzz(path, sbrk=sbrk, cases=1000, jobs=1, out=None).runs
     assert (run.findings, run.failure) == ((), "")
     assert run.succeeded > 10_000
+    assert run.interleavings > 100

@@ -9,6 +9,7 @@ from brklab._report.page import write_comparison, write_page
 from brklab._trace.events import Call, Cursor, Flagged, Lines, Site
 from brklab._trace.file import read_trace
 from support import stories
+from support.replays import traced
 from support.stories import START, call, header
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
@@ -115,6 +116,15 @@ def test_keys_step_through_calls_and_follow_a_block(show):
     page.get_by_label("Go to").fill("4")
     press(page, "Enter")
     expect(told).to_contain_text("d = realloc(a, 300)")
+
+
+@pytest.mark.slow
+def test_a_race_shows_both_callers_and_their_word(show):
+    script = "a = alloc(1); free(a); b = alloc(1); interrupted by c = alloc(1)"
+    page = show(traced("lock-early-unlock", script)[1])
+    expect(page.locator(".setting")).to_contain_text("4 calls")
+    for words in "fight over lists", "the first caller's malloc", "the second caller's malloc":
+        expect(page.locator(".call")).to_contain_text(words)
 
 
 @pytest.mark.slow

@@ -24,9 +24,8 @@ def each_guest(*, faulty):
 
 def search(row, cases, **options):
     steals = "--foreign-sbrk" in row.options or row.guest == "heap-base"
-    [run] = brklab.fuzz(
-        row.guest, targets=[row.target], cases=cases, jobs=1, foreign_sbrk=steals, **options
-    ).runs
+    options |= {"foreign_sbrk": steals, "races": "--races" in row.options}
+    [run] = brklab.fuzz(row.guest, targets=[row.target], cases=cases, jobs=1, **options).runs
     return run
 
 

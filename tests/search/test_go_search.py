@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import brklab
-from support.go_faults import DOUBLING, FAULTS, GUARDS, SBRK, edited, guarded
+from support.go_faults import DOUBLING, FAULTS, GUARDS, SBRK, UNLOCKED_ALLOC, edited, guarded
 from support.go_toolchains import arena_toolchain, toolchain
 from support.replays import replay
 
@@ -59,6 +59,7 @@ def test_the_guards_are_a_fix(go):
     result = brklab.verify(edited(go) / SBRK, guarded(go), cases=2000)
     assert result.passed
     assert [run.target for run in result.runs] == ["386", "armv5"]
+    assert all(run.interleavings for run in result.runs)
     assert all({"corruption", "size-wrap"} <= set(run.fixed) for run in result.runs)
 
 
@@ -88,6 +89,13 @@ def test_a_planted_fault_is_found_and_blamed(go, name, target, tmp_path):
     assert blamed, [(finding.line, text_of(finding)) for finding in run.findings]
     assert len(blamed[0].steps) <= 10
     assert brklab.replay(guarded(go), blamed[0].case, targets=[target]).passed
+
+
+@pytest.mark.slow
+def test_an_allocation_without_the_lock_is_a_race(go, tmp_path):
+    for run in brklab.fuzz(guarded(go, UNLOCKED_ALLOC), only=["race"], cases=0, out=tmp_path).runs:
+        assert min(len(finding.steps) for finding in run.findings) == 2
+        assert brklab.replay(guarded(go), run.findings[0].case).passed
 
 
 @pytest.mark.slow

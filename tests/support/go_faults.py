@@ -80,6 +80,7 @@ FAULTS = {
     "aligned-keeps-lock": ("lock-balance", Edit(_UNLOCK, "", 3)),
     "unlocks-twice": ("lock-balance", Edit(r"p, size = 0, 0", r"\g<0>; unlock(&memlock)")),
 }
+UNLOCKED_ALLOC = Edit(rf"(?s)(func sysAllocOS.*?)lock\(&memlock\)(.*?){_UNLOCK}", r"\1\2")
 
 
 def edited(go, *edits):

@@ -1,6 +1,7 @@
 """Replaying scripts that are written out in a test, and the table of planted faults."""
 
 import csv
+import re
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -59,6 +60,5 @@ def collection():
     return [
         Planted(guest, target, check.strip("-"), int(steps), options.rstrip("-"), script)
         for guest, check, steps, options, script in rows
-        for target in ("386", "armv5")
-        if "--target" not in options or target in options
+        for target in re.findall(r"--target (\S+)", options) or ("386", "armv5")
     ]

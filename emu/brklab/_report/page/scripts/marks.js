@@ -78,7 +78,7 @@ function drawInterruptions(frame, { interruptions, strings }) {
       [right, y - 8],
     ]);
     const word = strings[interruptions.word[row]];
-    const text = `second caller${word && `; both use ${word}`}`;
+    const text = `second caller${word && `; fought over: ${word}`}`;
     const half = frame.measure(text, true) / 2 + 4;
     const middle = clamp((left + right) / 2, frame.left + half, frame.right - half);
     if (right > frame.left && left < frame.right) {

@@ -11,7 +11,8 @@ class Pane {
     this.overview = this.part(".overview canvas");
     this.part(".role").textContent = role;
     this.part(".guest").textContent = guest;
-    const totals = `${counted(run.calls.length, "call")} · ${counted(run.breaks.rows, "brk request")}`;
+    const calls = run.calls.length - run.interruptions.rows; // an interrupted one has two moments
+    const totals = `${counted(calls, "call")} · ${counted(run.breaks.rows, "brk request")}`;
     this.part(".setting").textContent = `${setting} · ${totals}`;
   }
 
