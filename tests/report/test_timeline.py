@@ -1,3 +1,5 @@
+from typing import get_args, get_type_hints
+
 import msgspec
 import pytest
 from hypothesis import given, settings
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 from brklab._errors import BrklabError
 from brklab._report.page import timeline, write_page
 from brklab._report.page.folds import address_axis
-from brklab._trace.events import Brk
+from brklab._trace.events import Brk, Damage
 from brklab._trace.file import parse_trace
 from support import stories
 from support.stories import K64, RESERVATION, START, call, header
@@ -49,6 +51,12 @@ def test_realloc_ends_its_block_unless_it_fails():
 def test_a_partial_free_leaves_the_rest_live():
     expected = [(0, 4 * K64, 1), (0, K64, -1), (2 * K64, 2 * K64, 2)]
     assert lifetimes(stories.partial_free()) == expected
+
+
+@pytest.mark.parametrize("kind", get_args(get_type_hints(Damage)["kind"]))
+def test_each_kind_of_damage_is_told(kind):
+    (run,) = timeline.read_timelines([header(), Damage(1, kind, START), call(1, "alloc", START, 8)])
+    assert run.notes.rows == 1
 
 
 def test_a_call_cut_off_by_the_end_of_the_trace_keeps_its_brk():

@@ -231,3 +231,37 @@ def test_a_saved_case_reads_back(steps, settings, title):
     assert lines(read) == lines(saved)
     assert {key: getattr(read, key) for key in settings} == settings
     assert not read.notes
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a = alloc(1)\ninterrupted at heap.c:27 by b = alloc(8)\nand by free(b)",
+        "a = alloc(1) interrupted at heap.c:27 by b = alloc(8), and then by free(b)",
+        "1. a = alloc(1)\r\n2.   Interrupted At HEAP.C:27 By: b = malloc(8); And By free(b)\r\n",
+    ],
+)
+def test_ways_to_write_an_interruption(text):
+    case = parse_script(text, "race.calls")
+    assert [step.interrupts for step in case.steps] == ["", "heap.c:27", "heap.c:27"]
+    assert format_case(case, "title").splitlines()[-2:] == [
+        "interrupted at heap.c:27 by b = alloc(8)",
+        "and by free(b)",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("and by alloc(8)", "cannot read"),
+        ("interrupted alloc(8)", "cannot read"),
+        ("interrupted by free(a)", "block a belongs to the call that is interrupted"),
+        ("interrupted by steal(8)", "only an allocator's calls"),
+        ("interrupted by alloc(8); repeat(2)", "cannot be repeated"),
+        ("interrupted by alloc(8); alloc(1); interrupted by alloc(8)", "only one call"),
+        ("interrupted by alloc(8)" + "; and by alloc(8)" * 16, "at most 16 others"),
+    ],
+)
+def test_an_interruption_that_cannot_be_made(text, why):
+    with pytest.raises(BrklabError, match=f"race.calls:2: .*{why}"):
+        parse_script(f"a = alloc(1)\n{text}", "race.calls")
