@@ -149,7 +149,7 @@ def qemu_rate(plan: SearchPlan, source: Path, batch: Batch, rounds: int = 300) -
         "sizes": batch.size,
         "starts": shape.starts,
     }
-    macros = driver.driver_macros(plan.guest.allocator, plan.counted, base, mirror=0)
+    macros = driver.driver_macros(plan.guest, plan.counted, base, mirror=0)
     macros += [f"CASES={shape.cases}", f"DRIVER_END={base + driver.END}"]
     seconds = []
     with tempfile.TemporaryDirectory() as name:

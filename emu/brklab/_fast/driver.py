@@ -131,10 +131,9 @@ def mirror_shift(guest: Guest, reach: int) -> int:
     return target.memory.tool + TOOL_AREA
 
 
-def driver_macros(
-    allocator: Allocator, counted: frozenset[str], tool: int, mirror: int
-) -> list[str]:
+def driver_macros(guest: Guest, counted: frozenset[str], tool: int, mirror: int) -> list[str]:
     """Addresses are read from the control block, so one build serves every image of a shape."""
+    allocator = guest.allocator
     return [
         f"MIRROR={mirror}u",
         f"CONTROL={tool + CONTROL}u",
@@ -142,6 +141,8 @@ def driver_macros(
         f"GO={int(bool(allocator.go))}",
         *(f"HAS_{name}={int(bool(at))}" for name, at in go_variables(allocator).items()),
         f"CHECK_ZERO={int('not-zeroed' in counted)}",
+        f"CHECK_LOCKS={int(checks_locks(guest, counted))}",
+        f'MASK_TEST="{guest.image.target.masks.test}"',
         f"LOG_CURSOR={int(logs_cursor(allocator, counted))}",
         *(
             f"{name}={int(value)}"
@@ -158,16 +159,15 @@ def driver_macros(
 def build_driver(guest: Guest, counted: frozenset[str], reach: int) -> Image:
     target = guest.image.target
     tool = target.memory.tool
-    macros = driver_macros(guest.allocator, counted, tool, mirror_shift(guest, reach))
+    macros = driver_macros(guest, counted, tool, mirror_shift(guest, reach))
     flags = [
         *target_flags(target),
         *target.driver_compiler,
         *STRICT,
         "-fno-jump-tables",
         "-foptimize-sibling-calls",
+        *(f"-D{macro}" for macro in macros),
     ]
-    macros += [f"CHECK_LOCKS={int(checks_locks(guest, counted))}"]
-    flags += [f"-D{macro}" for macro in (*macros, f'MASK_TEST="{target.masks.test}"')]
     script = (
         f"ENTRY(drive_quickly) SECTIONS {{ . = {tool + CODE:#x}; .text : {{ *(.text* .rodata*) }} "
         "/DISCARD/ : { *(.ARM.exidx*) } }"
