@@ -106,7 +106,7 @@ def test_a_draft_names_the_function_whose_work_matters(write):
         write("heap.c", UNDEFINED), targets=["386"], define=["ROUNDED=round_up(size)"]
     )
     assert "TO DO: no source defines round_up, whose work may matter" in text
-    assert "round_up" not in str(tomllib.loads(text)["stubs"])
+    assert "round_up" not in str(tomllib.loads(text).get("stubs"))
 
 
 def test_a_draft_names_the_values_that_it_could_not_know(write, tmp_path):

@@ -108,7 +108,8 @@ def test_the_fast_engine_flags_every_fault_that_needs_no_memory_hook(row):
         [(limit, size), *_] = plan.refills
         batch, conditions = between_large_blocks(batch, size), replace(conditions, limit=limit)
     log = logged(plan, batch, conditions, Mode.GUARDED if row.check == "crash" else Mode.THOROUGH)
-    expected = STOPPED if CHECKS[row.check].stops_guest else row.check
+    stops_driver = CHECKS[row.check].stops_guest or row.check == "lock-balance"
+    expected = STOPPED if stops_driver else row.check
     flagged = {key.check for key in suspects(batch, log, plan.counted)}
     # Blocks are read back only when they are freed, and a guest may die of the damage first.
     assert expected in flagged or (expected, flagged) == ("corruption", {STOPPED})

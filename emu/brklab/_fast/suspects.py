@@ -21,7 +21,7 @@ from brklab._words import PAGE, WORD_MAX
 
 _PAGE_MASK = np.uint32(PAGE - 1)
 STOPPED = "stopped"
-"""Stands for every check that `stops_guest`: only the exact engine tells them apart."""
+"""Stands for `lock-balance` and each check that `stops_guest`. The exact engine knows which."""
 _BY_CAUSE = sorted((check for check in CHECKS.values() if check.final), key=lambda c: c.final)
 _FINAL = (*(check.name for check in _BY_CAUSE), STOPPED)
 NEAR_WRAP = 0xFFFF0000
