@@ -99,11 +99,13 @@ u32 stub_sbrk(int32_t increment)
 u32 stub_0(void) { return 0; }
 u32 stub_1(void) { return 1; }
 
+#if CHECK_LOCKS
 /* One word sums up the locks that are held: a mask in its lowest bit, and counts above that. */
 u32 stub_lock(void) { return control[LOCKS_HELD] += 2, 0; }
 u32 stub_unlock(void) { return control[LOCKS_HELD] -= 2, 0; }
 u32 stub_lock_mask(void) { return control[LOCKS_HELD] |= 1, 0; }
 u32 stub_unlock_mask(void) { return control[LOCKS_HELD] &= ~1u, 0; }
+#endif
 
 INLINE int inside(u32 block, u32 size, u32 start, u32 end)
 {

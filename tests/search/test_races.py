@@ -67,6 +67,15 @@ def test_an_adapters_lock_is_modelled_and_never_runs(adapter, port):
     assert "race" in checks(search(adapter(PORT_LOCK), port, "BARE_FREE"))
 
 
+def test_an_adapters_lock_does_not_run_when_no_check_needs_it(adapter):
+    options = {"targets": ["386"], "define": ["PORT_IN_FILE"], "cases": 500, "jobs": 1}
+    [followed], [ignored] = (
+        brklab.fuzz(adapter(PORT_LOCK), skip=skip, **options).runs
+        for skip in (["race"], ["race", "lock-balance"])
+    )
+    assert (ignored.findings, ignored.calls) == ((), followed.calls)
+
+
 def test_a_lock_that_is_only_a_stub_brings_no_false_race(adapter):
     run = search(adapter('stubs = ["port_lock", "port_unlock"]\nthread_safe = true'), "PORT")
     assert not run.findings

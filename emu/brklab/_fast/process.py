@@ -85,9 +85,13 @@ class BatchProcess(Process):
                 machine.on_code(sbrk.address, self.model_sbrk)
         for address, value in allocator.plain_stubs:
             self._answer(address, value)
-        for lock in () if allocator.go else allocator.locks:
+        checks_locks = "stub_lock" in self.driver.symbols
+        for lock in allocator.locks:
             for function in lock.functions:
-                self._follow(lock, function)
+                if checks_locks:
+                    self._follow(lock, function)
+                elif function.code == "replaced":
+                    self._answer(function.address, function.result)
 
     def _answer(self, address: int, value: int) -> None:
         if not (value in (0, 1) and self._redirect(address, f"stub_{value}")):
