@@ -12,6 +12,7 @@ from brklab._fast.batch import Kind, batch_of
 from brklab._fast.driver import Flag
 from brklab._fast.engine import FastEngine, Mode
 from brklab._fast.suspects import FAST_TESTS, STOPPED, calls_made, suspects
+from brklab._machine.batch import BatchMachine
 from brklab._search.executor import Executor
 from brklab._search.generate.legal import Legaliser
 from brklab._search.generate.loads import between_large_blocks
@@ -21,6 +22,7 @@ from brklab._trace.case import Case, Conditions
 from brklab._trace.script import parse_script
 from support.go_faults import guarded
 from support.replays import collection
+from support.toolchains import arm_elf, require_version
 
 # Left out: what needs a memory hook, the watch on an own sbrk, or a view of many cycles.
 FAULTS = [
@@ -132,3 +134,15 @@ def test_no_case_is_changed_by_those_before_it(guest, target):
         assert np.array_equal(
             np.stack((alone.block, alone.flags))[:, : rows.stop - rows.start], together[:, rows]
         )
+
+
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize("core", ["arm926", "arm926-thumb", "cortex-m0", "cortex-m3"])
+def test_a_lock_too_short_for_a_jump_is_counted_with_no_hook(core, monkeypatch):
+    require_version("newlib", "3.3.0")
+    monkeypatch.setattr(BatchMachine, "on_busy_block", lambda *_: None)
+    [plan] = plans_of(request_for(arm_elf("newlib", core), {}))
+    scripts = "a = alloc(1); b = realloc(a, 99); free(b)", "a = alloc(1); realloc(a, 0x7ffffff5)"
+    batch = batch_of([parse_script(script, "the test").steps for script in scripts])
+    log = logged(plan, batch, plan.usual, Mode.QUICK)
+    assert log.having(Flag.STOPPED).tolist() == [4]

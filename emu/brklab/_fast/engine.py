@@ -165,11 +165,11 @@ class FastEngine:
             memory.zero(heap_end, near)
             memory.zero(near, last)
         snapshot.restore(memory)
-        process.patch()
+        process.patches.apply()
         self._heap = memory.view(heap_end, last - heap_end)
         self._actions: list[Callable[[], object]] = snapshot.case_actions(memory)
         if any(load.writable and load.executable for load in process.image.loads):
-            self._actions.append(process.patch)
+            self._actions.append(process.patches.apply)
         segment = process.segment
         self._highest = segment.highest
         self._first_top = segment.highest if self._unwatched else snapshot.top

@@ -1,12 +1,12 @@
 """A process whose break lives in the driver's control block."""
 
-import struct
 from functools import partial
 
 from brklab._allocator.model import Lock, LockFunction
 from brklab._fast import driver
 from brklab._fast.batch import LONGEST_CASE
 from brklab._fast.driver import Column, Control, Flag
+from brklab._fast.patches import Patches
 from brklab._image.model import Image
 from brklab._kernel.segment import IN_USE, Move
 from brklab._loader.guest import Guest
@@ -68,7 +68,7 @@ class BatchProcess(Process):
         # Only the exact engine says where things happened.
         self.trapped = self.stacks.on = False
         self.machine.on_trap(lambda _number: self._take_break())
-        self._patches: dict[int, bytes] = {}
+        self.patches = Patches(self)
         self._replace_functions()
 
     def _replace_functions(self) -> None:
@@ -98,13 +98,15 @@ class BatchProcess(Process):
             self.machine.on_code(address, partial(C.return_now, self.machine, value))
 
     def _follow(self, lock: Lock, function: LockFunction) -> None:
-        """A hook does what the driver's stub would, where the function is too short for a jump."""
-        stub = "unlock" if function.use == "unlock" else "lock"
-        stub += "_mask" * (lock.kind == "mask")
-        plain = function.code != "work" and not function.result
-        if plain and self._redirect(function.address, f"stub_{stub}"):
-            return
-        control, held, (keep, add) = self.control, int(Control.LOCKS_HELD), _LOCK_STUBS[stub]
+        """A hook does what the driver's stub would, for calls that cannot be sent there."""
+        use = "unlock" if function.use == "unlock" else "lock"
+        use += "_mask" * (lock.kind == "mask")
+        if function.code != "work" and not function.result:
+            stub = self.driver.symbols[f"stub_{use}"].address
+            if self.patches.redirect(function.address, stub):
+                return
+            self.patches.redirect_callers(function.address, stub)
+        control, held, (keep, add) = self.control, int(Control.LOCKS_HELD), _LOCK_STUBS[use]
 
         def count() -> None:
             control[held] = (control[held] & keep) + add & WORD_MAX
@@ -114,23 +116,7 @@ class BatchProcess(Process):
             self._answer(function.address, function.result)
 
     def _redirect(self, function: int, stub: str) -> bool:
-        target = self.image.target
-        start = target.instruction(function)
-        thumb = start != function
-        before, after = (target.code.thumb_jump if thumb else target.code.jump) or ("", "")
-        # The address must be word-aligned.
-        padding = bytes.fromhex(target.code.thumb_nop) if thumb and start % 4 else b""
-        destination = struct.pack("<I", self.driver.symbols[stub].address)
-        jump = padding + bytes.fromhex(before) + destination + bytes.fromhex(after)
-        symbol = self.image.function_at(start)
-        if symbol and symbol.address == function and len(jump) <= symbol.size:
-            self._patches[start] = jump
-        return start in self._patches
-
-    def patch(self) -> None:
-        """After every restore, because code may lie in a writable segment."""
-        for address, jump in self._patches.items():
-            self.memory.write(address, jump)
+        return self.patches.redirect(function, self.driver.symbols[stub].address)
 
     def _take_break(self) -> None:
         """Before the kernel acts, bring it up to date with what the stubs have done."""
