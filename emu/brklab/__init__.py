@@ -13,12 +13,13 @@ if TYPE_CHECKING:
     from brklab._api.fuzz import fuzz
     from brklab._api.init import init
     from brklab._api.options import Options
+    from brklab._api.prove import prove
     from brklab._api.repair_profile import repair_profile
     from brklab._api.replay import replay
     from brklab._api.report import report
     from brklab._api.run import run
     from brklab._api.verify import verify
-    from brklab._checks.findings import Finding, Result, Run
+    from brklab._checks.findings import Finding, Proof, Result, Run
     from brklab._errors import BrklabError
     from brklab._plugin.fuzzer import Fuzzer
     from brklab._plugin.heap import Heap
@@ -30,6 +31,7 @@ _HOMES = {
     "Fuzzer": "_plugin.fuzzer",
     "Heap": "_plugin.heap",
     "Options": "_api.options",
+    "Proof": "_checks.findings",
     "Result": "_checks.findings",
     "Run": "_checks.findings",
     "build": "_api.build",
@@ -37,6 +39,7 @@ _HOMES = {
     "fuzz": "_api.fuzz",
     "check_profile": "_profile.check",
     "init": "_api.init",
+    "prove": "_api.prove",
     "repair_profile": "_api.repair_profile",
     "report": "_api.report",
     "replay": "_api.replay",
@@ -49,6 +52,7 @@ __all__ = [
     "Fuzzer",
     "Heap",
     "Options",
+    "Proof",
     "Result",
     "Run",
     "build",
@@ -56,6 +60,7 @@ __all__ = [
     "explore",
     "fuzz",
     "init",
+    "prove",
     "repair_profile",
     "replay",
     "report",

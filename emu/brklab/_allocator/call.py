@@ -94,7 +94,7 @@ class Function(Struct, frozen=True):
         """The largest value that the role's parameter can hold."""
         return min((kind.largest for each, kind in self.typed if each == role), default=WORD_MAX)
 
-    def _slots(self, machine: Machine) -> list[int]:
+    def slots(self, machine: Machine) -> list[int]:
         """The word at which each argument starts, and then their total. ARM pads 64-bit ones."""
         if not self.prototype or all(kind.size <= 4 for _, kind in self.prototype.parameters):
             return list(range(len(self.arguments) + 1))
@@ -107,7 +107,7 @@ class Function(Struct, frozen=True):
 
     def prepare_call(self, machine: Machine, values: Mapping[Role, int], stack_top: int) -> None:
         """Put the arguments in place. `values` has one for each role that the function takes."""
-        *slots, total = self._slots(machine)
+        *slots, total = self.slots(machine)
         words = [0] * total
         for slot, role in zip(slots, self.arguments, strict=True):
             words[slot] = role if isinstance(role, int) else values[role]
@@ -119,7 +119,7 @@ class Function(Struct, frozen=True):
         """At the function's first instruction, the value of each role."""
         return {
             role: self.convention.argument(machine, slot) & kind.mask
-            for slot, (role, kind) in zip(self._slots(machine), self.typed, strict=False)
+            for slot, (role, kind) in zip(self.slots(machine), self.typed, strict=False)
             if isinstance(role, str)
         }
 

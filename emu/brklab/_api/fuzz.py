@@ -1,14 +1,20 @@
 """`fuzz`."""
 
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TextIO, Unpack
 
-from brklab._allocator.source import StaticArrays
 from brklab._api.options import Options, Request, request_for
 from brklab._api.outputs import guarding
-from brklab._api.searching import plans_of, record_findings, run_of, show_totals, start_searches
+from brklab._api.searching import (
+    checked_seconds,
+    heap_sizes,
+    plans_of,
+    record_findings,
+    run_of,
+    show_totals,
+    start_searches,
+)
 from brklab._checks.findings import Result, Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike
@@ -17,7 +23,7 @@ from brklab._report.progress import ProgressLine
 from brklab._search.campaign import Budget, Campaign, Search
 from brklab._search.pools.open import open_pool
 from brklab._search.pools.task import Pool
-from brklab._text import byte_size, count
+from brklab._text import count
 
 _DEFAULT_SECONDS = 8.0
 # On a slow or busy host, the default budget must still cover a usual allocator's whole sweep.
@@ -60,9 +66,7 @@ def fuzz(
 def budget_of(request: Request, seed: int, cases: int | None, seconds: float | None) -> Budget:
     if seed < 0 or (cases or 0) < 0:
         raise BrklabError("--seed and --cases cannot be negative")
-    if seconds is not None and not 0 < seconds < math.inf:
-        raise BrklabError("--time must be a number of seconds above 0")
-    if cases is None and seconds is None:
+    if checked_seconds(seconds) is None and cases is None:
         # With no budget of the user's, there is no call to go on once all that was asked is found.
         enough = request.selection.only - request.selection.skip
         enough = frozenset() if request.baseline.known else enough
@@ -87,9 +91,7 @@ def fuzz_searches(
         notes = [f"{search.total.cases:,} cases with seed {budget.seed}{resumed}"]
         if search.sweep_cut:
             notes.append("time ran out before the boundary sweep had finished; give more --time")
-        if not isinstance(plan.guest.source, StaticArrays):
-            sizes = ", ".join(byte_size(limit) for limit in sorted(plan.limits))
-            sizes += f", in up to {plan.regions[-1]} regions" * (len(plan.regions) > 1)
+        if sizes := heap_sizes(plan, plan.limits):
             notes.append(f"heaps of {sizes}; {' and '.join(plan.segments)} segments")
         runs.append(run_of(search, request, *notes, *_race_notes(search)))
     return runs

@@ -1,12 +1,14 @@
-"""What `fuzz`, `explore` and `verify` share: plans, saved cases, progress and the result."""
+"""What the searches share: plans, saved cases, progress and the result."""
 
 import itertools
 import json
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from brklab._allocator.source import StaticArrays
 from brklab._allocator.uncalled import uncalled
 from brklab._api.options import Request
 from brklab._api.recording import recording
@@ -26,13 +28,19 @@ from brklab._search.campaign import Search
 from brklab._search.generate.sweep import watched_cases
 from brklab._search.plan import SearchPlan, plan_search
 from brklab._search.triage import Found
-from brklab._text import printable
+from brklab._text import byte_size, printable
 from brklab._trace.case import Case
 from brklab._trace.events import Emit, Site
 from brklab._trace.file import LINE_LIMIT
 from brklab._trace.ops import Op
 from brklab._trace.script import format_case
 from brklab._trace.steps import Step
+
+
+def checked_seconds(seconds: float | None) -> float | None:
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise BrklabError("--time must be a number of seconds above 0")
+    return seconds
 
 
 def plans_of(request: Request, *, steals: bool = False) -> list[SearchPlan]:
@@ -88,6 +96,14 @@ def show_totals(progress: ProgressLine) -> Callable[[Sequence[Search]], None]:
         progress.update(calls, sum(len(search.triage.found) for search in searches))
 
     return show
+
+
+def heap_sizes(plan: SearchPlan, limits: Iterable[int]) -> str:
+    """Nothing, for a heap whose size no limit changes."""
+    if isinstance(plan.guest.source, StaticArrays):
+        return ""
+    sizes = ", ".join(map(byte_size, sorted(limits)))
+    return sizes + f", in up to {plan.regions[-1]} regions" * (len(plan.regions) > 1)
 
 
 def _bounds(plan: SearchPlan, only: Sequence[Op]) -> Iterator[str]:

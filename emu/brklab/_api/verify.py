@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from brklab._api.fuzz import budget_of, fuzz_searches
 from brklab._api.options import Options, Request, request_for
 from brklab._api.outputs import guarding
+from brklab._api.proofs import Proofs, checked_effort, prove_searches, with_proofs
 from brklab._api.recording import recording
 from brklab._api.replay import guests_with_cases, replay_on
 from brklab._api.searching import plans_of, record_cases, record_lines, start_searches
@@ -19,7 +20,7 @@ from brklab._files import PathLike
 from brklab._loader.spec import go_files
 from brklab._program.launch import Launch
 from brklab._report.progress import ProgressLine
-from brklab._search.campaign import Budget
+from brklab._search.campaign import Budget, Search
 from brklab._search.pools.open import open_pool
 from brklab._search.triage import loose
 from brklab._search.verify import GivenCase, SearchPair, judged
@@ -47,6 +48,8 @@ def verify(
     foreign_sbrk: bool = False,
     races: bool = False,
     refactor: bool = False,
+    prove: bool = False,
+    effort: int | None = None,
     out: PathLike | None = None,
     trace: PathLike | None = None,
     log: TextIO | None = None,
@@ -60,6 +63,7 @@ def verify(
     search was asked for.
 
     With `refactor`, `before` need have no fault, and only those that `after` introduces count.
+    With `prove`, each search of a side is joined by its proofs, within `effort` as in `prove`.
     """
     launch = Launch(
         tuple(arguments or ()),
@@ -71,19 +75,24 @@ def verify(
         writable=writable,
     )
     verdict = str(before), refactor
+    if effort is not None and not prove:
+        raise BrklabError("--effort is for proofs, which --prove asks for")
     with guarding(trace):
         old, new = _on_the_same_targets(request_for(before, options), request_for(after, options))
         if arguments is not None or environment or directory or budget or cpus != 1:
-            if case_files:
-                raise BrklabError("--case is for allocators; whole programs make their own calls")
+            if case_files or prove:
+                option = "--case" if case_files else "--prove"
+                raise BrklabError(
+                    f"{option} is for allocators; whole programs make their own calls"
+                )
             return judged(verify_programs(old.traced(), new.traced(), launch, trace), *verdict)
-        search_asked_for = case_files or races or cases is not None or seconds is not None
+        search_asked_for = case_files or races or prove or cases is not None or seconds is not None
         may_run = not search_asked_for and _is_go_binary(old) and _is_go_binary(new)
         if may_run and (runs := verify_failing_program(old.traced(), new.traced(), launch, trace)):
             return judged(runs, *verdict)
-        effort = budget_of(new, seed, cases, seconds)
-        if effort.seconds and not case_files:
-            effort = replace(effort, seconds=effort.seconds / 2)
+        each_side, proof_effort = budget_of(new, seed, cases, seconds), checked_effort(effort)
+        if each_side.seconds and not case_files:
+            each_side = replace(each_side, seconds=each_side.seconds / 2)
         folder = Path(out) if out else None
         with recording(trace) as sink:
             given = [each for path in case_files for each in _replay_both(path, old, new, sink)]
@@ -93,21 +102,32 @@ def verify(
             new = new.with_races(any(plan.races for plan in plans[0]))
             plans.append(plans_of(new, steals=foreign_sbrk))
             with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
+
+                def proved(searches: Sequence[Search]) -> Proofs:
+                    return (
+                        prove_searches(searches, proof_effort, None, pool, progress)
+                        if prove
+                        else {}
+                    )
+
                 progress.stage(f"before: {before}")
                 olds = start_searches(plans[0], old, folder, progress)
                 if not given:
-                    fuzz_searches(olds, old, effort, pool, None, progress)
+                    fuzz_searches(olds, old, each_side, pool, None, progress)
+                    proved(olds)
                 progress.stage(f"after: {after}")
                 news = start_searches(plans[1], new, folder, progress)
                 pairs = [SearchPair(*searches, given) for searches in zip(olds, news, strict=True)]
-                runs = fuzz_searches(news, new, effort, pool, None, progress)
+                proofs = proved(news)
+                runs = fuzz_searches(news, new, each_side, pool, None, progress)
                 if given and any(pair.has_unasked_faults() for pair in pairs):
                     progress.stage(f"sweeping {before}, to tell old faults from new")
                     fuzz_searches(olds, old, Budget(cases=0), pool, None, progress)
+                    proved(olds)
             for pair in pairs:
                 _record(pair, sink, sample=not given)
         runs = [
-            pair.compared(run, seed, refactor=refactor)
+            pair.compared(with_proofs(run, pair.later, proofs), seed, refactor=refactor)
             for pair, run in zip(pairs, runs, strict=True)
         ]
         return judged(runs, *verdict)

@@ -96,6 +96,21 @@ def case_of(finding: Finding) -> Case | None:
     return Case(steps, finding._evidence.conditions)
 
 
+class Proof(Struct, frozen=True):
+    """What `prove` made of one function: so many `paths`, on so many `heaps`.
+
+    It is `complete` only if every path was followed, and none failed. `failed` names the checks
+    that some did fail. `unfinished` says why a path was left.
+    """
+
+    function: str
+    heaps: int
+    paths: int
+    complete: bool
+    failed: tuple[str, ...] = ()
+    unfinished: str = ""
+
+
 class Run(Struct, frozen=True, kw_only=True):
     """What happened on one target.
 
@@ -106,7 +121,8 @@ class Run(Struct, frozen=True, kw_only=True):
     run without findings still does not pass. `notes` state its bounds. `matched` counts the
     results that agree with a log's, and `known` holds the findings that a baseline excuses.
     After a search, `lines_run` of the allocator's `lines` have run, if it has a line table.
-    `interleavings` counts the ways that were tried for one call to interrupt another.
+    `interleavings` counts the ways that were tried for one call to interrupt another. After `prove`,
+    `proofs` has each function's verdict.
     """
 
     target: str
@@ -129,6 +145,7 @@ class Run(Struct, frozen=True, kw_only=True):
     lines_run: int | None = None
     lines: int | None = None
     interleavings: int | None = None
+    proofs: tuple[Proof, ...] | None = None
     _coverage: tuple[Lines, ...] = ()
     _states: tuple[tuple[Identity, State], ...] = ()
     _out_of_memory: bool = False

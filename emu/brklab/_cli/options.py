@@ -167,6 +167,13 @@ budget_options = together(
     click.option("--races", is_flag=True, help="Interrupt calls, even if they take no lock."),
 )
 
+effort_option = click.option(
+    "--effort",
+    callback=instructions,
+    metavar="N",
+    help="Work allowed for proving one call on one heap. Default: 10K, or about ten seconds.",
+)
+
 worker_options = together(
     click.option(
         "-j", "--jobs", type=int, metavar="N", help="Workers. Default: one for each core."

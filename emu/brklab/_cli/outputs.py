@@ -30,7 +30,7 @@ _BUILD_FLAGS = {
     "preinclude": "--preinclude",
 }
 _SINGLE_FLAGS = "compile_commands", "preset", "call_budget"
-_COLOURS = {"error[": "red", "FAILED": "red", "PASSED": "green"}
+_COLOURS = {"error[": "red", "FAILED": "red", "UNFINISHED": "yellow", "PASSED": "green"}
 
 Advice = Callable[[Finding], Sequence[tuple[str, str]]]
 
@@ -130,7 +130,8 @@ class Outputs:
                 self.say(["", finding_text(sightings, advice(sightings[0][1]))])
         if not self.quiet:
             self.say(["", *summary_lines(result), *table])
-        if not (self.quiet and result.passed):
+        is_whole = all(proof.complete for run in result.runs for proof in run.proofs or ())
+        if not (self.quiet and result.passed and is_whole):
             self.say(["", *verdict_lines(result)])
         return 0 if result.passed else 1
 

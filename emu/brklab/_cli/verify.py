@@ -7,6 +7,7 @@ import brklab
 from brklab._cli.options import (
     FILE,
     budget_options,
+    effort_option,
     guest_argument,
     guest_options,
     launch_options,
@@ -33,6 +34,8 @@ from brklab._trace.file import read_trace
 )
 @click.option("--program", is_flag=True, help="Run the two as whole programs, and do not search.")
 @click.option("--refactor", is_flag=True, help="Fail only for faults that AFTER introduces.")
+@click.option("--prove", is_flag=True, help="Also prove one call of each function, on both sides.")
+@effort_option
 @launch_options
 @budget_options
 @worker_options

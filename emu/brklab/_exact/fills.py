@@ -8,6 +8,7 @@ from brklab._exact.observer import Attempt, Observer
 from brklab._machine.memory import READ
 from brklab._process.process import Process
 from brklab._trace.blocks import Block, keeps_its_block
+from brklab._trace.case import FILL_BYTES
 from brklab._trace.events import Call, Damage
 from brklab._trace.ops import ALLOCATING, OPERATIONS
 from brklab._words import PAGE, page_down, page_up
@@ -19,9 +20,10 @@ _BUDGET, _PAST_BUDGET_EVERY = 48 << 20, 64
 # With more live blocks than this, a call is followed by reading back only those near it.
 _READ_ALL_LIMIT = 128
 _PERIOD = 251
-# No byte is zero, no word points into a stack or a heap, and a copy to the wrong offset shows.
+# A copy to the wrong offset shows.
 _PATTERN = bytes(
-    0xA1 + byte % 24 for byte in hashlib.shake_128(b"fill").digest(WHOLE_LIMIT + _PERIOD)
+    FILL_BYTES[byte % len(FILL_BYTES)]
+    for byte in hashlib.shake_128(b"fill").digest(WHOLE_LIMIT + _PERIOD)
 )
 
 

@@ -164,10 +164,12 @@ class Session:
         note = "so many calls cleared or copied memory that later ones ran without memory hooks"
         return (*self.caller.notes, *self._binder.objections, *([note] if unwatched else []))
 
+    def block_named(self, name: str) -> Block | None:
+        return self._handles.get(name, _Handle()).block
+
     def bind(self, step: Step, old: Block | None = None) -> Bound | None:
         """The call that a step would make now: on `old`, or else on the block that it names."""
-        old = old or self._handles.get(step.block, _Handle()).block
-        return self._binder.bind(step, old, self.judge.heap.cursor)
+        return self._binder.bind(step, old or self.block_named(step.block), self.judge.heap.cursor)
 
     def make(self, step: Step, meanwhile: Meanwhile | None = None) -> int | None:
         """What the call returned; None if there was no call, or if it did not return."""

@@ -1,11 +1,10 @@
 """Watching the bytes just outside a heap's pools and arrays, from before its init calls."""
 
-from brklab._allocator.source import GivenPool
-from brklab._image.guards import GUARD_SIZE
+from brklab._process.guards import guard_zones
 from brklab._process.process import Process
 from brklab._trace.case import Conditions
 from brklab._trace.events import Damage
-from brklab._words import PAGE, Area, page_up
+from brklab._words import Area
 
 
 class StrayWatch:
@@ -17,21 +16,9 @@ class StrayWatch:
         self._hooks: list[int] = []
         self._told = False
 
-    def _zones_under(self, conditions: Conditions) -> list[Area]:
-        layout, source = self._process.layout, self._process.source
-        zones = list(source.guards)
-        if isinstance(source, GivenPool):
-            start = source.first_address(layout.start, conditions.offset)
-            size = source.limit if conditions.limit is None else conditions.limit
-            below = max(layout.start, start - PAGE)
-            for pool in source.pools(start, size, conditions.regions):
-                zones.append(Area(below, pool.start))
-                below = pool.end
-            zones.append(Area(below, page_up(below + GUARD_SIZE)))
-        return [zone for zone in zones if zone.size > 0]
-
     def prepare(self, conditions: Conditions) -> None:
-        machine, zones, self._told = self._process.machine, self._zones_under(conditions), False
+        machine, self._told = self._process.machine, False
+        zones = guard_zones(self._process, conditions)
         if zones == self._zones:
             return
         machine.remove_hooks(self._hooks)

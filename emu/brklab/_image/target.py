@@ -135,6 +135,26 @@ class LinuxAbi(_Table, frozen=True):
     glibc_alignment: int = 8
 
 
+class Pcode(_Table, frozen=True):
+    """How the prover reads its code. `languages` are Ghidra's; the last is for any Thumb code.
+
+    Some registers `start` with a value, and `thread_base` holds the thread pointer. The other keys
+    list the operations that only this CPU has. `traps` gives the interrupt number of each, or 0 if
+    that is its operand. Each of `sets` changes a named setting, to its operand or else to a value,
+    and `gets` read one. The rest are always `true`, do nothing, or fault.
+    """
+
+    languages: tuple[str, ...]
+    start: dict[str, int] = {}
+    thread_base: str = ""
+    traps: dict[str, int] = {}
+    sets: dict[str, tuple[str, int]] = {}
+    gets: dict[str, str] = {}
+    true: tuple[str, ...] = ()
+    idle: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+
+
 class Target(_Table, frozen=True):
     """`driver_compiler` holds the further flags that make code run on every one of its cores.
 
@@ -151,6 +171,7 @@ class Target(_Table, frozen=True):
     memory: MemoryMap
     traps: TrapNumbers
     code: Code
+    pcode: Pcode
     linux: LinuxAbi | None = None
     driver_compiler: tuple[str, ...] = ()
     gcc_cpus: str = ""

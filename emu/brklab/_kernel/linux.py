@@ -17,9 +17,9 @@ from brklab._machine.descriptors import THREAD_SLOT, describe_thread, load_flat_
 from brklab._machine.memory import EXECUTE, READ, WRITE
 from brklab._words import PAGE, page_up
 
-_EBADF, _EAGAIN, _ENOMEM, _EFAULT, _EEXIST, _EINVAL, _ENOSYS = -9, -11, -12, -14, -17, -22, -38
-_MAP_FIXED, _MAP_ANONYMOUS, _MAP_FIXED_NOREPLACE = 0x10, 0x20, 0x100000
-_MREMAP_MAYMOVE, _MADV_DONTNEED = 1, 4
+EBADF, EAGAIN, ENOMEM, EFAULT, EEXIST, EINVAL, ENOSYS = -9, -11, -12, -14, -17, -22, -38
+MAP_FIXED, MAP_ANONYMOUS, MAP_FIXED_NOREPLACE = 0x10, 0x20, 0x100000
+MREMAP_MAYMOVE, MADV_DONTNEED = 1, 4
 _PID, _VECTOR_LIMIT, _ARGUMENT_LIMIT = 1, 1024, 128 << 10
 _NOT_RANDOM = b"brklab, each run"
 _FUTEX_COMMAND, _FUTEX_WAITS = 0x7F, (0, 9)
@@ -29,15 +29,20 @@ class _Aux(IntEnum):
     NULL, PHDR, PHENT, PHNUM, PAGESZ, ENTRY, HWCAP, SECURE, RANDOM = 0, 3, 4, 5, 6, 9, 16, 23, 25
 
 
-def _rights(protection: int) -> int:
+def rights_of(protection: int) -> int:
     """PROT_ bits have the values of `Memory`'s. What may be written may be read."""
     return protection & (READ | WRITE | EXECUTE) | (READ if protection & WRITE else 0)
 
 
-def helper_spans(image: Image) -> list[tuple[int, int]]:
-    """The memory to reserve for the kernel's own code."""
+def helper_code(image: Image) -> dict[int, bytes]:
+    """The kernel's own code, by address."""
     helpers = image.target.linux.helpers if image.target.linux and image.system == "linux" else {}
-    return [(int(address, 16), int(address, 16) + 1) for address in helpers]
+    return {int(address, 16): bytes.fromhex(code) for address, code in helpers.items()}
+
+
+def helper_spans(image: Image) -> list[tuple[int, int]]:
+    """The memory to reserve for that code."""
+    return [(address, address + 1) for address in helper_code(image)]
 
 
 class Linux:
@@ -118,7 +123,7 @@ class Linux:
     def serve(self) -> None:
         number, *arguments = map(self._machine.register, self._abi.registers)
         handle = self._handlers.get(number)
-        self._machine.set_result((handle(*arguments) or 0) if handle else _ENOSYS)
+        self._machine.set_result((handle(*arguments) or 0) if handle else ENOSYS)
 
     def set_thread_pointer(self, pointer: int) -> None:
         self.thread_pointer = pointer
@@ -132,7 +137,7 @@ class Linux:
         if operation & _FUTEX_COMMAND not in _FUTEX_WAITS:
             return 0
         self._host.wait()
-        return _EAGAIN
+        return EAGAIN
 
     def _set_thread_area(self, request: int, *_: int) -> int:
         self.thread_pointer = self._machine.peek(request + 4) or 0
@@ -140,7 +145,7 @@ class Linux:
         return self._put(request, struct.pack("<I", THREAD_SLOT))
 
     def _put(self, address: int, data: bytes) -> int:
-        return 0 if store(self._memory, address, data) else _EFAULT
+        return 0 if store(self._memory, address, data) else EFAULT
 
     def _uname(self, address: int, *_: int) -> int:
         fields = "Linux", "brklab", "6.1.0", "brklab", self._abi.machine, ""
@@ -156,21 +161,21 @@ class Linux:
 
     def _read(self, descriptor: int, address: int, size: int, *_: int) -> int:
         if descriptor != 0:
-            return _EBADF
+            return EBADF
         data = self._host.read(min(size, TRANSFER_LIMIT))
         return self._put(address, data) or len(data)
 
     def _write(self, descriptor: int, address: int, size: int, *_: int) -> int:
         if descriptor not in (1, 2):
-            return _EBADF
+            return EBADF
         if (data := fetch(self._memory, address, size)) is None:
-            return _EFAULT
+            return EFAULT
         self._host.write(descriptor, data)
         return len(data)
 
     def _writev(self, descriptor: int, vector: int, count: int, *_: int) -> int:
         if count > _VECTOR_LIMIT or (pairs := fetch(self._memory, vector, 8 * count)) is None:
-            return _EINVAL
+            return EINVAL
         total = 0
         for address, size in struct.iter_unpack("<II", pairs):
             written = self._write(descriptor, address, size)
@@ -181,34 +186,34 @@ class Linux:
 
     def _mmap(self, address: int, size: int, protection: int, flags: int, *_: int) -> int:
         mappings, size = self._mappings, page_up(size)
-        if not flags & _MAP_ANONYMOUS:
-            return _EBADF
-        if not flags & (_MAP_FIXED | _MAP_FIXED_NOREPLACE):
-            return self._place(size, _rights(protection)) if size else _EINVAL
+        if not flags & MAP_ANONYMOUS:
+            return EBADF
+        if not flags & (MAP_FIXED | MAP_FIXED_NOREPLACE):
+            return self._place(size, rights_of(protection)) if size else EINVAL
         if address % PAGE or not size:
-            return _EINVAL
+            return EINVAL
         if not mappings.start <= address <= mappings.end - size:
             # musl lays a guard page over the start of the break, and needs only to hear yes.
-            return _ENOMEM if protection else address
-        if not flags & _MAP_FIXED and mappings.within(address, address + size):
-            return _EEXIST
+            return ENOMEM if protection else address
+        if not flags & MAP_FIXED and mappings.within(address, address + size):
+            return EEXIST
         if len(mappings.regions) >= REGION_LIMIT:
-            return _ENOMEM
-        mappings.map(address, address + size, _rights(protection))
+            return ENOMEM
+        mappings.map(address, address + size, rights_of(protection))
         return address
 
     def _place(self, size: int, rights: int) -> int:
         if (address := self._mappings.find(size)) is None:
             self._refused(size)
-            return _ENOMEM
+            return ENOMEM
         self._mappings.map(address, address + size, rights)
         return address
 
     def _munmap(self, address: int, size: int, *_: int) -> int:
         if address % PAGE or not size or address + size > 1 << 32:
-            return _EINVAL
+            return EINVAL
         if len(self._mappings.regions) > 2 * REGION_LIMIT:
-            return _ENOMEM
+            return ENOMEM
         self._mappings.unmap(address, page_up(address + size))
         return 0
 
@@ -218,17 +223,17 @@ class Linux:
             page_up(address + old_size),
             page_up(address + size),
         )
-        if address % PAGE or not old_size or not size or flags & ~_MREMAP_MAYMOVE:
-            return _EINVAL
+        if address % PAGE or not old_size or not size or flags & ~MREMAP_MAYMOVE:
+            return EINVAL
         if not mappings.covers(address, old_end):
-            return _EFAULT
+            return EFAULT
         rights = mappings.within(address, old_end)[0].rights
         if end <= old_end:
             mappings.unmap(end, old_end)
         elif mappings.is_free(old_end, end):
             mappings.map(old_end, end, rights)
-        elif not flags & _MREMAP_MAYMOVE:
-            return _ENOMEM
+        elif not flags & MREMAP_MAYMOVE:
+            return ENOMEM
         else:
             if (moved := self._place(end - address, rights)) > 0:
                 mappings.move(address, old_end, moved)
@@ -238,20 +243,20 @@ class Linux:
     def _mprotect(self, address: int, size: int, protection: int, *_: int) -> int:
         """The image's own pages keep the rights that they were loaded with."""
         if address % PAGE:
-            return _EINVAL
+            return EINVAL
         if len(self._mappings.regions) >= REGION_LIMIT:
-            return _ENOMEM
+            return ENOMEM
         for start, end, _rights_before in self._mappings.within(address, page_up(address + size)):
-            self._mappings.protect(start, end, _rights(protection))
+            self._mappings.protect(start, end, rights_of(protection))
         return 0
 
     def _madvise(self, address: int, size: int, advice: int, *_: int) -> int:
         if address % PAGE:
-            return _EINVAL
-        if advice == _MADV_DONTNEED and size:
+            return EINVAL
+        if advice == MADV_DONTNEED and size:
             end = address + page_up(size)
             mapped = self._mappings.covers(address, end)
             if not (mapped or self._memory.allows(address, end - address, WRITE)):
-                return _ENOMEM
+                return ENOMEM
             self._memory.zero(address, end)
         return 0

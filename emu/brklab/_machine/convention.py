@@ -9,11 +9,19 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from brklab._image.plan9_abi import plan9_abi
+from brklab._image.target import Target
 from brklab._machine.cpu import Machine
 from brklab._words import WORD_MAX
 
 _FRAME_REACH = 256
 _GO_RESULTS = 2
+
+Place = str | int
+"""Where a word is: a register's name, or an address."""
+
+
+def _word_at(machine: Machine, place: Place) -> int:
+    return machine.register(place) if isinstance(place, str) else machine.peek(place) or 0
 
 
 def return_point(machine: Machine) -> tuple[int, int]:
@@ -42,12 +50,17 @@ class CConvention(Struct, frozen=True):
         machine.memory.write(sp, struct.pack(f"<{len(words)}I", *words))
         machine.set_register(registers.sp, sp)
 
-    def argument(self, machine: Machine, index: int) -> int:
-        registers = machine.target.registers
+    def place(self, target: Target, sp: int, index: int) -> Place:
+        registers = target.registers
         if index < len(registers.arguments):
-            return machine.register(registers.arguments[index])
-        slot = index - len(registers.arguments) + (0 if registers.link else 1)
-        return machine.peek(machine.sp + 4 * slot) or 0
+            return registers.arguments[index]
+        return sp + 4 * (index - len(registers.arguments) + (0 if registers.link else 1))
+
+    def result_place(self, target: Target, sp: int, index: int = 0) -> Place:
+        return target.registers.result
+
+    def argument(self, machine: Machine, index: int) -> int:
+        return _word_at(machine, self.place(machine.target, machine.sp, index))
 
     def result(self, machine: Machine) -> int:
         return machine.result
@@ -74,12 +87,18 @@ class GoConvention(Struct, frozen=True):
         if registers.link:
             machine.set_register(registers.link, machine.home)
 
+    def place(self, target: Target, sp: int, index: int) -> Place:
+        return sp + 4 + 4 * index
+
+    def result_place(self, target: Target, sp: int, index: int = 0) -> Place:
+        first_argument = sp + (4 if target.registers.link else 0)
+        return first_argument + self.result_at + 4 * index
+
     def argument(self, machine: Machine, index: int) -> int:
-        return machine.peek(machine.sp + 4 + 4 * index) or 0
+        return _word_at(machine, self.place(machine.target, machine.sp, index))
 
     def result(self, machine: Machine, index: int = 0) -> int:
-        first_argument = machine.sp + (4 if machine.target.registers.link else 0)
-        return machine.peek(first_argument + self.result_at + 4 * index) or 0
+        return _word_at(machine, self.result_place(machine.target, machine.sp, index))
 
 
 class GoClosure(GoConvention, frozen=True):

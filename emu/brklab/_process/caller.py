@@ -50,7 +50,7 @@ class Caller:
         self.process = Process(guest, reach)
         self.traps = Traps(self.process)
         self.traps.stop_at_throws()
-        replace_functions(self.process)
+        self.sbrk_watch = replace_functions(self.process)
         self.locks = Locks(self.process, self.traps.die)
         self.stack_top = guest.layout.stack_top
         self.fixed: dict[Role, int] = {}

@@ -20,6 +20,11 @@ from brklab._words import signed
 GUEST_REFUSED = "the guest's sbrk returned -1"
 
 
+def board_stack(top: int, sp: int) -> int:
+    """Where a stack pointer moves to, with its alignment kept, on a stack that ends at `top`."""
+    return (top - 48) & -16 | sp & 15
+
+
 class _Open(NamedTuple):
     """A call in progress. `sp` is the stack pointer that its caller expects back."""
 
@@ -49,11 +54,16 @@ class SbrkWatch:
         self._hooks.open.clear()
         self._broken = False
 
-    def _enter(self) -> _Open | None:
-        process, machine, segment = self._process, self._process.machine, self._process.segment
-        # A program may also move a kernel's break without sbrk.
+    def current_rule(self) -> SbrkRule:
+        """It starts afresh with each run, and if a program has moved the break without sbrk."""
+        segment = self._process.segment
         if segment is not self._segment or (segment.top != self._top and not self._hooks.open):
             self._begin(segment)
+        return self._rule
+
+    def _enter(self) -> _Open | None:
+        process, machine, segment = self._process, self._process.machine, self._process.segment
+        self.current_rule()
         if self._hooks.open or self._broken:
             return None
         increment = signed(self._function.read_arguments(machine)["size"])
@@ -92,7 +102,7 @@ class SbrkWatch:
     def _move_stack(self, top: int) -> None:
         """Only sbrk runs on the board's stack, so that no other frame can land on the heap."""
         machine = self._process.machine
-        sp = (top - 48) & -16 | machine.sp & 15
+        sp = board_stack(top, machine.sp)
         for offset in range(0, 16, 4):  # any return address and arguments
             machine.memory.set_word(sp + offset, machine.peek(machine.sp + offset) or 0)
         machine.set_register(machine.target.registers.sp, sp)
@@ -125,14 +135,19 @@ class SbrkWatch:
 
     def _memory(self, answer: int) -> range:
         segment = self._process.segment
+        fixed = self.fixed_memory(self._rule.start or answer)
+        return range(segment.start, segment.top) if fixed is None else fixed
+
+    def fixed_memory(self, first: int) -> range | None:
+        """What an sbrk whose break began at `first` may give out; None if that is the kernel's."""
+        segment = self._process.segment
         if self._own:
             return range(segment.start, self._own.wall or segment.highest)
         if isinstance(source := self._process.source, LinkerRegion):
             return range(source.start, source.end)
-        first = self._rule.start or answer
         if first < segment.start and (array := array_at(self._process.image, first)):
             return range(array.address, array.address + array.size)
-        return range(segment.start, segment.top)
+        return None
 
     def _record(self, increment: int, new: int, error: str, callers: Stack) -> None:
         process = self._process

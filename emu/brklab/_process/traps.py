@@ -181,12 +181,12 @@ class Traps:
         process.record(Move(top, top, top, -1, error), process.stacks.of_trap())
 
 
-def replace_functions(process: Process) -> None:
+def replace_functions(process: Process) -> SbrkWatch | None:
     """Answer for the guest's sbrk, or watch it if it runs its own; and for the adapter's stubs."""
     source, machine = process.source, process.machine
-    if source.watched_sbrk:
-        SbrkWatch(process)
-    elif source.model_sbrk:
+    watch = SbrkWatch(process) if source.watched_sbrk else None
+    if source.model_sbrk and not watch:
         machine.on_code(source.model_sbrk.address, process.model_sbrk)
     for address, value in process.allocator.plain_stubs:
         machine.on_code(address, partial(C.return_now, machine, value))
+    return watch

@@ -2,6 +2,8 @@
 
 import json
 
+from msgspec.structs import asdict
+
 from brklab._checks.findings import Finding, Result, Run
 
 VERSION = 1
@@ -18,7 +20,10 @@ def _finding(finding: Finding) -> dict[str, object]:
 
 
 def _run(run: Run) -> dict[str, object]:
-    return {key: value for key in _RUN_KEYS if (value := getattr(run, key)) is not None} | {
+    fields = {key: value for key in _RUN_KEYS if (value := getattr(run, key)) is not None}
+    if run.proofs is not None:
+        fields["proofs"] = list(map(asdict, run.proofs))
+    return fields | {
         "fragmentation": round(run.fragmentation, 4),
         "findings": [_finding(finding) for finding in run.findings],
         "known": [_finding(finding) for finding in run.known],

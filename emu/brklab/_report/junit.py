@@ -1,9 +1,10 @@
-"""A result as JUnit XML: a suite for each target, and a test for each check."""
+"""A result as JUnit XML: a suite for each target, and a test for each check and each proof."""
 
 from xml.etree import ElementTree
 
 from brklab._checks.findings import Result, Run
 from brklab._report.finding import finding_text
+from brklab._report.summary import proof_text
 from brklab._text import printable
 
 
@@ -20,6 +21,11 @@ def _suite(run: Run, guest: str) -> ElementTree.Element:
             failure.text = "\n\n".join(finding_text([(run.target, finding)]) for finding in found)
         elif any(finding.check == check for finding in run.known):
             ElementTree.SubElement(case, "skipped", message="known from the baseline")
+    for proof in run.proofs or ():
+        name = printable(f"proof of {proof.function}")
+        case = ElementTree.SubElement(suite, "testcase", classname=classname, name=name)
+        if not proof.complete:  # a fault already fails the test of its check
+            ElementTree.SubElement(case, "skipped", message=printable(proof_text(proof)))
     case = ElementTree.SubElement(suite, "testcase", classname=classname, name="outcome")
     if run.failure:
         ElementTree.SubElement(case, "failure", message=printable(run.failure))

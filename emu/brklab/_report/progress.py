@@ -8,6 +8,7 @@ from brklab._report.text import print_line
 from brklab._text import count, printable
 
 _PLAIN_INTERVAL = 3.0
+_BAR_WIDTH = 20
 
 
 class ProgressLine:
@@ -50,9 +51,16 @@ class ProgressLine:
         self._print(self._stamped(f"found {finding.check} on {target} in {steps}{saved}"))
 
     def update(self, calls: int, findings: int) -> None:
-        now = time.monotonic()
-        rate = calls / max(now - self._began, 1e-3)
-        text = self._stamped(f"{calls:,} calls, {rate:,.0f} a second, {count(findings, 'finding')}")
+        rate = calls / max(time.monotonic() - self._began, 1e-3)
+        self._show(f"{calls:,} calls, {rate:,.0f} a second", findings)
+
+    def advance(self, done: int, total: int, findings: int) -> None:
+        """For proofs, whose number is known."""
+        bar = "#" * (_BAR_WIDTH * done // total)
+        self._show(f"[{bar:.<{_BAR_WIDTH}}] {done:,} of {count(total, 'call')} followed", findings)
+
+    def _show(self, progress: str, findings: int) -> None:
+        now, text = time.monotonic(), self._stamped(f"{progress}, {count(findings, 'finding')}")
         if self._live:
             self._live.update(text, refresh=True)
         elif now - self._shown > max(_PLAIN_INTERVAL, (now - self._began) / 4):

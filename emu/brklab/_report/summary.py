@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from brklab._checks.findings import Result, Run
+from brklab._checks.findings import Proof, Result, Run
 from brklab._report.finding import by_fault, verdict_line
 from brklab._text import count, printable
 
@@ -18,11 +18,23 @@ def _figures(run: Run) -> str:
     return text
 
 
+def proof_text(proof: Proof) -> str:
+    extent = f"{count(proof.heaps, 'heap')} and {count(proof.paths, 'path')}"
+    if proof.complete:
+        return f"proved on {extent}"
+    if proof.failed:
+        return f"not proved: it fails {', '.join(proof.failed)}"
+    return f"unfinished after {extent}: {proof.unfinished}"
+
+
 def summary_lines(result: Result) -> Iterator[str]:
     runs = result.runs
     common = [note for note in runs[0].notes if all(note in run.notes for run in runs)]
     for run in runs:
         yield _figures(run)
+        yield from (
+            printable(f"  {each.function}: {proof_text(each)}") for each in run.proofs or ()
+        )
         yield from (printable(f"  {note}") for note in run.notes if note not in common)
         for finding in run.known:
             yield printable(f"  known from the baseline: {finding.check} in {finding.function}")
@@ -34,6 +46,11 @@ def verdict_lines(result: Result) -> Iterator[str]:
     for run in result.runs:
         if run.failure:
             yield printable(f"FAILED on {run.target}: {run.failure}")
+    for run in result.runs:
+        if left := [
+            each.function for each in run.proofs or () if each.unfinished and not each.failed
+        ]:
+            yield printable(f"UNFINISHED on {run.target}, and so not proved: {', '.join(left)}")
     if result.passed:
         targets = ", ".join(run.target for run in result.runs)
         checks = ", ".join(sorted({check for run in result.runs for check in run.checks}))

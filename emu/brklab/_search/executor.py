@@ -3,12 +3,13 @@
 import time
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from brklab._checks.findings import case_of
 from brklab._exact.replay import Replayer
-from brklab._exact.runner import Runner
+from brklab._exact.runner import Replayed, Runner
 from brklab._fast.batch import Batch, Words
 from brklab._fast.driver import Flag
 from brklab._fast.engine import FastEngine, Mode
@@ -23,7 +24,24 @@ from brklab._search.plan import SearchPlan
 from brklab._trace.case import Case, Conditions
 from brklab._trace.steps import Step
 
+if TYPE_CHECKING:
+    from brklab._symbolic.lifter import Lifter
+
 _HANG_LIMIT = 4
+
+
+class Followed(Struct):
+    """How far a proof got. Its paths `failed` these checks. If any was left, it `stopped` for that
+    reason, at `pc` if that is known. `trusted` names the library routines that they called.
+    """
+
+    paths: int = 0
+    failed: set[str] = set()
+    stopped: str = ""
+    pc: int = 0
+    trusted: set[str] = set()
+    effort: float = 0
+    debug: tuple = ()
 
 
 class UnitResult(Struct):
@@ -48,6 +66,7 @@ class UnitResult(Struct):
     discoveries: list[tuple[frozenset[int], Case]] = []
     peak: tuple[int, int] = (0, 0)
     ran: set[tuple[int, int]] = set()
+    followed: Followed | None = None
 
     def suspect(self, key: SuspectKey, case: Case) -> None:
         known = self.suspects.get(key)
@@ -87,9 +106,12 @@ class Executor:
         """Each hang costs time, so after a few the rest of a unit is skipped. Count afresh."""
         self._hangs = 0
 
-    def is_exhausted(self) -> bool:
+    def is_late(self) -> bool:
         self.result.timed_out = time.time() > self._deadline
-        return self.result.timed_out or self._hangs >= _HANG_LIMIT
+        return self.result.timed_out
+
+    def is_exhausted(self) -> bool:
+        return self.is_late() or self._hangs >= _HANG_LIMIT
 
     @cached_property
     def _caller(self) -> Caller:
@@ -103,6 +125,17 @@ class Executor:
             reach=self.plan.reach,
             prepare=lambda session: session.process.machine.expect_hooks(),
         )
+
+    @cached_property
+    def before_proof(self) -> Runner:
+        """Like `unjudged`, but it also makes the calls that the checks make between steps."""
+        return Runner(self.plan.guest, self.plan.counted, self.plan.reach)
+
+    @cached_property
+    def lifter(self) -> "Lifter":
+        from brklab._symbolic.lifter import Lifter
+
+        return Lifter(self.plan.guest.image)
 
     def interleave(self, key: SuspectKey, case: Case, point: Point) -> bool:
         """Whether the case fails, with its interruption at this point."""
@@ -171,22 +204,25 @@ class Executor:
 
         With `only`, other checks make no suspect.
         """
-        result = self.result
         for wished in cases:
             if self.is_exhausted() or accesses <= 0:
                 break
             steps = tuple(map(self.legaliser.step, wished))
-            replayed = self._replayer.replay(Case(steps, conditions), watch=watch)
-            run = replayed.run
-            accesses -= replayed.accesses
-            result.cases += 1
-            result.calls += run.calls
-            result.succeeded += run.succeeded
-            result.peak = max(result.peak, (run.peak_live, run.peak_break))
-            for finding, length in zip(run.findings, replayed.lengths, strict=True):
-                if only and finding.check != only:
-                    continue
-                self._hangs += finding.check == "hang"
-                stack = finding._evidence.stack
-                key = SuspectKey(finding.check, -1, stack[0].pc if stack else 0)
-                result.suspect(key, Case(steps[:length], conditions))
+            accesses -= self.replay(Case(steps, conditions), watch=watch, only=only).accesses
+
+    def replay(self, case: Case, *, watch: bool = True, only: str = "") -> Replayed:
+        """One of `exact`'s cases."""
+        replayed = self._replayer.replay(case, watch=watch)
+        result, run = self.result, replayed.run
+        result.cases += 1
+        result.calls += run.calls
+        result.succeeded += run.succeeded
+        result.peak = max(result.peak, (run.peak_live, run.peak_break))
+        for finding, length in zip(run.findings, replayed.lengths, strict=True):
+            if only and finding.check != only:
+                continue
+            self._hangs += finding.check == "hang"
+            stack = finding._evidence.stack
+            key = SuspectKey(finding.check, -1, stack[0].pc if stack else 0)
+            result.suspect(key, Case(case.steps[:length], case.conditions))
+        return replayed

@@ -8,6 +8,8 @@ from brklab._trace.steps import Step
 
 DIRT = 0xDB
 """Dirty memory is full of this byte. No word of it points at memory."""
+FILL_BYTES = range(0xA1, 0xB9)
+"""Live blocks are filled with these. None is zero, and no word points into a stack or a heap."""
 
 
 class Conditions(Struct, frozen=True):

@@ -13,14 +13,14 @@ class SbrkRule:
     """`start` is the first break. Without one, the first answer is taken on trust."""
 
     def __init__(self, start: int | None, grain: int) -> None:
-        self.start, self._slack = start, grain - 1
+        self.start, self.slack = start, grain - 1
         self.low = start or 0
-        self.high = self.low + self._slack
+        self.high = self.low + self.slack
         self._last = ""
 
     def owes(self, increment: int) -> bool:
         """Whether a shrink gives back only what was given, however it is rounded."""
-        margin = self._slack if increment & self._slack else 0
+        margin = self.slack if increment & self.slack else 0
         return self.start is not None and self.low + increment >= self.start + margin
 
     def judge(self, increment: int, answer: int, memory: range, *, excused: bool = False) -> str:
@@ -46,14 +46,14 @@ class SbrkRule:
                 f"{call} succeeded, and put the break {new - memory.stop:,} bytes past the end of "
                 f"its memory ({memory.start:#x}-{memory.stop:#x})"
             )
-        if new < memory.start - self._slack:
+        if new < memory.start - self.slack:
             return f"{call} succeeded, and put the break below the heap's start ({memory.start:#x})"
-        self.low, self.high = new - self._slack * (increment < 0), new + self._slack
+        self.low, self.high = new - self.slack * (increment < 0), new + self.slack
         self._last = call
         return ""
 
     def _in_place_of(self, increment: int, answer: int) -> str:
-        expected = f"{self.high - self._slack:#x}"
-        if increment and self.low <= answer - increment <= self.high + self._slack:
+        expected = f"{self.high - self.slack:#x}"
+        if increment and self.low <= answer - increment <= self.high + self.slack:
             return f"which is the new break; it must return the old one, {expected}"
         return f"but the break should be {expected}{self._last and ' after '}{self._last}"

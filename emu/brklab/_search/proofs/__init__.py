@@ -1,0 +1,1 @@
+"""Proofs: every path of one call, on each of a few heaps."""

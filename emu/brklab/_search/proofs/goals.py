@@ -1,0 +1,140 @@
+"""What there is to prove: the heaps to start from, and the calls to make on each."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from brklab._process.trial import Trial
+from brklab._search.generate.legal import Legaliser
+from brklab._search.generate.sweep import small_size
+from brklab._search.plan import SearchPlan
+from brklab._trace.case import Case, Conditions
+from brklab._trace.forms import ENDINGS, FORMS, is_new, release_of
+from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
+from brklab._trace.steps import Step
+from brklab._words import PAGE
+
+_HEAP_SIZES = {"a": 24, "b": 100, "c": 1, "d": 600, "e": 40, "f": 256, "g": 24, "h": 56}
+_ARENA_SIZES = {
+    "a": PAGE, "b": 2 * PAGE, "c": 1, "d": 5 * PAGE, "e": PAGE + 1, "f": PAGE, "g": PAGE, "h": PAGE,
+}  # fmt: skip
+_SPARE_BLOCKS = 4
+
+
+class Heap(Struct, frozen=True):
+    """`start` leads to it. Each of the `blocks` is passed in turn to the calls that take one."""
+
+    name: str
+    start: Case
+    blocks: tuple[str, ...] = ()
+
+
+class Goal(Struct, frozen=True):
+    """One `call` of a `function`, whose numbers are to be left open, and the step that is `next`.
+
+    A goal that `only_searches` may find a fault, but is no part of the proof.
+    """
+
+    function: str
+    heap: str
+    start: Case
+    call: Step
+    next: Step | None = None
+    only_searches: bool = False
+
+    @property
+    def is_early(self) -> bool:
+        """Whether its heap is one of the simplest that it can be called on."""
+        return not self.only_searches and len(self.start.steps) <= bool(self.call.block)
+
+
+class _Heaps:
+    def __init__(self, plan: SearchPlan) -> None:
+        self._plan, self._legal = plan, Legaliser(plan.guest.allocator).step
+        self._sizes = _ARENA_SIZES if plan.is_arena else _HEAP_SIZES
+        self._tight = replace(
+            plan.usual, limit=min(plan.limits), offset=plan.offsets[-1], regions=plan.regions[-1]
+        )
+
+    def _heap(self, name: str, made: str, freed: str, taken: str, conditions: Conditions) -> Heap:
+        """Blocks go by one letter each."""
+        steps = [self._legal(Step("alloc", self._sizes[each], each)) for each in made]
+        steps += [Step("free", block=each) for each in freed]
+        return Heap(name, Case(tuple(steps), conditions), tuple(taken))
+
+    def of_blocks(self) -> Iterator[Heap]:
+        plan, usual = self._plan, self._plan.usual
+        yield Heap("fresh", Case((), usual))
+        yield self._heap("one block", "a", "", "a", usual)
+        yield self._heap("busy", "abcf", "", "b", replace(usual, offset=plan.offsets[:3][-1]))
+        if plan.has("free"):
+            shared = replace(usual, segment=plan.segments[-1])
+            yield self._heap("fragmented", "abcdefgh", "bdfh", "cg", shared)
+        yield from self._nearly_full()
+
+    def _nearly_full(self) -> Iterator[Heap]:
+        """A few small blocks would still fit, one of them in a hole."""
+        tight, trial = self._tight, Trial(self._plan.guest, self._tight)
+        small = self._heap("nearly full", "ag", "a" * self._plan.has("free"), "g", tight)
+        spare = 3 * PAGE if self._plan.is_arena else _SPARE_BLOCKS * 64
+        large = trial.legal(max(trial.largest_first_block(tight.limit) - spare, 1))
+        served = trial.sizes_that_fill(large, tight.limit)[:-1].count(large)
+        # A heap of fixed blocks is filled by many calls, and any other by one for each region.
+        count = served - 3 if large <= small_size(self._plan) * _SPARE_BLOCKS else served
+        filling = (Step("alloc", large, f"n{index}") for index in range(count))
+        yield replace(small, start=Case((*filling, *small.start.steps), tight))
+
+    def of_sbrk(self) -> Iterator[Heap]:
+        usual = self._plan.usual
+        yield Heap("fresh", Case((), usual))
+        yield Heap("grown", Case((Step("sbrk", 1001),), usual))
+        yield Heap("shrunk", Case((Step("sbrk", 2 * PAGE), Step("sbrk", -PAGE)), usual))
+
+
+def _calls(plan: SearchPlan, heap: Heap, op: Op, form: str) -> Iterator[tuple[Case, Step]]:
+    """A delete needs a block from its own kind of new."""
+    legal, start = Legaliser(plan.guest.allocator).step, heap.start
+
+    def call(op: Op, form: str, name: str, block: str = "") -> Step:
+        step = Step(op, small_size(plan) * (op in ALLOCATING), name, block, form=form)
+        operands = step.operation.operands
+        extra = (PAGE if plan.is_arena else 16) if "alignment" in operands else "count" in operands
+        return legal(replace(step, name=name * (op in ALLOCATING), extra=int(extra)))
+
+    if op == "free" and form:
+        makers = (each for each in plan.guest.allocator.forms if is_new(each))
+        for maker in [m for m in makers if any(release_of(m, end) == form for end in ENDINGS)][:1]:
+            made = call(FORMS[maker].op, maker, "w")
+            yield replace(start, steps=(*start.steps, made)), call(op, form, "", made.name)
+    else:
+        for block in heap.blocks if OPERATIONS[op].takes_block else ("",):
+            yield start, call(op, form, "x", block)
+
+
+def goals_of(plan: SearchPlan) -> list[Goal]:
+    """Simple heaps come first, so that faults start out nearly shrunk."""
+    allocator, heaps = plan.guest.allocator, _Heaps(plan)
+    entries = [(op, "", function) for op, function in allocator.functions.items() if op != "sbrk"]
+    entries += [(FORMS[form].op, form, function) for form, function in allocator.forms.items()]
+    goals = [
+        Goal(function.name, heap.name, start, call)
+        for heap in (heaps.of_blocks() if plan.has("alloc") else ())
+        for op, form, function in entries
+        for start, call in _calls(plan, heap, op, form)
+    ]
+    if sbrk := allocator.functions.get("sbrk"):
+        # Only its next answer shows where the break went.
+        calls = Step("sbrk", 8), Step("sbrk", 0)
+        goals += [Goal(sbrk.name, each.name, each.start, *calls) for each in heaps.of_sbrk()]
+    return goals + _second_calls(goals)
+
+
+def _second_calls(goals: Sequence[Goal]) -> list[Goal]:
+    """A block that is too short may lie over free memory, until another of its size is asked for."""
+    firsts = {(each.call.op, each.call.form): each for each in reversed(goals)}
+    return [
+        replace(goal, next=Step("alloc", name="y", form=form), only_searches=True)
+        for (op, form), goal in sorted(firsts.items())
+        if op in ("alloc", "realloc") and form in ("", "new")
+    ]

@@ -1,0 +1,128 @@
+"""A call with its numbers left open, and what becomes of it along one path."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from brklab._allocator.call import Function, Role
+from brklab._symbolic.cpu import Cpu, Hook, Limits
+from brklab._symbolic.hooks import routines, stand_ins
+from brklab._symbolic.lifter import Lifter
+from brklab._symbolic.memory import Memory
+from brklab._symbolic.path import Broken, Path, Unfinished
+from brklab._symbolic.rules import Ending, Rules
+from brklab._symbolic.snapshot import Snapshot
+from brklab._symbolic.terms import Value, and_, eq, mul, product_wraps
+from brklab._symbolic.traps import serve_trap
+from brklab._trace.forms import is_new
+from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
+
+
+class OpenCall(NamedTuple):
+    """`values` are for the function's roles, and `count` and `alignment` are as a step has them."""
+
+    op: Op
+    function: Function
+    values: Mapping[Role, Value]
+    size: Value = 0
+    count: Value = 1
+    alignment: Value = 0
+
+
+class Outcome(NamedTuple):
+    """What the calls returned, as far as they did. At `pc`, the path `broke` a check or is
+    `unfinished` for a reason.
+    """
+
+    results: tuple[int, ...]
+    pc: int = 0
+    broke: str = ""
+    unfinished: str = ""
+
+
+class Follower:
+    """It makes calls on a snapshot, along whichever path it is given.
+
+    `trusted` names the `routines` that its paths have called.
+    """
+
+    def __init__(self, snapshot: Snapshot, lifter: Lifter, limits: Limits) -> None:
+        self._snapshot, self._lifter, self._limits = snapshot, lifter, limits
+        self._caller, self._machine = snapshot.caller, snapshot.process.machine
+        self.trusted: set[str] = set()
+        self.routines: dict[int, Hook] = dict(routines(snapshot.process.image, self.trusted))
+        target = self._machine.target
+        general = (name for name in target.registers.dwarf if name != target.registers.pc)
+        self._registers = {name: self._machine.register(name) for name in general}
+        self._registers |= target.pcode.start
+        if (linux := self._caller.traps.linux) and target.pcode.thread_base:
+            self._registers[target.pcode.thread_base] = linux.thread_pointer
+
+    def new_cpu(self, path: Path, refuse: Value = 0) -> Cpu:
+        hooks = self.routines | dict(stand_ins(self._caller))
+        memory = Memory(self._snapshot, path, refuse)
+        cpu = Cpu(self._machine.target, self._lifter, memory, hooks, serve_trap, self._limits)
+        for name, value in self._registers.items():
+            cpu.set_register(name, value)
+        if linux := self._caller.traps.linux:
+            cpu.settings["thread"] = linux.thread_pointer
+        return cpu
+
+    def follow(self, path: Path, calls: Sequence[OpenCall], refuse: Value) -> Outcome:
+        """Only the first call may take a block."""
+        cpu, results = self.new_cpu(path, refuse), list[int]()
+        try:
+            for call in calls:
+                result = self._judged(cpu, call)
+                results += [path.value(result)] * bool(OPERATIONS[call.op].gives)
+        except Broken as broken:
+            return Outcome(tuple(results), cpu.pc, broke=broken.check)
+        except Unfinished as reason:
+            return Outcome(tuple(results), cpu.pc, unfinished=str(reason))
+        return Outcome(tuple(results))
+
+    def call(self, cpu: Cpu, function: Function, values: Mapping[Role, Value]) -> Value:
+        """The result, as `Caller.call` gives it. The real machine lays the call out."""
+        machine, convention, target = self._machine, function.convention, cpu.target
+        known = {role: cpu.path.value(value) for role, value in values.items()}
+        out = self._caller.open(function, known, self._caller.stack_top).values["out"]
+        *slots, total = function.slots(machine)
+        roles = dict(zip(slots, function.arguments, strict=True))
+        cpu.set_register(target.registers.sp, sp := machine.sp)
+        cpu.set_word_at(target.registers.link or sp, machine.home)
+        for slot in range(total):
+            role = roles.get(slot, 0)
+            is_given = isinstance(role, str) and role in values
+            value = values[role] if is_given else convention.argument(machine, slot)  # type: ignore[index]
+            cpu.set_word_at(convention.place(target, sp, slot), value)
+        if gives_through_out := "out" in function.arguments:
+            cpu.set_word_at(out + 4 * function.word, 0)
+        cpu.pc = function.address
+        cpu.run_until(machine.home)
+        status = self._status(cpu, function)
+        if not gives_through_out:
+            return status
+        fails = function.passes is not None and not cpu.path.decide(eq(status, function.passes))
+        return 0 if fails else cpu.word_at(out + 4 * function.word)
+
+    @staticmethod
+    def _status(cpu: Cpu, function: Function, index: int = 0) -> Value:
+        place = function.convention.result_place(cpu.target, cpu.sp, index)
+        return and_(cpu.word_at(place), function.mask)
+
+    def _judged(self, cpu: Cpu, call: OpenCall) -> Value:
+        function, path = call.function, cpu.path
+        result = self.call(cpu, function, call.values)
+        if call.op == "sbrk":
+            return result
+        allocates = call.op in ALLOCATING
+        told = self._status(cpu, function, 1) if function.gives_size else None
+        wanted, wraps = mul(call.size, call.count), product_wraps(call.size, call.count)
+        ending = Ending(allocates, result, wanted, wraps, call.alignment, told)
+        usable_size = (
+            None if is_new(function.form) else self._snapshot.process.allocator.usable_size
+        )
+        if allocates and usable_size and not path.decide(eq(result, 0)):
+            ending = ending._replace(told=self.call(cpu, usable_size, {"pointer": result}))
+        size = Rules(cpu.memory, ending, self._snapshot.old).apply()
+        cpu.memory.new = None if size == 0 else (result, size)
+        return result

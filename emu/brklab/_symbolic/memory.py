@@ -1,0 +1,88 @@
+"""The guest's memory along one path, with the rules that each access must keep."""
+
+from brklab._machine.memory import EXECUTE, READ, WRITE
+from brklab._symbolic.contents import Contents, narrowed
+from brklab._symbolic.mappings import Mappings, Span, covers
+from brklab._symbolic.path import Broken, Path
+from brklab._symbolic.segment import Segment
+from brklab._symbolic.snapshot import ANYWHERE, Bounds, Snapshot
+from brklab._symbolic.terms import Value, and_, eq, inside, le, lt, meets, not_, sub
+
+
+class Memory:
+    """An access to the `new` block, which an earlier call of this path gave, ends the path.
+
+    `written` has the guest's own stores, without the kernel's.
+    """
+
+    def __init__(self, snapshot: Snapshot, path: Path, refuse: Value) -> None:
+        self.snapshot, self.path = snapshot, path
+        self.contents = Contents(snapshot, path)
+        self.segment = Segment(snapshot, path, self.contents, refuse)
+        self.mappings = Mappings(snapshot, path, self.contents)
+        self.new: tuple[Value, Value] | None = None
+        self.written: list[tuple[Value, Value, Bounds]] = []
+
+    def holds_code(self, address: int) -> bool:
+        return self.snapshot.process.memory.allows(address, 1, EXECUTE)
+
+    def load(self, address: Value, size: int) -> Value:
+        return self.contents.load(address, size, self._checked(address, size, READ))
+
+    def store(self, address: Value, size: int, value: Value) -> None:
+        # A misaligned store gets a path of its own, so that the exact engine sees one.
+        self.path.decide(eq(and_(address, min(size, 4) - 1), 0))
+        self.contents.add("value", address, size, value, self._checked(address, size, WRITE))
+
+    def fill(self, address: Value, size: Value, byte: Value) -> None:
+        if not self.path.decide(eq(size, 0)):
+            self.contents.add("fill", address, size, byte, self._checked(address, size, WRITE))
+
+    def copy(self, address: Value, size: Value, source: Value) -> None:
+        if not self.path.decide(eq(size, 0)):
+            read = self._checked(source, size, READ)
+            self.contents.add(
+                "copy", address, size, source, self._checked(address, size, WRITE), read
+            )
+
+    def _checked(self, address: Value, size: Value, right: int) -> Bounds:
+        """Bounds for an access, which is sure to be to memory that the guest may use."""
+        path, snapshot = self.path, self.snapshot
+        bounds = snapshot.gap_at(path.value(address), path.value(size), right)
+        if not (bounds and self._is_within(address, size, bounds, right)):
+            bounds = ANYWHERE
+            self._check_everywhere(address, size, right)
+        bounds = narrowed(bounds, address, size)
+        if self.new and bounds[0] < snapshot.process.layout.stack_bottom:
+            path.demand(not_(meets(address, size, *self.new)), "corruption")
+        if right == WRITE:
+            self.written.append((address, size, bounds))
+        return bounds
+
+    def _is_within(self, address: Value, size: Value, gap: Bounds, right: int) -> bool:
+        """Part of a gap may lie above the break, or where nothing is mapped."""
+        path, snapshot, segment = self.path, self.snapshot, self.segment
+        if gap[0] in range(*snapshot.mappings):
+            is_there = covers(path, self.mappings.allowing(right), address, size)
+            return is_there and path.decide(inside(address, size, *gap))
+        if (
+            gap[0] not in range(*snapshot.moving)
+            or narrowed(gap, address, size)[1] <= segment.least
+        ):
+            return path.decide(inside(address, size, *gap))
+        is_last = gap[1] == snapshot.moving[1] or path.decide(le(segment.top, gap[1]))
+        return path.decide(inside(address, size, gap[0], segment.top if is_last else gap[1]))
+
+    def _check_everywhere(self, address: Value, size: Value, right: int) -> None:
+        path, snapshot, segment = self.path, self.snapshot, self.segment
+        spans = [Span(*each) for each in snapshot.fixed[right]] + self.mappings.allowing(right)
+        spans += [Span(snapshot.moving[0], segment.mapped_end)] * bool(snapshot.moving[1])
+        if not covers(path, sorted(spans, key=lambda span: path.value(span.start)), address, size):
+            raise Broken("crash")
+        if right != WRITE:
+            return
+        for guard in snapshot.guards:
+            path.demand(not_(meets(address, size, guard.start, guard.size)), "stray-write")
+        if snapshot.guards_break and path.decide(lt(segment.top, segment.mapped_end)):
+            tail = sub(segment.mapped_end, segment.top)
+            path.demand(not_(meets(address, size, segment.top, tail)), "stray-write")

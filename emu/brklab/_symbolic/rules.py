@@ -1,0 +1,169 @@
+"""The rules about one call, as conditions on its open numbers.
+
+They repeat those of `_checks/rules/`, which still give the verdict: a path that breaks one here must
+break one there.
+"""
+
+from typing import NamedTuple
+
+from brklab._symbolic.contents import overlap
+from brklab._symbolic.mappings import covers
+from brklab._symbolic.memory import Memory
+from brklab._symbolic.path import Broken
+from brklab._symbolic.snapshot import ANYWHERE
+from brklab._symbolic.terms import (
+    Value,
+    add,
+    all_of,
+    and_,
+    any_of,
+    eq,
+    inside,
+    le,
+    lt,
+    meets,
+    not_,
+    or_,
+    shr,
+    sub,
+)
+from brklab._trace.blocks import Block
+from brklab._words import PAGE, page_down
+
+
+class Ending(NamedTuple):
+    """A call that has returned. It asked for `wanted` bytes, unless that product `wraps`.
+
+    `block` is 0 if it gave none. `told` is the size that came with it.
+    """
+
+    allocates: bool
+    block: Value
+    wanted: Value
+    wraps: Value = 0
+    alignment: Value = 0
+    told: Value | None = None
+
+
+class Rules:
+    """For one call. A rule whose check is not counted is left out, unless it spoils the heap."""
+
+    def __init__(self, memory: Memory, ending: Ending, old: Block | None) -> None:
+        self._memory, self._path, self._snapshot = memory, memory.path, memory.snapshot
+        self._heap, self._ending, self._old = memory.snapshot.heap, ending, old
+        self._gave = ending.allocates and not self._path.decide(eq(ending.block, 0))
+        self._too_large = or_(ending.wraps, lt(self._heap.header.capacity, ending.wanted))
+        failed = ending.allocates and not self._gave
+        keeps = (
+            old
+            and failed
+            and not self._path.decide(all_of(eq(ending.wanted, 0), not_(ending.wraps)))
+        )
+        self._live = [block for block in self._heap.blocks.placed if keeps or block is not old]
+
+    def _counts(self, check: str) -> bool:
+        return check in self._snapshot.counted
+
+    def _variable(self, address: int) -> Value:
+        return self._memory.contents.load(address, 4, ANYWHERE) if address else 0
+
+    def apply(self) -> Value:
+        """Gives the size of the new block, or 0."""
+        ending, size = self._ending, self._ending.wanted
+        cursor = self._variable(self._snapshot.process.allocator.cursor)
+        # A variable that starts out far below the heap is an offset, or is not set up yet.
+        if not self._heap.cursor and self._path.decide(
+            lt(cursor, page_down(self._heap.header.start))
+        ):
+            cursor = 0
+        if ending.allocates:
+            self._size_wrap(cursor)
+        self._breaks(cursor)
+        if not self._gave or self._path.decide(eq(size, 0)):
+            size = 0
+        else:
+            if ending.told is not None:
+                self._path.demand(le(size, ending.told), "out-of-bounds")
+                size = ending.told
+            self._place(size)
+            self._alignment(ending.wanted)
+        if go := self._snapshot.process.allocator.go:
+            self._path.demand(
+                le(self._variable(go.high_water), self._memory.segment.top), "out-of-bounds"
+            )
+            if size != 0:
+                self._path.demand(le(add(ending.block, size), cursor), "live-above-break")
+        self._live_bytes()
+        return size
+
+    def _size_wrap(self, cursor: Value) -> None:
+        lowered = or_(lt(self._memory.segment.top, self._heap.top), lt(cursor, self._heap.cursor))
+        self._path.demand(not_(and_(self._too_large, 1 if self._gave else lowered)), "size-wrap")
+
+    def _breaks(self, cursor: Value) -> None:
+        path, heap, segment = self._path, self._heap, self._memory.segment
+        own = [block for block in self._live if heap.header.start <= block.start < heap.top]
+        highest = own[-1].end if own else 0
+        for _, new in segment.falls:
+            path.demand(le(highest, new), "live-above-break")
+        stays = any_of(eq(cursor, 0), le(heap.cursor, cursor), le(highest, cursor))
+        path.demand(stays, "live-above-break")
+        if self._counts("page-rounding"):
+            moves = [*segment.requests, *[cursor] * (cursor != heap.cursor)]
+            on_pages = all_of(*(eq(and_(move, PAGE - 1), 0) for move in moves))
+            path.demand(or_(on_pages, self._too_large), "page-rounding")
+
+    def _place(self, size: Value) -> None:
+        """The new block, with this size, is inside the allocator's memory and clear of others."""
+        path, heap, block = self._path, self._heap, self._ending.block
+        start, top = heap.header.start, self._memory.segment.top
+        areas: list[tuple[Value, Value]] = [
+            (
+                area.start,
+                top if not heap.traits.pools and area[:2] == (start, heap.top) else area.end,
+            )
+            for area in heap.areas_near(path.value(block))
+            if area.start not in range(*self._snapshot.mappings)
+        ]
+        if not any(path.decide(inside(block, size, *area)) for area in areas):
+            path.demand(
+                int(covers(path, self._memory.mappings.regions, block, size)), "out-of-bounds"
+            )
+        others = [(each.start, each.size) for each in self._live] + [self._memory.new] * bool(
+            self._memory.new
+        )
+        path.demand(
+            not_(any_of(*(meets(block, size, *other) for other in others if other))), "overlap"
+        )
+
+    def _alignment(self, size: Value) -> None:
+        block, asked = self._ending.block, self._ending.alignment
+        if self._heap.is_arena and self._counts("page-rounding"):
+            self._path.demand(eq(and_(block, PAGE - 1), 0), "page-rounding")
+        if not self._counts("alignment") or (self._heap.is_arena and asked == 0):
+            return
+        excess = and_(block, sub(asked or self._heap.header.alignment, 1))
+        # C23 lets a block too small for a type be less aligned than that type.
+        is_small = lt(shr(size, 1), and_(excess, sub(0, excess))) if asked == 0 else 0
+        self._path.demand(or_(eq(excess, 0), is_small), "alignment")
+
+    def _live_bytes(self) -> None:
+        """A store to a live block is no fault if its bytes are put back."""
+        path, snapshot = self._path, self._snapshot
+        for block in self._live if self._counts("corruption") else ():
+            extent = snapshot.extent(block)
+            for address, size, bounds in self._memory.written:
+                if overlap(bounds, (block.start, block.start + extent)) and path.decide(
+                    meets(address, size, block.start, extent)
+                ):
+                    self._is_restored(address, size, range(block.start, block.start + extent))
+
+    def _is_restored(self, address: Value, size: Value, owned: range) -> None:
+        path, decisions = self._path, len(self._path.decisions)
+        start = path.pin(address)
+        for at in range(max(start, owned.start), min(start + path.pin(size), owned.stop)):
+            if not path.decide(
+                eq(self._memory.contents.load(at, 1, ANYWHERE), self._snapshot.read(at, 1))
+            ):
+                del path.decisions[decisions:]  # one such store is enough, wherever it lands
+                raise Broken("corruption")
