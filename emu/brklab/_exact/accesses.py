@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from brklab._allocator.source import LinuxBreak, ModelSbrk
 from brklab._checks.heap import HeapState
+from brklab._checks.rules.placement import SHARED_TAIL
 from brklab._exact.observer import Attempt, Observer
 from brklab._image.operands import operands
 from brklab._process.process import Process
@@ -16,8 +17,6 @@ from brklab._words import Ranges
 _ACCESS_LIMIT, _COPY_LIMIT = 1024, 32768
 """Each hooked access costs microseconds, so a call that clears a megabyte is watched in part."""
 _OVERRUN_LIMIT = 128
-# Boundary-tag heaps keep a field in the last word of the block below, and may load it early.
-_SHARED_TAIL = 4
 
 
 class AccessWatch(Observer):
@@ -111,7 +110,7 @@ class AccessWatch(Observer):
         block = self._victim(address, size)
         if block and "read" not in self._seen:
             first = max(address, block.start)
-            if first < block.end - _SHARED_TAIL:
+            if first < block.end - SHARED_TAIL:
                 self._note(Damage(self._process.step, "read", first, block.start, size))
 
     def _store(self, address: int, size: int, _value: int) -> None:

@@ -16,6 +16,7 @@ from brklab._symbolic.terms import (
     mul,
     not_,
     or_,
+    population,
     rem,
     shl,
     shr,
@@ -26,20 +27,10 @@ from brklab._symbolic.terms import (
 )
 
 
-def _count(conditions: list[Value]) -> Value:
-    return reduce(add, conditions, 0)
-
-
 def leading_zeros(a: Value, bits: int = 32) -> Value:
     if isinstance(a, int):
         return bits - a.bit_length()
-    return _count([lt(a, 1 << bit) for bit in range(bits)])
-
-
-def _population(a: Value) -> Value:
-    if isinstance(a, int):
-        return a.bit_count()
-    return _count([and_(shr(a, bit), 1) for bit in range(a.ones.bit_length())])
+    return reduce(add, (lt(a, 1 << bit) for bit in range(bits)))
 
 
 def _signed_shift(a: Value, b: Value, bits: int) -> Value:
@@ -77,7 +68,7 @@ UNARY: dict[str, Callable[[Value, int, int], Value]] = {
     "INT_2COMP": lambda a, bits, _: sub(0, a, bits),
     "BOOL_NEGATE": lambda a, *_: eq(a, 0),
     "LZCOUNT": lambda a, bits, _: leading_zeros(a, bits),
-    "POPCOUNT": lambda a, *_: _population(a),
+    "POPCOUNT": lambda a, *_: population(a),
 }
 BINARY: dict[str, Callable[[Value, Value, int, int], Value]] = {
     "INT_ADD": lambda a, b, bits, _: add(a, b, bits),

@@ -18,7 +18,10 @@ from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
 
 
 class OpenCall(NamedTuple):
-    """`values` are for the function's roles, and `count` and `alignment` are as a step has them."""
+    """`values` are for the function's roles, and `count` and `alignment` are as a step has them.
+
+    The rules on a block's bytes look at the one at `offset`, which is open too.
+    """
 
     op: Op
     function: Function
@@ -26,6 +29,7 @@ class OpenCall(NamedTuple):
     size: Value = 0
     count: Value = 1
     alignment: Value = 0
+    offset: Value = 0
 
 
 class Outcome(NamedTuple):
@@ -68,12 +72,14 @@ class Follower:
         return cpu
 
     def follow(self, path: Path, calls: Sequence[OpenCall], refuse: Value) -> Outcome:
-        """Only the first call may take a block."""
+        """A second call is made only after sbrk, or once the first has given a block."""
         cpu, results = self.new_cpu(path, refuse), list[int]()
         try:
             for call in calls:
                 result = self._judged(cpu, call)
                 results += [path.value(result)] * bool(OPERATIONS[call.op].gives)
+                if not (cpu.memory.new or call.op == "sbrk"):
+                    break
         except Broken as broken:
             return Outcome(tuple(results), cpu.pc, broke=broken.check)
         except Unfinished as reason:
@@ -117,12 +123,12 @@ class Follower:
         allocates = call.op in ALLOCATING
         told = self._status(cpu, function, 1) if function.gives_size else None
         wanted, wraps = mul(call.size, call.count), product_wraps(call.size, call.count)
-        ending = Ending(allocates, result, wanted, wraps, call.alignment, told)
+        ending = Ending(call.op, result, wanted, wraps, call.alignment, told)
         usable_size = (
             None if is_new(function.form) else self._snapshot.process.allocator.usable_size
         )
         if allocates and usable_size and not path.decide(eq(result, 0)):
             ending = ending._replace(told=self.call(cpu, usable_size, {"pointer": result}))
-        size = Rules(cpu.memory, ending, self._snapshot.old).apply()
+        size = Rules(cpu.memory, ending, self._snapshot.old).apply(call.offset)
         cpu.memory.new = None if size == 0 else (result, size)
         return result

@@ -14,11 +14,15 @@ from brklab._symbolic.terms import (
     Value,
     add,
     and_,
+    choose,
     eq,
     inside,
+    joined,
+    lt,
     mask,
     meets,
     mul,
+    ones,
     or_,
     shl,
     shr,
@@ -50,6 +54,11 @@ def narrowed(bounds: Bounds, address: Value, size: Value) -> Bounds:
     if isinstance(address, Term):
         return bounds
     return address, address + size if isinstance(size, int) else bounds[1]
+
+
+def _newer_first(newer: tuple[Value, Value], older: tuple[Value, Value]) -> tuple[Value, Value]:
+    """Each is whether a store hits, and what it leaves if it does."""
+    return or_(newer[0], older[0]), choose(newer[0], newer[1], older[1])
 
 
 class Contents:
@@ -104,6 +113,24 @@ class Contents:
                 return self.load(add(store.value, offset), size, store.source, store.order)
             return and_(shr(store.value, 8 * path.pin(offset)), mask(8 * size))
         return self._original(address, size)
+
+    def any_byte(self, address: Value, bounds: Bounds, before: int | None = None) -> Value:
+        """Like `load`, but with no decisions: one term stands for the byte at every address."""
+        sources: list[tuple[Value, Value]] = []
+        for store in reversed(self.stores[:before]):
+            offset, value = sub(address, store.address), store.value
+            if not overlap(store.bounds, bounds) or (hits := lt(offset, store.size)) == 0:
+                continue
+            if store.kind == "copy":
+                value = self.any_byte(add(value, offset), store.source, store.order)
+            elif store.kind == "value":
+                within = and_(offset, mask((ones(store.size) - 1).bit_length()))
+                value = and_(shr(value, mul(within, 8)), 0xFF)
+            sources.append((hits, value))
+        return joined(_newer_first, [*sources, (1, self.original_byte(address))])[1]
+
+    def original_byte(self, address: Value) -> Value:
+        return stale(address, 1) if isinstance(address, Term) else self._snapshot.read(address, 1)
 
     def _in_pieces(self, address: Value, size: int, bounds: Bounds, before: int | None) -> Value:
         piece = 4 if size > 4 and not size % 4 else 1

@@ -10,7 +10,7 @@ OUT_OF_BUDGET = "the budget ran out"
 class Effort:
     """What is `left`. The prices make one unit roughly a millisecond. `is_late` may end it early."""
 
-    OF_INSTRUCTION, OF_SOLVER, OF_QUESTION, OF_POLL = 0.02, 3.0, 0.5, 0.01
+    OF_INSTRUCTION, OF_SOLVER, OF_PRODUCT, OF_QUESTION, OF_POLL = 0.04, 3.0, 15.0, 0.5, 0.01
 
     def __init__(self, limit: float, is_late: Callable[[], bool] = lambda: False) -> None:
         self.left, self._is_late = limit, is_late

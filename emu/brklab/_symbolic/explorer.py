@@ -6,12 +6,13 @@ numbers, and when none is left, every path has been followed.
 """
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import count
 
 from brklab._symbolic.calls import Outcome
 from brklab._symbolic.effort import Effort
-from brklab._symbolic.path import Path, Reader, Witness
+from brklab._symbolic.path import Inputs, Path, Witness
+from brklab._symbolic.snapshot import Snapshot
 from brklab._symbolic.solver import Solver
 from brklab._symbolic.terms import Term, Value, not_
 
@@ -22,22 +23,20 @@ def _open(*conditions: Value) -> tuple[Term, ...]:
 
 def explore(
     follow: Callable[[Path], Outcome],
-    inputs: Sequence[Value],
-    legal: Sequence[Value],
-    first: Witness,
-    read: Reader,
+    inputs: Inputs,
+    snapshot: Snapshot,
     effort: Effort,
 ) -> Iterator[tuple[Witness, Outcome]]:
-    """Each path, with numbers that take it. `first` meets the `legal` conditions on the inputs.
+    """Each path, with numbers that take it.
 
     Regions with the fewest conditions come first, so that one long loop hides no other path.
     """
-    solver, serials = Solver(inputs, read, effort), count()
+    solver, serials = Solver(inputs, snapshot, effort), count()
     # With its conditions, each region has the decisions that are already known to hold in it.
-    regions = [(0, next(serials), _open(*legal), _open(*legal), first)]
+    regions = [(0, next(serials), _open(*inputs.legal), _open(*inputs.legal), inputs.first)]
     while regions:
         _, _, given, known, witness = heapq.heappop(regions)
-        path = Path(witness, read, known)
+        path = Path(witness, snapshot.read, known)
         yield witness, follow(path)
         for decision, numbers in solver.exits(given, path.decisions):
             turn, earlier = _open(not_(decision)), path.decisions[: path.decisions.index(decision)]

@@ -1,12 +1,13 @@
 """The guest's memory along one path, with the rules that each access must keep."""
 
+from brklab._checks.rules.placement import SHARED_TAIL
 from brklab._machine.memory import EXECUTE, READ, WRITE
 from brklab._symbolic.contents import Contents, narrowed
 from brklab._symbolic.mappings import Mappings, Span, covers
 from brklab._symbolic.path import Broken, Path
 from brklab._symbolic.segment import Segment
 from brklab._symbolic.snapshot import ANYWHERE, Bounds, Snapshot
-from brklab._symbolic.terms import Value, and_, eq, inside, le, lt, meets, not_, sub
+from brklab._symbolic.terms import Value, and_, any_of, eq, inside, le, lt, meets, not_, sub
 
 
 class Memory:
@@ -80,6 +81,10 @@ class Memory:
         if not covers(path, sorted(spans, key=lambda span: path.value(span.start)), address, size):
             raise Broken("crash")
         if right != WRITE:
+            # A read of another block gets a path of its own, so that the exact engine sees one.
+            others = (each for each in snapshot.heap.blocks.placed if each is not snapshot.old)
+            owned = ((each.start, each.size - SHARED_TAIL) for each in others)
+            path.decide(any_of(*(meets(address, size, *each) for each in owned if each[1] > 0)))
             return
         for guard in snapshot.guards:
             path.demand(not_(meets(address, size, guard.start, guard.size)), "stray-write")

@@ -1,7 +1,8 @@
 """One way through a call: the numbers that take it, and the conditions that keep others on it."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from brklab._symbolic.terms import Term, Value, eq, mask, not_
 
@@ -11,7 +12,7 @@ Reader = Callable[[int, int], int]
 """What memory held before the call, at an address and for a size."""
 
 _DEPTH_LIMIT = 150
-_OPERATIONS: dict[str, Callable[[int, int], int]] = {
+_OPERATIONS: dict[str, Callable[..., int]] = {
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
@@ -22,7 +23,20 @@ _OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "rem": lambda a, b: a % b if b else 0,
     "eq": lambda a, b: int(a == b),
     "lt": lambda a, b: int(a < b),
+    "population": int.bit_count,
 }
+
+
+class Inputs(NamedTuple):
+    """The open numbers of a call. `first` is a witness that meets the `legal` conditions.
+
+    A path gets a witness that is `preferred`, if it has one.
+    """
+
+    values: Sequence[Value]
+    legal: Sequence[Value]
+    first: Witness
+    preferred: Value = 1
 
 
 class Broken(Exception):
@@ -37,11 +51,12 @@ class Unfinished(Exception):
 
 
 class Evaluator:
-    """The values of terms under one witness."""
+    """The values of terms under one witness. `stale` has those that it has read from memory."""
 
     def __init__(self, witness: Witness, read: Reader) -> None:
         self.witness, self._read = witness, read
         self._values: dict[Term, int] = {}
+        self.stale: list[Term] = []
 
     def value(self, value: Value) -> int:
         if isinstance(value, int):
@@ -57,6 +72,7 @@ class Evaluator:
             return self.witness[term.numbers[0]]
         operands = [self.value(each) for each in term.operands]
         if term.operator == "stale":
+            self.stale.append(term)
             return self._read(operands[0], term.bits // 8)
         if term.operator == "sum":
             result = term.numbers[0] + sum(map(operator.mul, operands, term.numbers[1:]))

@@ -6,6 +6,7 @@ break one there.
 
 from typing import NamedTuple
 
+from brklab._machine.memory import READ
 from brklab._symbolic.contents import overlap
 from brklab._symbolic.mappings import covers
 from brklab._symbolic.memory import Memory
@@ -28,6 +29,7 @@ from brklab._symbolic.terms import (
     sub,
 )
 from brklab._trace.blocks import Block
+from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
 from brklab._words import PAGE, page_down
 
 
@@ -37,7 +39,7 @@ class Ending(NamedTuple):
     `block` is 0 if it gave none. `told` is the size that came with it.
     """
 
-    allocates: bool
+    op: Op
     block: Value
     wanted: Value
     wraps: Value = 0
@@ -51,9 +53,10 @@ class Rules:
     def __init__(self, memory: Memory, ending: Ending, old: Block | None) -> None:
         self._memory, self._path, self._snapshot = memory, memory.path, memory.snapshot
         self._heap, self._ending, self._old = memory.snapshot.heap, ending, old
-        self._gave = ending.allocates and not self._path.decide(eq(ending.block, 0))
+        self._allocates = ending.op in ALLOCATING
+        self._gave = self._allocates and not self._path.decide(eq(ending.block, 0))
         self._too_large = or_(ending.wraps, lt(self._heap.header.capacity, ending.wanted))
-        failed = ending.allocates and not self._gave
+        failed = self._allocates and not self._gave
         keeps = (
             old
             and failed
@@ -67,8 +70,8 @@ class Rules:
     def _variable(self, address: int) -> Value:
         return self._memory.contents.load(address, 4, ANYWHERE) if address else 0
 
-    def apply(self) -> Value:
-        """Gives the size of the new block, or 0."""
+    def apply(self, offset: Value) -> Value:
+        """Gives the size of the new block, or 0. The open `offset` stands for each of its bytes."""
         ending, size = self._ending, self._ending.wanted
         cursor = self._variable(self._snapshot.process.allocator.cursor)
         # A variable that starts out far below the heap is an offset, or is not set up yet.
@@ -76,7 +79,7 @@ class Rules:
             lt(cursor, page_down(self._heap.header.start))
         ):
             cursor = 0
-        if ending.allocates:
+        if self._allocates:
             self._size_wrap(cursor)
         self._breaks(cursor)
         if not self._gave or self._path.decide(eq(size, 0)):
@@ -94,6 +97,8 @@ class Rules:
             if size != 0:
                 self._path.demand(le(add(ending.block, size), cursor), "live-above-break")
         self._live_bytes()
+        if size != 0 and not self._memory.new:
+            self._new_bytes(offset)
         return size
 
     def _size_wrap(self, cursor: Value) -> None:
@@ -146,6 +151,22 @@ class Rules:
         # C23 lets a block too small for a type be less aligned than that type.
         is_small = lt(shr(size, 1), and_(excess, sub(0, excess))) if asked == 0 else 0
         self._path.demand(or_(eq(excess, 0), is_small), "alignment")
+
+    def _new_bytes(self, offset: Value) -> None:
+        path, contents, ending, old = self._path, self._memory.contents, self._ending, self._old
+        is_zeroed = OPERATIONS[ending.op].zeroes or self._heap.is_arena
+        if not self._counts(check := "corruption" if old else "not-zeroed") or not (
+            old or is_zeroed
+        ):
+            return
+        gap = self._snapshot.gap_at(path.value(ending.block), path.value(ending.wanted), READ)
+        bounds = gap if gap and path.decide(inside(ending.block, ending.wanted, *gap)) else ANYWHERE
+        applies, expected = lt(offset, ending.wanted), 0
+        if old:
+            applies = and_(applies, lt(offset, old.size))
+            expected = contents.original_byte(add(old.start, offset))
+        found = contents.any_byte(add(ending.block, offset), bounds)
+        path.demand(or_(not_(applies), eq(found, expected)), check)
 
     def _live_bytes(self) -> None:
         """A store to a live block is no fault if its bytes are put back."""

@@ -84,7 +84,10 @@ class Snapshot:
 
         Also says whether these are a program's old data. They differ, but all count as one run.
         """
-        start, end, _, _ = self.process.memory.holding(address, size)
+        try:
+            start, end, _, _ = self.process.memory.holding(address, size)
+        except BadAddress:
+            return (address, address + size), False
         heap = self.process.heap
         for unused in (self.moving[1] and heap.mapped_end, self.moving[1]), self._unmapped():
             if unused[0] <= address < unused[1]:

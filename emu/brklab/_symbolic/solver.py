@@ -1,14 +1,16 @@
 """The only Bitwuzla code: finding numbers that leave a path."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import bitwuzla
 from bitwuzla import Kind, Option
 
 from brklab._symbolic.effort import OUT_OF_BUDGET, Effort
-from brklab._symbolic.path import Evaluator, Reader, Unfinished, Witness
-from brklab._symbolic.terms import Term, Value, mask, ones
+from brklab._symbolic.path import Evaluator, Inputs, Unfinished, Witness
+from brklab._symbolic.snapshot import Snapshot
+from brklab._symbolic.terms import Term, Value, add, and_, eq, inside, mask, not_, ones, or_, shr
 
 Node = Any
 """A term of the solver's own."""
@@ -38,7 +40,7 @@ class _Translation:
         self.manager = bitwuzla.TermManager()
         self._vectors: dict[Term, Node] = {}
         self._truths: dict[Term, Node] = {}
-        self.stale: list[Term] = []
+        self.products = 0
 
     def node(self, kind: Kind, *operands: Node, indices: Sequence[int] = ()) -> Node:
         return self.manager.mk_term(kind, list(operands), list(indices))
@@ -77,13 +79,17 @@ class _Translation:
 
     def _new_vector(self, term: Term) -> Node:
         if term.operator in ("input", "stale"):
-            self.stale += [term] * (term.operator == "stale")
             free = self.manager.mk_const(self.manager.mk_bv_sort(term.bits))
             return self.node(Kind.BV_AND, free, self.vector(term.ones, term.bits))
         if self._is_logical(term):
             return self.node(Kind.ITE, self.truth(term), self.vector(1, 1), self.vector(0, 1))
         if term.operator == "sum":
             return self._sum(term)
+        if term.operator == "population":
+            [word] = term.operands
+            bits = (and_(shr(word, bit), 1) for bit in range(_width(word)))
+            return self.vector(reduce(add, bits), _width(term))
+        self.products += term.operator in ("mul", "div", "rem")
         width = max(map(_width, (term, *term.operands)))
         return self.node(
             _ARITHMETIC[term.operator], *(self.vector(v, width) for v in term.operands)
@@ -105,13 +111,11 @@ class _Translation:
 class Solver:
     """For one call. A stale value may be anything, until an answer depends on one that is not so."""
 
-    def __init__(self, inputs: Sequence[Value], read: Reader, effort: Effort) -> None:
-        self._inputs, self._read, self._effort = inputs, read, effort
+    def __init__(self, inputs: Inputs, snapshot: Snapshot, effort: Effort) -> None:
+        self._inputs, self._snapshot, self._effort = inputs, snapshot, effort
         self._nodes, self._options = _Translation(), bitwuzla.Options()
         self._options.set(Option.PRODUCE_MODELS, True)
         self._options.set(Option.PREPROCESS, False)
-        for k, v in eval(__import__("os").environ.get("SO", "{}")).items():
-            self._options.set(Option[k], v)
         self._lemmas: list[Node] = []
 
     def exits(
@@ -124,21 +128,25 @@ class Solver:
         """
         if not decisions:
             return
-        self._effort.spend(Effort.OF_SOLVER)
+        self._effort.spend(Effort.OF_SOLVER + Effort.OF_PRODUCT * min(self._nodes.products, 4))
         self._solver = bitwuzla.Bitwuzla(self._nodes.manager, self._options)
         self._solver.configure_terminator(self._effort.poll)
         self._solver.assert_formula(*self._lemmas, *map(self._nodes.truth, given))
         for index, decision in enumerate(decisions):
-            holds = self._nodes.truth(decision)
-            while self._is_possible(self._nodes.node(Kind.NOT, holds)):
-                exact = Evaluator(tuple(map(self._answer, self._inputs)), self._read)
-                if all(map(exact.value, (*given, *decisions[:index]))) and not exact.value(
-                    decision
-                ):
-                    yield decision, exact.witness
-                    break
-                self._learn(exact)
-            self._solver.assert_formula(holds)
+            turn, asserted = not_(decision), (*given, *decisions[:index])
+            if found := self._satisfied(asserted, turn):
+                if not found.value(self._inputs.preferred):
+                    found = self._satisfied(asserted, and_(turn, self._inputs.preferred)) or found
+                yield decision, found.witness
+            self._solver.assert_formula(self._nodes.truth(decision))
+
+    def _satisfied(self, asserted: Sequence[Term], condition: Value) -> Evaluator | None:
+        while self._is_possible(self._nodes.truth(condition)):
+            exact = Evaluator(tuple(map(self._answer, self._inputs.values)), self._snapshot.read)
+            if all(map(exact.value, (*asserted, condition))):
+                return exact
+            self._learn(exact)
+        return None
 
     def _is_possible(self, condition: Node) -> bool:
         self._effort.spend(Effort.OF_QUESTION)
@@ -153,13 +161,13 @@ class Solver:
     def _learn(self, exact: Evaluator) -> None:
         """Tell the solver what memory holds where its last answer guessed wrong."""
         nodes = self._nodes
-        wrong = [term for term in nodes.stale if self._answer(term) != exact.value(term)]
+        wrong = [term for term in exact.stale if self._answer(term) != exact.value(term)]
         if not wrong:
             raise Unfinished("a bug in brklab's prover: its solver disagrees about a value")
         for term in wrong:
-            at, holds = (
-                nodes.node(Kind.EQUAL, nodes.vector(each, 32), nodes.vector(exact.value(each), 32))
-                for each in (term.operands[0], term)
-            )
-            self._lemmas.append(nodes.node(Kind.IMPLIES, at, holds))
+            address, size = term.operands[0], term.bits // 8
+            at = exact.value(address)
+            run, is_data = self._snapshot.run_at(at, size)
+            is_in_run = eq(address, at) if is_data or size > 1 else inside(address, size, *run)
+            self._lemmas.append(nodes.truth(or_(not_(is_in_run), eq(term, exact.value(term)))))
             self._solver.assert_formula(self._lemmas[-1])

@@ -5,12 +5,13 @@ to widen one takes nothing, and a condition is 0 or 1. An operation that can wra
 `bits`. Each function simplifies as it builds, which keeps most questions from the solver.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from typing import Literal
+from typing import Literal, TypeVar
 
 Operator = Literal[
-    "input", "stale", "sum", "and", "or", "xor", "shl", "shr", "mul", "div", "rem", "eq", "lt"
+    "input", "stale", "sum", "and", "or", "xor", "shl", "shr", "mul", "div", "rem", "eq", "lt",
+    "population",
 ]  # fmt: skip
 
 
@@ -35,6 +36,7 @@ class Term:
 
 Value = int | Term
 Table = dict[tuple[object, ...], Term]
+Item = TypeVar("Item")
 
 
 def mask(bits: int) -> int:
@@ -180,7 +182,7 @@ def shr(a: Value, b: Value) -> Value:
 def _masked(a: Term, wanted: int) -> Value:
     """Headers keep flags in the low bits of a size, and these rules take them off again."""
     if wanted == mask(32) and a.bits > 32 and a.operator in ("sum", "mul"):
-        return mul(*a.operands, 32) if a.operator == "mul" else _sum(((a, 1),), 32)  # type: ignore[call-arg,misc]
+        return mul(a.operands[0], a.operands[1]) if a.operator == "mul" else _sum(((a, 1),), 32)
     if (kept := wanted & a.ones) == a.ones:
         return a
     if a.operator == "and" and isinstance(earlier := a.operands[1], int):
@@ -227,19 +229,33 @@ def xor(a: Value, b: Value) -> Value:
     return 0 if a is b else a if b == 0 else _term("xor", (a, b), 0, ones(a) | ones(b))
 
 
+def population(a: Value) -> Value:
+    """How many bits are set."""
+    if isinstance(a, int):
+        return a.bit_count()
+    return _term("population", (a,), 0, mask(a.ones.bit_count().bit_length()))
+
+
 def not_(condition: Value) -> Value:
     return xor(condition, 1)
 
 
+def joined(join: Callable[[Item, Item], Item], items: Sequence[Item]) -> Item:
+    """Like `reduce`, but by halves, which keeps a term shallow."""
+    half = len(items) // 2
+    return join(joined(join, items[:half]), joined(join, items[half:])) if half else items[0]
+
+
 def all_of(*conditions: Value) -> Value:
-    return reduce(and_, conditions, 1)
+    return joined(and_, (1, *conditions))
 
 
 def any_of(*conditions: Value) -> Value:
-    return reduce(or_, conditions, 0)
+    return joined(or_, (0, *conditions))
 
 
-def choose(condition: Value, if_so: Value, if_not: Value, bits: int = 32) -> Value:
+def choose(condition: Value, if_so: Value, if_not: Value) -> Value:
+    bits = (ones(if_so) | ones(if_not)).bit_length()
     return xor(if_not, and_(sub(0, condition, bits), xor(if_so, if_not)))
 
 

@@ -11,6 +11,9 @@ from brklab._trace.events import Damage, Fault, Stack
 from brklab._trace.forms import throws
 from brklab._words import PAGE, Area, page_up
 
+SHARED_TAIL = 4
+"""Boundary-tag heaps keep a field in the last word of the block below, and may load it early."""
+
 
 def _death_unrefused(record: CallRecord) -> Fault | None:
     """A call that dies of its lock, or after the kernel's refusal, may have its sums right."""

@@ -17,9 +17,11 @@ from brklab._words import PAGE
 
 _HEAP_SIZES = {"a": 24, "b": 100, "c": 1, "d": 600, "e": 40, "f": 256, "g": 24, "h": 56}
 _ARENA_SIZES = {
-    "a": PAGE, "b": 2 * PAGE, "c": 1, "d": 5 * PAGE, "e": PAGE + 1, "f": PAGE, "g": PAGE, "h": PAGE,
+    "a": 1, "b": 2 * PAGE, "c": PAGE, "d": 5 * PAGE, "e": PAGE + 1, "f": PAGE, "g": PAGE, "h": 2 * PAGE,
 }  # fmt: skip
 _SPARE_BLOCKS = 4
+_ONE_BLOCK = "one block"
+"""The simplest heap for a call that takes a block. To any other, it is like the busy one."""
 
 
 class Heap(Struct, frozen=True):
@@ -66,10 +68,11 @@ class _Heaps:
     def of_blocks(self) -> Iterator[Heap]:
         plan, usual = self._plan, self._plan.usual
         yield Heap("fresh", Case((), usual))
-        yield self._heap("one block", "a", "", "a", usual)
+        yield self._heap(_ONE_BLOCK, "a", "", "a", usual)
         yield self._heap("busy", "abcf", "", "b", replace(usual, offset=plan.offsets[:3][-1]))
         if plan.has("free"):
             shared = replace(usual, segment=plan.segments[-1])
+            yield self._heap("emptied", "b", "b", "", shared)
             yield self._heap("fragmented", "abcdefgh", "bdfh", "cg", shared)
         yield from self._nearly_full()
 
@@ -122,6 +125,7 @@ def goals_of(plan: SearchPlan) -> list[Goal]:
         for heap in (heaps.of_blocks() if plan.has("alloc") else ())
         for op, form, function in entries
         for start, call in _calls(plan, heap, op, form)
+        if call.block or heap.name != _ONE_BLOCK
     ]
     if sbrk := allocator.functions.get("sbrk"):
         # Only its next answer shows where the break went.
@@ -136,5 +140,5 @@ def _second_calls(goals: Sequence[Goal]) -> list[Goal]:
     return [
         replace(goal, next=Step("alloc", name="y", form=form), only_searches=True)
         for (op, form), goal in sorted(firsts.items())
-        if op in ("alloc", "realloc") and form in ("", "new")
+        if op in ("alloc", "calloc", "memalign", "realloc") and form in ("", "new")
     ]

@@ -7,7 +7,7 @@ from brklab._exact.binding import Bound
 from brklab._exact.session import Session
 from brklab._search.proofs.goals import Goal
 from brklab._symbolic.calls import OpenCall
-from brklab._symbolic.path import Evaluator, Witness
+from brklab._symbolic.path import Evaluator, Inputs, Witness
 from brklab._symbolic.terms import (
     Table,
     Value,
@@ -28,32 +28,37 @@ from brklab._trace.ops import ALLOCATING, OPERATIONS
 from brklab._trace.steps import Step
 from brklab._words import PAGE, WORD_MAX, signed
 
-_LEAST_ALIGNMENT = 4
+_LEAST_ALIGNMENT, _SMALL = 4, 2 * PAGE
 
 
 class OpenNumbers:
-    """The `legal` conditions on the `inputs` allow just the calls that a search may make.
+    """The `inputs` allow just the calls that a search may make.
 
-    The last input is whether the next growth of the break is refused. `first` is one witness.
+    One of them is whether to `refuse` the next growth of the break.
     """
 
     def __init__(self, goal: Goal, session: Session, bound: Bound) -> None:
         self._goal, self._allocator, self._table = goal, session.guest.allocator, Table()
-        self.inputs: list[Value] = []
-        self.legal: list[Value] = []
-        self.first: Witness = ()
+        self._values: list[Value] = []
+        self._legal: list[Value] = []
+        self._first: Witness = ()
         step, function = goal.call, bound.function
         self._size = self._open_size(step, function) if "size" in step.operation.roles else 0
         self._extra = self._open_extra(step, function)
+        self._offset = self._input(WORD_MAX, 0)
         can_refuse = session.guest.source.uses_break and step.op in (*ALLOCATING, "sbrk")
         self.refuse = self._input(int(can_refuse), 0)
+        # The exact engine watches all of a small call, and replays it quickly.
+        count = self._extra if "count" in step.operation.operands else 1
+        is_small = and_(le(self._size, _SMALL), le(count, 1))
+        self.inputs = Inputs(self._values, self._legal, self._first, is_small)
         self.calls = [self._call(step, bound)]
         if goal.next and (later := session.bind(replace(goal.next, size=step.size))):
             self.calls.append(self._call(goal.next, later))
 
     def _input(self, may_be_set: int, first: int) -> Value:
-        self.inputs.append(value := new_input(self._table, len(self.inputs), may_be_set))
-        self.first += (first,)
+        self._values.append(value := new_input(self._table, len(self._values), may_be_set))
+        self._first += (first,)
         return value
 
     def _open_size(self, step: Step, function: Function) -> Value:
@@ -63,7 +68,7 @@ class OpenNumbers:
             return max(step.size, self._allocator.block_size)
         grain, most = PAGE if OPERATIONS[step.op].in_pages else 1, self._allocator.max_size
         size = self._input(function.largest("size") & -grain, step.size)
-        self.legal += [
+        self._legal += [
             le(max(self._allocator.min_size, grain - 1), size),
             le(size, most or WORD_MAX),
         ]
@@ -78,7 +83,7 @@ class OpenNumbers:
             fits = and_(
                 not_(product_wraps(size, count)), le(mul(size, count), allocator.max_size or 0)
             )
-            self.legal += [
+            self._legal += [
                 le(int(allocator.min_size > 0), count),
                 or_(fits, int(not allocator.max_size)),
             ]
@@ -87,10 +92,10 @@ class OpenNumbers:
             return 0
         alignment = shl(1, self._input(31, step.extra.bit_length() - 1))
         least = min(PAGE if OPERATIONS[step.op].in_pages else _LEAST_ALIGNMENT, step.extra)
-        self.legal += [le(least, alignment), le(alignment, function.largest("alignment"))]
+        self._legal += [le(least, alignment), le(alignment, function.largest("alignment"))]
         if function.needs_whole_multiples:
-            self.legal.append(eq(and_(size, sub(alignment, 1)), 0))
-            self.legal.append(
+            self._legal.append(eq(and_(size, sub(alignment, 1)), 0))
+            self._legal.append(
                 le(alignment, min(function.largest("size"), allocator.max_size or WORD_MAX))
             )
         return alignment
@@ -107,7 +112,9 @@ class OpenNumbers:
         elif "hint" in operands:
             values["hint"] = add(values["hint"], self._extra)
         alignment = self._extra if "alignment" in operands else call.alignment
-        return OpenCall(call.op, bound.function, values, size, values["count"], alignment)
+        return OpenCall(
+            call.op, bound.function, values, size, values["count"], alignment, self._offset
+        )
 
     def case(self, witness: Witness) -> Case:
         goal, known = self._goal, Evaluator(witness, lambda *_: 0).value

@@ -22,7 +22,7 @@ from brklab._trace.steps import format_steps
 _EFFORT_OF_REPLAY, _EFFORT_OF_HANG = 4, 500
 SEARCH_SHARE = 16
 """Where there can be no proof, the effort is divided by this."""
-_LONGEST_PATH = 20
+_LONGEST_PATH = 3
 """In instructions for each unit of effort."""
 
 
@@ -57,11 +57,11 @@ class _Proving:
         executor, effort, followed = self._executor, self._effort, self._followed
         old = session.block_named(self._unit.goal.call.block)
         snapshot = Snapshot(session.caller, session.judge.heap, executor.plan.counted, old)
-        limits = Limits(_LONGEST_PATH * self._unit.effort // 4, effort)
+        limits = Limits(_LONGEST_PATH * self._unit.effort, effort)
         follower = Follower(snapshot, executor.lifter, limits)
         paths = explore(
             lambda path: follower.follow(path, numbers.calls, numbers.refuse),
-            numbers.inputs, numbers.legal, numbers.first, snapshot.read, effort,
+            numbers.inputs, snapshot, effort,
         )  # fmt: skip
         try:
             for witness, outcome in paths:
@@ -92,7 +92,7 @@ class _Proving:
             self._stop(outcome.unfinished, outcome.pc)
         elif replayed.tainted:
             self._stop("a path that breaks a check which was left out")
-        elif doubt := _disagreement(outcome, replayed):
+        elif not goal.only_searches and (doubt := _disagreement(outcome, replayed)):
             steps = "; ".join(format_steps(case.steps))
             self._stop(f"a bug in brklab's prover: after `{steps}` {doubt}", outcome.pc)
 
