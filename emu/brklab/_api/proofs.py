@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from brklab._api.searching import (
     heap_sizes,
 )
+from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Proof, Run
 from brklab._errors import BrklabError
 from brklab._image.model import Image
@@ -21,10 +22,6 @@ from brklab._symbolic.effort import OUT_OF_BUDGET
 Proofs = Mapping[Search, Mapping[Goal, Followed]]
 
 _DEFAULT_EFFORT = 10_000
-_RULES = (
-    "its rules: a block fits, is aligned and overlaps nothing live; the break stays above live "
-    "blocks; no store lands in one or outside the heap; nothing crashes or aborts"
-)
 
 
 def checked_effort(effort: int | None) -> int:
@@ -62,7 +59,7 @@ def with_proofs(run: Run, search: Search, proofs: Proofs) -> Run:
     if not (run.succeeded or run.findings or run.known or search.dead) and _ran_out(goals):
         failure = "the budget ran out before anything was allocated; give more --effort or --time"
     return replace(
-        run, proofs=verdicts, failure=failure, notes=(*_bounds(search, goals), *run.notes)
+        run, proofs=verdicts, failure=failure, notes=(*_bounds(run, search, goals), *run.notes)
     )
 
 
@@ -86,7 +83,7 @@ def _proof(function: str, goals: Mapping[Goal, Followed], image: Image) -> Proof
     return Proof(function, heaps, paths, not (failed or unfinished), failed, unfinished)
 
 
-def _bounds(search: Search, goals: Mapping[Goal, Followed]) -> Iterator[str]:
+def _bounds(run: Run, search: Search, goals: Mapping[Goal, Followed]) -> Iterator[str]:
     if not goals:
         return
     names = ", ".join(dict.fromkeys(goal.heap for goal in goals))
@@ -95,7 +92,9 @@ def _bounds(search: Search, goals: Mapping[Goal, Followed]) -> Iterator[str]:
         f"a proof is of one call, with any sizes, on these heaps only: {names}"
         + f" ({sizes})" * bool(sizes)
     )
-    yield _RULES
-    yield "other checks saw one example of each path"
+    covered = [check for check in run.checks if CHECKS[check].provable]
+    yield f"a proof covers {', '.join(covered) or 'none of the chosen checks'}"
+    if others := [check for check in run.checks if check not in covered]:
+        yield f"one example of each path was checked for {', '.join(others)}"
     if trusted := sorted({name for each in goals.values() for name in each.trusted}):
         yield f"trusted, and not followed: {', '.join(trusted)}"

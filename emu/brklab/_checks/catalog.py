@@ -41,6 +41,8 @@ class Check(Struct, frozen=True):
     """It can fire only when a whole program makes them."""
     exact_only: bool = False
     """The fast engine has no test for it, so searches rely on their exact cases."""
+    provable: bool = False
+    """`prove` holds every size to it. Any other check sees only one example of each path."""
     stops_guest: bool = False
     """The call never returns, which is all that the fast engine sees of it."""
     needs_hooks: bool = False
@@ -69,6 +71,7 @@ _CHECKS = (
         ARENAS,
         opt_in=("heap",),
         clue="chosen",
+        provable=True,
     ),
     Check(
         "last-block-free",
@@ -89,6 +92,7 @@ _CHECKS = (
         about=("break", "cursor"),
         also_shows=("overlap",),
         needs_break=True,
+        provable=True,
     ),
     Check(
         "overlap",
@@ -99,6 +103,7 @@ _CHECKS = (
         final=3,
         damaging=True,
         clue="chosen",
+        provable=True,
     ),
     Check(
         "out-of-bounds",
@@ -111,6 +116,7 @@ _CHECKS = (
         clue="chosen",
         also_shows=("bounds",),
         needs_break=True,
+        provable=True,
     ),
     Check(
         "size-wrap",
@@ -121,6 +127,7 @@ _CHECKS = (
         final=1,
         clue="wrapped",
         also_shows=("bounds", "live-above-break"),
+        provable=True,
     ),
     Check(
         "alignment",
@@ -131,6 +138,7 @@ _CHECKS = (
         about=("checked-alignment",),
         needs_hooks=True,
         clue="chosen",
+        provable=True,
     ),
     Check(
         "not-zeroed",
@@ -140,6 +148,7 @@ _CHECKS = (
         _ALLOCATORS,
         about=("zeroed-blocks",),
         clue="uncleared",
+        provable=True,
     ),
     Check(
         "corruption",
@@ -151,6 +160,7 @@ _CHECKS = (
         needs_hooks=True,
         damaging=True,
         clue="copied",
+        provable=True,
     ),
     Check(
         "over-read",
@@ -172,6 +182,7 @@ _CHECKS = (
         driven_only=_ALL,
         exact_only=True,
         needs_hooks=True,
+        provable=True,
     ),
     Check(
         "refused-shrink",
@@ -198,6 +209,7 @@ _CHECKS = (
         "Throw std::bad_alloc, or abort, when there is no memory.",
         ("heap",),
         about=("throwing-new",),
+        provable=True,
     ),
     Check(
         "sbrk-contract",
@@ -208,6 +220,7 @@ _CHECKS = (
         about=("watched-sbrk",),
         exact_only=True,
         also_shows=("bounds",),
+        provable=True,
     ),
     Check(
         "bad-free",
@@ -269,6 +282,7 @@ _CHECKS = (
         also_shows=("bounds",),
         exact_only=True,
         clue="gave-up",
+        provable=True,
     ),
     Check(
         "lock-balance",
@@ -298,6 +312,7 @@ _CHECKS = (
         _ALL,
         stops_guest=True,
         also_shows=_ANY_DAMAGE,
+        provable=True,
     ),
     Check(
         "abort",
@@ -307,6 +322,7 @@ _CHECKS = (
         _ALL,
         stops_guest=True,
         also_shows=_ANY_DAMAGE,
+        provable=True,
     ),
     Check(
         "hang",
@@ -316,6 +332,7 @@ _CHECKS = (
         _ALL,
         stops_guest=True,
         also_shows=_ANY_DAMAGE,
+        provable=True,
     ),
 )
 CHECKS = {check.name: check for check in _CHECKS}

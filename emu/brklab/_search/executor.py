@@ -40,8 +40,6 @@ class Followed(Struct):
     stopped: str = ""
     pc: int = 0
     trusted: set[str] = set()
-    effort: float = 0
-    debug: tuple = ()
 
 
 class UnitResult(Struct):

@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from brklab._allocator.call import Function, Role
-from brklab._symbolic.cpu import Cpu, Hook, Limits
+from brklab._symbolic.cpu import Cpu, Hook
+from brklab._symbolic.effort import Effort
 from brklab._symbolic.hooks import routines, stand_ins
 from brklab._symbolic.lifter import Lifter
 from brklab._symbolic.memory import Memory
-from brklab._symbolic.path import Broken, Path, Unfinished
+from brklab._symbolic.path import TOO_DEEP, Broken, Path, Unfinished
 from brklab._symbolic.rules import Ending, Rules
 from brklab._symbolic.snapshot import Snapshot
 from brklab._symbolic.terms import Value, and_, eq, mul, product_wraps
@@ -17,7 +20,7 @@ from brklab._trace.forms import is_new
 from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
 
 
-class OpenCall(NamedTuple):
+class OpenCall(Struct, frozen=True):
     """`values` are for the function's roles, and `count` and `alignment` are as a step has them.
 
     The rules on a block's bytes look at the one at `offset`, which is open too.
@@ -49,8 +52,9 @@ class Follower:
     `trusted` names the `routines` that its paths have called.
     """
 
-    def __init__(self, snapshot: Snapshot, lifter: Lifter, limits: Limits) -> None:
-        self._snapshot, self._lifter, self._limits = snapshot, lifter, limits
+    def __init__(self, snapshot: Snapshot, lifter: Lifter, effort: Effort) -> None:
+        self._snapshot, self._lifter, self._effort = snapshot, lifter, effort
+        self._loops: set[int] = set()
         self._caller, self._machine = snapshot.caller, snapshot.process.machine
         self.trusted: set[str] = set()
         self.routines: dict[int, Hook] = dict(routines(snapshot.process.image, self.trusted))
@@ -63,8 +67,8 @@ class Follower:
 
     def new_cpu(self, path: Path, refuse: Value = 0) -> Cpu:
         hooks = self.routines | dict(stand_ins(self._caller))
-        memory = Memory(self._snapshot, path, refuse)
-        cpu = Cpu(self._machine.target, self._lifter, memory, hooks, serve_trap, self._limits)
+        memory = Memory(self._snapshot, path, self._effort, refuse)
+        cpu = Cpu(self._machine.target, self._lifter, memory, hooks, serve_trap, self._loops)
         for name, value in self._registers.items():
             cpu.set_register(name, value)
         if linux := self._caller.traps.linux:
@@ -84,6 +88,8 @@ class Follower:
             return Outcome(tuple(results), cpu.pc, broke=broken.check)
         except Unfinished as reason:
             return Outcome(tuple(results), cpu.pc, unfinished=str(reason))
+        except RecursionError:
+            return Outcome(tuple(results), cpu.pc, unfinished=TOO_DEEP)
         return Outcome(tuple(results))
 
     def call(self, cpu: Cpu, function: Function, values: Mapping[Role, Value]) -> Value:
@@ -92,14 +98,13 @@ class Follower:
         known = {role: cpu.path.value(value) for role, value in values.items()}
         out = self._caller.open(function, known, self._caller.stack_top).values["out"]
         *slots, total = function.slots(machine)
-        roles = dict(zip(slots, function.arguments, strict=True))
+        words: list[Value] = [convention.argument(machine, slot) for slot in range(total)]
+        for slot, role in zip(slots, function.arguments, strict=True):
+            words[slot] = values.get(role, words[slot]) if isinstance(role, str) else words[slot]
         cpu.set_register(target.registers.sp, sp := machine.sp)
         cpu.set_word_at(target.registers.link or sp, machine.home)
-        for slot in range(total):
-            role = roles.get(slot, 0)
-            is_given = isinstance(role, str) and role in values
-            value = values[role] if is_given else convention.argument(machine, slot)  # type: ignore[index]
-            cpu.set_word_at(convention.place(target, sp, slot), value)
+        for slot, word in enumerate(words):
+            cpu.set_word_at(convention.place(target, sp, slot), word)
         if gives_through_out := "out" in function.arguments:
             cpu.set_word_at(out + 4 * function.word, 0)
         cpu.pc = function.address

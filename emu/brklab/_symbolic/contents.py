@@ -7,6 +7,7 @@ from collections import defaultdict
 from functools import reduce
 from typing import Literal, NamedTuple
 
+from brklab._symbolic.effort import Effort
 from brklab._symbolic.path import Path
 from brklab._symbolic.snapshot import Bounds, Snapshot
 from brklab._symbolic.terms import (
@@ -62,8 +63,8 @@ def _newer_first(newer: tuple[Value, Value], older: tuple[Value, Value]) -> tupl
 
 
 class Contents:
-    def __init__(self, snapshot: Snapshot, path: Path) -> None:
-        self._snapshot, self._path = snapshot, path
+    def __init__(self, snapshot: Snapshot, path: Path, effort: Effort) -> None:
+        self._snapshot, self._path, self._effort = snapshot, path, effort
         self.stores: list[Store] = []
         # Most stores are of a few bytes at a known address, and are filed under their words.
         self._by_word = defaultdict[int, list[Store]](list)
@@ -99,7 +100,9 @@ class Contents:
         path, bounds = self._path, narrowed(bounds, address, size)
         if size not in (1, 2, 4) or not path.decide(eq(and_(address, size - 1), 0)):
             return self._in_pieces(address, size, bounds, before)
-        for store in reversed(self._candidates(address, bounds)):
+        candidates = self._candidates(address, bounds)
+        self._effort.spend(Effort.OF_STORE_SEEN * len(candidates))
+        for store in reversed(candidates):
             if not overlap(store.bounds, bounds) or (before is not None and store.order >= before):
                 continue
             if not path.decide(meets(address, size, store.address, store.size)):
@@ -126,6 +129,7 @@ class Contents:
             elif store.kind == "value":
                 within = and_(offset, mask((ones(store.size) - 1).bit_length()))
                 value = and_(shr(value, mul(within, 8)), 0xFF)
+            self._effort.spend(Effort.OF_QUESTION)
             sources.append((hits, value))
         return joined(_newer_first, [*sources, (1, self.original_byte(address))])[1]
 

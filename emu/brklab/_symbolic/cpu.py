@@ -19,25 +19,15 @@ Hook = Callable[["Cpu"], None]
 _JUMPS = "BRANCH", "CALL", "CBRANCH"
 _INDIRECT_JUMPS = "BRANCHIND", "CALLIND", "RETURN"
 _MODE = "tb"
-
-
-class Limits:
-    """How far a path may go.
-
-    An instruction may branch on open numbers `turns` times. One that went past that before is in a
-    loop that cannot be finished, and gets fewer, which leaves the budget to other paths.
-    """
-
-    def __init__(self, instructions: int, effort: Effort) -> None:
-        self.instructions, self.effort = instructions, effort
-        self.loops: set[int] = set()
-
-    def turns(self, pc: int) -> int:
-        return 2 if pc in self.loops else 70
+_TURNS, _TURNS_OF_KNOWN_LOOP = 70, 2
 
 
 class Cpu:
-    """`pc` is a code pointer. `trap` serves a system call, by its interrupt number."""
+    """`pc` is a code pointer. `trap` serves a system call, by its interrupt number.
+
+    An instruction that branches on open numbers too often joins the `loops`. Later paths leave it
+    sooner, since it cannot be finished anyway. `settings` are those of the target's `Pcode`.
+    """
 
     def __init__(
         self,
@@ -46,14 +36,14 @@ class Cpu:
         memory: Memory,
         hooks: Mapping[int, Hook],
         trap: Callable[["Cpu", int], None],
-        limits: Limits,
+        loops: set[int],
     ) -> None:
         self.target, self.memory, self.path = target, memory, memory.path
-        self._lifter, self._hooks, self._trap, self._limits = lifter, hooks, trap, limits
+        self._lifter, self._hooks, self._trap, self._loops = lifter, hooks, trap, loops
         self._locals: dict[int, Value] = {}
         self.settings: dict[str, Value] = {}
         self._turns = Counter[int]()
-        self.pc = self.instructions = 0
+        self.pc = 0
 
     def register(self, name: str) -> Value:
         return self._read(self._lifter.registers[name])
@@ -103,11 +93,8 @@ class Cpu:
                 self._step()
 
     def _step(self) -> None:
-        pc, limits, decisions = self.pc, self._limits, len(self.path.decisions)
-        self.instructions += 1
-        limits.effort.spend(Effort.OF_INSTRUCTION)
-        if self.instructions > limits.instructions:
-            raise Unfinished(f"a path of over {limits.instructions:,} instructions")
+        pc, decisions = self.pc, len(self.path.decisions)
+        self.memory.effort.spend(Effort.OF_INSTRUCTION)
         address = self.target.instruction(pc)
         if not self.memory.holds_code(address):
             raise Broken("crash")
@@ -121,8 +108,8 @@ class Cpu:
             self.pc = destination | thumb
         if len(self.path.decisions) > decisions:
             self._turns[pc] += 1
-            if self._turns[pc] > limits.turns(pc):
-                limits.loops.add(pc)
+            if self._turns[pc] > (_TURNS_OF_KNOWN_LOOP if pc in self._loops else _TURNS):
+                self._loops.add(pc)
                 self.pc = pc
                 raise Unfinished("a loop that depends on the open numbers")
 

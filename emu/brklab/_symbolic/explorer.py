@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 from brklab._symbolic.calls import Outcome
-from brklab._symbolic.effort import Effort
-from brklab._symbolic.path import Inputs, Path, Witness
+from brklab._symbolic.effort import OUT_OF_BUDGET, Effort
+from brklab._symbolic.path import Inputs, Path, Unfinished, Witness
 from brklab._symbolic.snapshot import Snapshot
 from brklab._symbolic.solver import Solver
 from brklab._symbolic.terms import Term, Value, not_
@@ -27,7 +27,7 @@ def explore(
     snapshot: Snapshot,
     effort: Effort,
 ) -> Iterator[tuple[Witness, Outcome]]:
-    """Each path, with numbers that take it.
+    """Each path, with numbers that take it. It raises `Unfinished` if any path may be left.
 
     Regions with the fewest conditions come first, so that one long loop hides no other path.
     """
@@ -36,6 +36,7 @@ def explore(
     regions = [(0, next(serials), _open(*inputs.legal), _open(*inputs.legal), inputs.first)]
     while regions:
         _, _, given, known, witness = heapq.heappop(regions)
+        effort.begin_part()
         path = Path(witness, snapshot.read, known)
         yield witness, follow(path)
         for decision, numbers in solver.exits(given, path.decisions):
@@ -43,3 +44,5 @@ def explore(
             region = given + turn, (*known, *earlier, *turn)
             heapq.heappush(regions, (len(given), next(serials), *region, numbers))
             given += (decision,)
+    if solver.gave_up:
+        raise Unfinished(OUT_OF_BUDGET)

@@ -87,6 +87,8 @@ class Lifter:
     def _lifted(self, pointer: int) -> Instruction:
         address = self._image.target.instruction(pointer)
         code, context = self._code(address), self._context(thumb := address != pointer)
+        if not code:
+            raise Unfinished("code that is not in the file")
         try:
             mark, *found = context.translate(
                 code + bytes(_LONGEST), address, max_instructions=1
@@ -97,15 +99,15 @@ class Lifter:
         temporaries = _containers([(n.offset, n.size) for n in nodes if n.space.name == "unique"])
         operations = tuple(self._operation(each, temporaries) for each in found)
         size = mark.inputs[0].size
-        # The context keeps what an instruction tells it of others. An IT block needs that, and is
-        # lifted while it holds. A call that changes mode would garble all code above its target.
-        first = int.from_bytes(code[:2], "little")
-        if thumb and first & _IT_MASK == _IT and first & 15:
-            for _ in range(5 - (first & -first).bit_length()):
-                pointer += size if pointer == address + 1 else self.instruction(pointer).size
-                self.instruction(pointer)
-        elif self._changes_mode(operations, thumb=thumb):
-            context.reset()
+        # A context keeps what one instruction tells it of others. An IT block needs that, and so is
+        # lifted at once. A call that changes mode would garble all the code above its target.
+        following = pointer + size
+        for _ in range(_it_length(code) if thumb else 0):
+            following += self.instruction(following).size
+        if self._changes_mode(operations, thumb=thumb):
+            self._contexts = {
+                key: each for key, each in self._contexts.items() if each is not context
+            }
         return Instruction(operations, size)
 
     def _changes_mode(self, operations: Sequence[Operation], *, thumb: bool) -> bool:
@@ -123,6 +125,12 @@ class Lifter:
             inputs = inputs[1:]  # the first names the address space
         output = self._place(found.output, temporaries) if found.output else None
         return Operation(name, output, tuple(self._place(each, temporaries) for each in inputs))
+
+
+def _it_length(code: bytes) -> int:
+    """How many instructions this Thumb instruction makes conditional."""
+    first = int.from_bytes(code[:2], "little")
+    return 5 - (first & -first).bit_length() if first & _IT_MASK == _IT and first & 15 else 0
 
 
 def _containers(spans: Sequence[tuple[int, int]]) -> dict[int, tuple[int, int]]:

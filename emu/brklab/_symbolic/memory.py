@@ -3,6 +3,7 @@
 from brklab._checks.rules.placement import SHARED_TAIL
 from brklab._machine.memory import EXECUTE, READ, WRITE
 from brklab._symbolic.contents import Contents, narrowed
+from brklab._symbolic.effort import Effort
 from brklab._symbolic.mappings import Mappings, Span, covers
 from brklab._symbolic.path import Broken, Path
 from brklab._symbolic.segment import Segment
@@ -16,9 +17,9 @@ class Memory:
     `written` has the guest's own stores, without the kernel's.
     """
 
-    def __init__(self, snapshot: Snapshot, path: Path, refuse: Value) -> None:
-        self.snapshot, self.path = snapshot, path
-        self.contents = Contents(snapshot, path)
+    def __init__(self, snapshot: Snapshot, path: Path, effort: Effort, refuse: Value) -> None:
+        self.snapshot, self.path, self.effort = snapshot, path, effort
+        self.contents = Contents(snapshot, path, effort)
         self.segment = Segment(snapshot, path, self.contents, refuse)
         self.mappings = Mappings(snapshot, path, self.contents)
         self.new: tuple[Value, Value] | None = None
@@ -40,7 +41,11 @@ class Memory:
             self.contents.add("fill", address, size, byte, self._checked(address, size, WRITE))
 
     def copy(self, address: Value, size: Value, source: Value) -> None:
-        if not self.path.decide(eq(size, 0)):
+        if size in (1, 2, 4, 8, 16):  # as for a header that may be misaligned
+            assert isinstance(size, int)
+            value = self.load(source, size)
+            self.contents.add("value", address, size, value, self._checked(address, size, WRITE))
+        elif not self.path.decide(eq(size, 0)):
             read = self._checked(source, size, READ)
             self.contents.add(
                 "copy", address, size, source, self._checked(address, size, WRITE), read

@@ -11,6 +11,7 @@ Witness = tuple[int, ...]
 Reader = Callable[[int, int], int]
 """What memory held before the call, at an address and for a size."""
 
+TOO_DEEP = "a calculation that is too long"
 _DEPTH_LIMIT = 150
 _OPERATIONS: dict[str, Callable[..., int]] = {
     "and": operator.and_,
@@ -63,7 +64,7 @@ class Evaluator:
             return value
         if (known := self._values.get(value)) is None:
             if value.depth > _DEPTH_LIMIT:
-                raise Unfinished("a calculation that is too long")
+                raise Unfinished(TOO_DEEP)
             known = self._values[value] = self._computed(value)
         return known
 

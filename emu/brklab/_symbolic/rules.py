@@ -161,7 +161,8 @@ class Rules:
             return
         gap = self._snapshot.gap_at(path.value(ending.block), path.value(ending.wanted), READ)
         bounds = gap if gap and path.decide(inside(ending.block, ending.wanted, *gap)) else ANYWHERE
-        applies, expected = lt(offset, ending.wanted), 0
+        applies = lt(offset, ending.wanted)
+        expected: Value = 0
         if old:
             applies = and_(applies, lt(offset, old.size))
             expected = contents.original_byte(add(old.start, offset))

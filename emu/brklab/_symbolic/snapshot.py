@@ -110,7 +110,7 @@ class Snapshot:
         changes = np.flatnonzero(values[1:] != values[:-1]) + 1
 
         def is_data(indices: NDArray[np.intp]) -> NDArray[np.bool_]:
-            return np.isin(content.reshape(-1, size)[indices], FILL_BYTES).all(axis=1)
+            return np.asarray(np.isin(content.reshape(-1, size)[indices], FILL_BYTES).all(axis=1))
 
         changes = changes[~(is_data(changes) & is_data(changes - 1))]
         return np.concatenate(([start], start + changes * size, [end]))

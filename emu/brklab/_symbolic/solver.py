@@ -7,7 +7,7 @@ from typing import Any
 import bitwuzla
 from bitwuzla import Kind, Option
 
-from brklab._symbolic.effort import OUT_OF_BUDGET, Effort
+from brklab._symbolic.effort import Effort
 from brklab._symbolic.path import Evaluator, Inputs, Unfinished, Witness
 from brklab._symbolic.snapshot import Snapshot
 from brklab._symbolic.terms import Term, Value, add, and_, eq, inside, mask, not_, ones, or_, shr
@@ -109,7 +109,10 @@ class _Translation:
 
 
 class Solver:
-    """For one call. A stale value may be anything, until an answer depends on one that is not so."""
+    """For one call. It `gave_up` if some question was too hard.
+
+    A stale value may be anything, until an answer depends on one that is not so.
+    """
 
     def __init__(self, inputs: Inputs, snapshot: Snapshot, effort: Effort) -> None:
         self._inputs, self._snapshot, self._effort = inputs, snapshot, effort
@@ -117,6 +120,7 @@ class Solver:
         self._options.set(Option.PRODUCE_MODELS, True)
         self._options.set(Option.PREPROCESS, False)
         self._lemmas: list[Node] = []
+        self.gave_up = False
 
     def exits(
         self, given: Sequence[Term], decisions: Sequence[Term]
@@ -128,9 +132,9 @@ class Solver:
         """
         if not decisions:
             return
-        self._effort.spend(Effort.OF_SOLVER + Effort.OF_PRODUCT * min(self._nodes.products, 4))
+        self._effort.left -= Effort.OF_SOLVER + Effort.OF_PRODUCT * min(self._nodes.products, 4)
         self._solver = bitwuzla.Bitwuzla(self._nodes.manager, self._options)
-        self._solver.configure_terminator(self._effort.poll)
+        self._solver.configure_terminator(self._effort.must_stop)
         self._solver.assert_formula(*self._lemmas, *map(self._nodes.truth, given))
         for index, decision in enumerate(decisions):
             turn, asserted = not_(decision), (*given, *decisions[:index])
@@ -149,10 +153,10 @@ class Solver:
         return None
 
     def _is_possible(self, condition: Node) -> bool:
+        self._effort.begin_part()
         self._effort.spend(Effort.OF_QUESTION)
-        self._effort.questions += 1
-        if (answer := self._solver.check_sat(condition)) == bitwuzla.Result.UNKNOWN:
-            raise Unfinished(OUT_OF_BUDGET)
+        answer = self._solver.check_sat(condition)
+        self.gave_up |= answer == bitwuzla.Result.UNKNOWN
         return bool(answer == bitwuzla.Result.SAT)
 
     def _answer(self, value: Value) -> int:

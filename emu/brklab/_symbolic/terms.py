@@ -264,6 +264,12 @@ def product_wraps(a: Value, b: Value) -> Value:
     return not_(eq(shr(mul(a, b, 64), 32), 0))
 
 
+def _is_bound(value: Value) -> bool:
+    """Whether it is a known number divided by an open word."""
+    parts = _parts(value, "div")
+    return bool(parts) and isinstance(parts[0], int) and ones(parts[1]) <= mask(32)
+
+
 def eq(a: Value, b: Value) -> Value:
     if isinstance(a, int) and isinstance(b, int):
         return int(a == b)
@@ -283,6 +289,11 @@ def eq(a: Value, b: Value) -> Value:
             return 0
         if difference.numbers[1:] == (1,) and rest is not a:
             return eq(rest, -constant & mask(bits))
+        is_pair = not constant and sorted(difference.numbers[1:]) == [1, mask(bits)]
+        if is_pair and all(ones(each) <= mask(bits) for each in difference.operands):
+            a, b = _ordered(*difference.operands)
+    if _is_bound(a) or _is_bound(b):
+        return and_(le(a, b), le(b, a))
     return _term("eq", (a, b), 0, 1)
 
 
@@ -293,6 +304,13 @@ def lt(a: Value, b: Value) -> Value:
         return 1
     if a is b or (a if isinstance(a, int) else 0) >= ones(b):
         return 0
+    # Solvers cannot see that `a > MAX / b` guards a product, unless it is put as one.
+    if _is_bound(a) and ones(b) <= mask(32):
+        limit, divisor = _parts(a, "div")
+        return lt(limit, mul(b, divisor, 64))
+    if _is_bound(b) and ones(a) <= mask(32):
+        limit, divisor = _parts(b, "div")
+        return le(add(mul(a, divisor, 64), divisor, 64), limit)
     return _term("lt", (a, b), 0, 1)
 
 

@@ -24,11 +24,14 @@ _ENDINGS = "exit", "exit_group", "kill", "tkill", "tgkill"
 
 
 def serve_trap(cpu: Cpu, number: int) -> None:
-    system, traps = cpu.memory.snapshot.process.image.system, cpu.target.traps
+    image, traps = cpu.memory.snapshot.process.image, cpu.target.traps
+    system, address = image.system, cpu.target.instruction(cpu.pc)
     if (system, number) == ("plan9", traps.plan9):
         result = _plan9(cpu)
     elif (system, number) == ("linux", traps.linux):
         result = _Linux(cpu).serve()
+    elif any(image.read(address, len(code) // 2).hex() == code for code in traps.semihosting):
+        raise Unfinished("a semihosting call, which is not modelled")
     else:
         raise Broken("crash")
     cpu.set_register(cpu.target.registers.result, and_(result, WORD_MAX))

@@ -30,7 +30,8 @@ class Proving:
         }
 
     def run(self, pool: Pool, progress: Progress) -> None:
-        while goals := self._open_goals():
+        goals = self._in_turn()
+        while goals:
             done = 0
             # The simplest heaps come first, and show which functions are past proving.
             for is_early in True, False:
@@ -45,21 +46,24 @@ class Proving:
             if not self._deadline or time.time() > self._deadline.end:
                 break
             self._effort *= _GROWTH
+            goals = [
+                (search, goal)
+                for search, goal in goals
+                if self.followed[search][goal].stopped and not self._is_lost(search, goal)
+            ]
 
-    def _open_goals(self) -> list[tuple[Search, Goal]]:
-        """Each target's in turn."""
-        columns = (
-            [(search, goal) for goal, each in goals.items() if each.stopped == OUT_OF_BUDGET]
-            for search, goals in self.followed.items()
-        )
+    def _in_turn(self) -> list[tuple[Search, Goal]]:
+        columns = ([(search, goal) for goal in goals] for search, goals in self.followed.items())
         return [each for row in zip_longest(*columns) for each in row if each]
 
-    def _work(self, search: Search, goal: Goal) -> Work:
-        """Where there can be no proof, a little effort still goes to finding faults."""
-        is_lost = goal.only_searches or any(
-            each.failed or each.stopped not in ("", OUT_OF_BUDGET)
+    def _is_lost(self, search: Search, goal: Goal) -> bool:
+        """Whether no effort could make it part of a proof."""
+        return goal.only_searches or any(
+            each.failed or (each.stopped not in ("", OUT_OF_BUDGET) and not other.only_searches)
             for other, each in self.followed[search].items()
-            if other.function == goal.function and not other.only_searches
+            if other.function == goal.function
         )
-        effort = max(self._effort // SEARCH_SHARE, 1) if is_lost else self._effort
+
+    def _work(self, search: Search, goal: Goal) -> Work:
+        effort = self._effort / SEARCH_SHARE if self._is_lost(search, goal) else self._effort
         return Work(search, Prove(goal, effort), self._deadline)

@@ -118,14 +118,14 @@ def _calls(plan: SearchPlan, heap: Heap, op: Op, form: str) -> Iterator[tuple[Ca
 def goals_of(plan: SearchPlan) -> list[Goal]:
     """Simple heaps come first, so that faults start out nearly shrunk."""
     allocator, heaps = plan.guest.allocator, _Heaps(plan)
-    entries = [(op, "", function) for op, function in allocator.functions.items() if op != "sbrk"]
+    entries = [(op, "", function) for op, function in allocator.functions.items()]
     entries += [(FORMS[form].op, form, function) for form, function in allocator.forms.items()]
     goals = [
         Goal(function.name, heap.name, start, call)
         for heap in (heaps.of_blocks() if plan.has("alloc") else ())
         for op, form, function in entries
         for start, call in _calls(plan, heap, op, form)
-        if call.block or heap.name != _ONE_BLOCK
+        if op != "sbrk" and (call.block or heap.name != _ONE_BLOCK)
     ]
     if sbrk := allocator.functions.get("sbrk"):
         # Only its next answer shows where the break went.

@@ -1,7 +1,5 @@
 """The unit of work that follows every path of one goal, and has the exact engine judge each."""
 
-from contextlib import suppress
-
 from msgspec import Struct
 
 from brklab._checks.catalog import CHECKS
@@ -11,7 +9,6 @@ from brklab._search.executor import Executor, Followed
 from brklab._search.proofs.goals import Goal
 from brklab._search.proofs.numbers import OpenNumbers
 from brklab._symbolic.calls import Follower, Outcome
-from brklab._symbolic.cpu import Limits
 from brklab._symbolic.effort import OUT_OF_BUDGET, Effort
 from brklab._symbolic.explorer import explore
 from brklab._symbolic.path import Unfinished
@@ -22,13 +19,11 @@ from brklab._trace.steps import format_steps
 _EFFORT_OF_REPLAY, _EFFORT_OF_HANG = 4, 500
 SEARCH_SHARE = 16
 """Where there can be no proof, the effort is divided by this."""
-_LONGEST_PATH = 3
-"""In instructions for each unit of effort."""
 
 
 class Prove(Struct, frozen=True):
     goal: Goal
-    effort: int
+    effort: float
 
     def run(self, executor: Executor) -> None:
         goal, followed = self.goal, Followed()
@@ -38,14 +33,7 @@ class Prove(Struct, frozen=True):
             executor.replay(goal.start)
             followed.stopped = "the calls that make the heap already fail"
         elif bound := session.bind(goal.call):
-            with suppress(_Enough):
-                _Proving(self, executor, followed).follow(
-                    session, OpenNumbers(goal, session, bound)
-                )
-
-
-class _Enough(Exception):
-    pass
+            _Proving(self, executor, followed).follow(session, OpenNumbers(goal, session, bound))
 
 
 class _Proving:
@@ -57,21 +45,18 @@ class _Proving:
         executor, effort, followed = self._executor, self._effort, self._followed
         old = session.block_named(self._unit.goal.call.block)
         snapshot = Snapshot(session.caller, session.judge.heap, executor.plan.counted, old)
-        limits = Limits(_LONGEST_PATH * self._unit.effort, effort)
-        follower = Follower(snapshot, executor.lifter, limits)
+        follower = Follower(snapshot, executor.lifter, effort)
         paths = explore(
             lambda path: follower.follow(path, numbers.calls, numbers.refuse),
             numbers.inputs, snapshot, effort,
         )  # fmt: skip
         try:
             for witness, outcome in paths:
-                followed.paths += 1
+                followed.paths += not outcome.unfinished
                 self._judge(numbers.case(witness), outcome)
         except Unfinished as reason:
             self._stop(str(reason))
         followed.trusted = follower.trusted
-        followed.effort = self._unit.effort - effort.left
-        followed.debug = effort.questions, effort.polls
 
     def _stop(self, reason: str, pc: int = 0) -> None:
         """The first reason stands, unless a larger budget might remove it and not this one."""
