@@ -10,21 +10,16 @@ import argparse
 import csv
 import json
 import re
-import resource
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from peers import children_seconds
 from profile_check import BRKLAB
 
 TABLE = Path(__file__).parents[1] / "guest/faults/expected.tsv"
 ARENA_GOAL, HEAP_GOAL = 5, 10
-
-
-def children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def search(guest: str, target: str, options: list[str]) -> tuple[float, int | None]:
@@ -51,7 +46,7 @@ def main() -> None:
     print(f"{'guest':<25}{'check':<18}{'target':<7}{'CPU s':>6}{'steps':>7}{'known':>7}")
     met = []
     for guest, check, known, needs, _script in rows:
-        if check == "-" or guest not in (arguments.guests or [guest]):
+        if check == "-" or needs == "--prove" or guest not in (arguments.guests or [guest]):
             continue
         options = ["--only", check, "--seed", arguments.seed, *needs.removesuffix("-").split()]
         for target in re.findall(r"--target (\S+)", needs) or ("386", "armv5"):

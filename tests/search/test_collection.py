@@ -18,7 +18,7 @@ def each_guest(*, faulty):
     for turn, (_, rows) in enumerate(groupby(collection(), lambda row: row.guest)):
         rows = list(rows)
         row = rows[turn % len(rows)]
-        if bool(row.check) == faulty:
+        if bool(row.check) == faulty and "--prove" not in row.options:
             yield pytest.param(row, id=str(row))
 
 

@@ -30,3 +30,9 @@ def describe_thread(machine: Machine, pointer: int) -> int:
     """Start a segment at the thread's `pointer`, and give its selector."""
     _describe(machine, THREAD_SLOT, pointer, ring=3)
     return 8 * THREAD_SLOT + 3
+
+
+def thread_base(machine: Machine) -> int:
+    """The pointer that `describe_thread` was last given, or 0."""
+    descriptor = machine.memory.read(machine.scratch + _TABLE + 8 * THREAD_SLOT, 8)
+    return int.from_bytes(descriptor[2:5] + descriptor[7:], "little")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from brklab._allocator.call import Function, Role
+from brklab._machine.descriptors import thread_base
 from brklab._symbolic.cpu import Cpu, Hook
 from brklab._symbolic.effort import Effort
 from brklab._symbolic.hooks import routines, stand_ins
@@ -62,8 +63,10 @@ class Follower:
         general = (name for name in target.registers.dwarf if name != target.registers.pc)
         self._registers = {name: self._machine.register(name) for name in general}
         self._registers |= target.pcode.start
-        if (linux := self._caller.traps.linux) and target.pcode.thread_base:
-            self._registers[target.pcode.thread_base] = linux.thread_pointer
+        if target.pcode.thread_base:
+            self._registers[target.pcode.thread_base] = thread_base(self._machine)
+        thread = target.linux and target.linux.thread_register
+        self._settings = {"thread": self._machine.register(thread)} if thread else {}
 
     def new_cpu(self, path: Path, refuse: Value = 0) -> Cpu:
         hooks = self.routines | dict(stand_ins(self._caller))
@@ -71,8 +74,7 @@ class Follower:
         cpu = Cpu(self._machine.target, self._lifter, memory, hooks, serve_trap, self._loops)
         for name, value in self._registers.items():
             cpu.set_register(name, value)
-        if linux := self._caller.traps.linux:
-            cpu.settings["thread"] = linux.thread_pointer
+        cpu.settings |= self._settings
         return cpu
 
     def follow(self, path: Path, calls: Sequence[OpenCall], refuse: Value) -> Outcome:

@@ -17,8 +17,8 @@ from brklab._process.traps import THROW
 from brklab._symbolic.arithmetic import divide, leading_zeros
 from brklab._symbolic.cpu import Cpu, Hook
 from brklab._symbolic.own_sbrk import Watch
-from brklab._symbolic.path import Broken
-from brklab._symbolic.terms import Value, add, and_, mul, shr, sub
+from brklab._symbolic.path import Broken, Unfinished
+from brklab._symbolic.terms import Value, add, and_, lt, mul, shr, sub
 from brklab._words import WORD_MAX
 
 _GO_DEATHS = "runtime.throw", "runtime.fatal", "runtime.semasleep"
@@ -31,10 +31,18 @@ def _fill(size: int, byte: int | None, cpu: Cpu, convention: Convention = C) -> 
     cpu.return_now(address)
 
 
-def _copy(cpu: Cpu, convention: Convention = C) -> None:
+def _move(cpu: Cpu, convention: Convention = C) -> None:
     address, source, size = (cpu.argument(index, convention) for index in range(3))
     cpu.memory.copy(address, size, source)
     cpu.return_now(address)
+
+
+def _copy(cpu: Cpu) -> None:
+    """Some heaps count on memcpy going upwards, which is harmless unless the bytes move up too."""
+    address, source, size = map(cpu.argument, range(3))
+    if cpu.path.decide(and_(lt(source, address), lt(sub(address, source), size))):
+        raise Unfinished("a memcpy between bytes that overlap")
+    _move(cpu)
 
 
 def _divide(parts: tuple[int, ...], cpu: Cpu, *, signed: bool = False) -> None:
@@ -56,12 +64,14 @@ def _trailing_zeros(word: Value) -> Value:
 _VARIANT = r"(rt_|lv_|__)?{}(_(ia32|sse)\w*)?"
 _ROUTINES: dict[str, Hook] = {
     _VARIANT.format("memset"): partial(_fill, 2, 1),
-    _VARIANT.format("mem(cpy|move)"): _copy,
+    _VARIANT.format("memcpy"): _copy,
+    _VARIANT.format("memmove"): _move,
     r"__aeabi_memset[48]?": partial(_fill, 1, 2),
     r"__aeabi_memclr[48]?|bzero": partial(_fill, 1, None),
-    r"__aeabi_mem(cpy|move)[48]?": _copy,
+    r"__aeabi_memcpy[48]?": _copy,
+    r"__aeabi_memmove[48]?": _move,
     r"runtime\.memclrNoHeapPointers": partial(_fill, 1, None, convention=GoConvention()),
-    r"runtime\.memmove": partial(_copy, convention=GoConvention()),
+    r"runtime\.memmove": partial(_move, convention=GoConvention()),
     r"__udivsi3|__aeabi_uidiv(mod)?": partial(_divide, (0, 1)),
     r"__divsi3|__aeabi_idiv(mod)?": partial(_divide, (0, 1), signed=True),
     r"__umodsi3": partial(_divide, (1,)),

@@ -121,6 +121,8 @@ class Lifter:
         name, inputs = str(found.opcode).rpartition(".")[2], found.inputs
         if name == "CALLOTHER":
             name, inputs = inputs[0].getUserDefinedOpName(), inputs[1:]
+            if name == "coprocessor_movefromRt":  # its operands say which register it reads
+                name += "".join(f" {each.getRegisterName() or each.offset}" for each in inputs)
         elif name in ("LOAD", "STORE"):
             inputs = inputs[1:]  # the first names the address space
         output = self._place(found.output, temporaries) if found.output else None
