@@ -5,6 +5,7 @@ with open numbers and trusted library routines.
 """
 
 import random
+from itertools import product
 from typing import NamedTuple
 
 import pytest
@@ -85,22 +86,23 @@ class Comparison(Observer):
         self.before = {page: self.process.memory.read(page, PAGE) for page in pages}
 
     def after_call(self, attempt):
-        process = self.process
+        process, fault = self.process, self.session.caller.traps.fault
         for is_open, ending in enumerate(self.endings):
             if isinstance(ending, Broken):
                 assert attempt.call.result is None or ending.check == "sbrk-contract"
-                continue
-            assert (ending.result, ending.top) == (attempt.call.result, process.segment.top)
-            # A routine that was skipped leaves other scraps in registers and below the stack.
-            if not is_open and attempt.call.size >= 0:
-                assert ending.registers == {
-                    r: process.machine.register(r) for r in ending.registers
-                }
-            pages = self.pages(of_stack=False) + self.pages(of_stack=True) * (not is_open)
-            expected = self.after(ending.stores)
-            for page in pages if attempt.call.size >= 0 else self.pages(of_stack=False):
-                assert expected.get(page, bytes(PAGE)) == process.memory.read(page, PAGE), hex(page)
+            elif not (fault and fault.message == "misaligned access"):  # a replay finds those
+                assert (ending.result, ending.top) == (attempt.call.result, process.segment.top)
+                # A routine that was skipped leaves other scraps in registers and below the stack.
+                if attempt.call.size >= 0:  # an sbrk that shrinks is called once more
+                    self.compare(ending, scraps=self.keeps_scraps and not is_open)
             self.compared += 1
+
+    def compare(self, ending, *, scraps):
+        machine, expected = self.process.machine, self.after(ending.stores)
+        if scraps:
+            assert ending.registers == {name: machine.register(name) for name in ending.registers}
+        for page in self.pages(of_stack=False) + self.pages(of_stack=True) * scraps:
+            assert expected.get(page, bytes(PAGE)) == machine.memory.read(page, PAGE), hex(page)
 
     def after(self, stores):
         pages = {page: bytearray(content) for page, content in self.before.items()}
@@ -143,7 +145,9 @@ def calls_compared(guest, target=None, calls=14, sizes=None, **options):
     sizes = sizes or [0, 1, 8, 24, 24, 57, 100, 300, 1000, 5000, 1 << 31, WORD_MAX - 4096]
     comparison, live = Comparison(), {}
     session = Runner(loaded).begin(Case((), Conditions(limit=LIMIT)), [Fills(), comparison])
-    comparison.session = session
+    # Ghidra leaves some bits out of the status register, and so out of any copy of it.
+    saves_status = "mask-" in str(guest) and not target.startswith("cortex-m")
+    comparison.session, comparison.keeps_scraps = session, not saves_status
     for index in range(calls):
         step = random_step(chance, loaded.allocator, live, f"n{index}", sizes)
         comparison.endings, old = [], session.block_named(step.block)
@@ -159,15 +163,22 @@ def calls_compared(guest, target=None, calls=14, sizes=None, **options):
                 comparison.endings.append(ending)
         result = session.make(step)
         if not session.alive or session.judge.tainted:
-            return comparison.compared + 1
+            break
         live.pop(step.block, None)
         live |= {step.name: step.form} if step.name and result else {}
     return comparison.compared
 
 
+def guests_and_targets():
+    """The tick profilers have no allocator, and only two targets have exclusive stores."""
+    for guest, target in product(bundled_guests(), all_targets()):
+        builds = guest != "stack-exclusive" or target in ("armv7", "cortex-m")
+        if builds and not guest.startswith("profiler-tick"):
+            yield guest, target
+
+
 @pytest.mark.sampled(12)
-@pytest.mark.parametrize("target", list(all_targets()))
-@pytest.mark.parametrize("guest", list(bundled_guests()))
+@pytest.mark.parametrize(("guest", "target"), list(guests_and_targets()))
 def test_a_bundled_guest(guest, target):
     assert calls_compared(guest, target)
 

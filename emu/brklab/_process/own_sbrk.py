@@ -18,6 +18,8 @@ from brklab._trace.events import Fault, Stack
 from brklab._words import signed
 
 GUEST_REFUSED = "the guest's sbrk returned -1"
+MOVED_BYTES = 16
+"""What goes with a stack pointer that is moved: any return address and arguments."""
 
 
 def board_stack(top: int, sp: int) -> int:
@@ -103,7 +105,7 @@ class SbrkWatch:
         """Only sbrk runs on the board's stack, so that no other frame can land on the heap."""
         machine = self._process.machine
         sp = board_stack(top, machine.sp)
-        for offset in range(0, 16, 4):  # any return address and arguments
+        for offset in range(0, MOVED_BYTES, 4):
             machine.memory.set_word(sp + offset, machine.peek(machine.sp + offset) or 0)
         machine.set_register(machine.target.registers.sp, sp)
 

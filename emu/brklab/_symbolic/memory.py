@@ -31,6 +31,10 @@ class Memory:
     def load(self, address: Value, size: int) -> Value:
         return self.contents.load(address, size, self._checked(address, size, READ))
 
+    def peek(self, address: Value, size: int = 4) -> Value:
+        """For brklab's own looks, which no rule binds."""
+        return self.contents.load(address, size, ANYWHERE)
+
     def store(self, address: Value, size: int, value: Value) -> None:
         # A misaligned store gets a path of its own, so that the exact engine sees one.
         self.path.decide(eq(and_(address, min(size, 4) - 1), 0))

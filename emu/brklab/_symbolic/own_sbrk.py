@@ -2,7 +2,7 @@
 
 from brklab._allocator.source import OwnSbrk
 from brklab._checks.rules.sbrk import FAILURE
-from brklab._process.own_sbrk import SbrkWatch, board_stack
+from brklab._process.own_sbrk import MOVED_BYTES, SbrkWatch, board_stack
 from brklab._symbolic.cpu import Cpu
 from brklab._symbolic.terms import Value, add, and_, eq, le, lt, mask, not_, shr, sign_extended
 
@@ -38,7 +38,8 @@ class Watch:
             return
         if self._own and self._own.sp:
             moved = board_stack(self._own.sp, cpu.sp)
-            cpu.memory.copy(moved, 16, cpu.sp)
+            for offset in range(0, MOVED_BYTES, 4):
+                cpu.set_word_at(moved + offset, cpu.memory.peek(cpu.sp + offset))
             cpu.set_register(cpu.target.registers.sp, moved)
         refusals, self._is_running = segment.refusals, True
         cpu.run_until(returns_to, past_hook=True)

@@ -68,7 +68,7 @@ class Rules:
         return check in self._snapshot.counted
 
     def _variable(self, address: int) -> Value:
-        return self._memory.contents.load(address, 4, ANYWHERE) if address else 0
+        return self._memory.peek(address) if address else 0
 
     def apply(self, offset: Value) -> Value:
         """Gives the size of the new block, or 0. The open `offset` stands for each of its bytes."""
@@ -184,8 +184,6 @@ class Rules:
         path, decisions = self._path, len(self._path.decisions)
         start = path.pin(address)
         for at in range(max(start, owned.start), min(start + path.pin(size), owned.stop)):
-            if not path.decide(
-                eq(self._memory.contents.load(at, 1, ANYWHERE), self._snapshot.read(at, 1))
-            ):
+            if not path.decide(eq(self._memory.peek(at, 1), self._snapshot.read(at, 1))):
                 del path.decisions[decisions:]  # one such store is enough, wherever it lands
                 raise Broken("corruption")
