@@ -77,7 +77,7 @@ class Follower:
         cpu.settings |= self._settings
         return cpu
 
-    def follow(self, path: Path, calls: Sequence[OpenCall], refuse: Value) -> Outcome:
+    def follow(self, calls: Sequence[OpenCall], refuse: Value, path: Path) -> Outcome:
         """A second call is made only after sbrk, or once the first has given a block."""
         cpu, results = self.new_cpu(path, refuse), list[int]()
         try:

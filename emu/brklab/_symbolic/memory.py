@@ -63,7 +63,8 @@ class Memory:
             bounds = ANYWHERE
             self._check_everywhere(address, size, right)
         bounds = narrowed(bounds, address, size)
-        if self.new and bounds[0] < snapshot.process.layout.stack_bottom:
+        layout = snapshot.process.layout
+        if self.new and not layout.stack_bottom <= bounds[0] < layout.stack_top:
             path.demand(not_(meets(address, size, *self.new)), "corruption")
         if right == WRITE:
             self.written.append((address, size, bounds))

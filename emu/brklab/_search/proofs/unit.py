@@ -1,5 +1,7 @@
 """The unit of work that follows every path of one goal, and has the exact engine judge each."""
 
+from functools import partial
+
 from msgspec import Struct
 
 from brklab._checks.catalog import CHECKS
@@ -17,6 +19,7 @@ from brklab._trace.case import Case
 from brklab._trace.steps import format_steps
 
 _EFFORT_OF_REPLAY, _EFFORT_OF_HANG = 4, 500
+_FAULTY_HEAP = "the calls that make the heap already fail"
 SEARCH_SHARE = 16
 """Where there can be no proof, the effort is divided by this."""
 
@@ -29,9 +32,11 @@ class Prove(Struct, frozen=True):
         goal, followed = self.goal, Followed()
         executor.result.followed = followed
         session = executor.before_proof.after(goal.start)
+        if session.gave_up:
+            return  # a throwing new found no room for the block to delete
         if not session.alive or session.judge.tainted:
             executor.replay(goal.start)
-            followed.stopped = "the calls that make the heap already fail"
+            followed.stopped = _FAULTY_HEAP
         elif bound := session.bind(goal.call):
             _Proving(self, executor, followed).follow(session, OpenNumbers(goal, session, bound))
 
@@ -46,12 +51,9 @@ class _Proving:
         old = session.block_named(self._unit.goal.call.block)
         snapshot = Snapshot(session.caller, session.judge.heap, executor.plan.counted, old)
         follower = Follower(snapshot, executor.lifter, effort)
-        paths = explore(
-            lambda path: follower.follow(path, numbers.calls, numbers.refuse),
-            numbers.inputs, snapshot, effort,
-        )  # fmt: skip
+        follow = partial(follower.follow, numbers.calls, numbers.refuse)
         try:
-            for witness, outcome in paths:
+            for witness, outcome in explore(follow, numbers.inputs, snapshot, effort):
                 followed.paths += not outcome.unfinished
                 self._judge(numbers.case(witness), outcome)
         except Unfinished as reason:
@@ -61,7 +63,7 @@ class _Proving:
     def _stop(self, reason: str, pc: int = 0) -> None:
         """The first reason stands, unless a larger budget might remove it and not this one."""
         followed = self._followed
-        if followed.stopped in ("", OUT_OF_BUDGET):
+        if not followed.stopped or (followed.stopped == OUT_OF_BUDGET != reason):
             followed.stopped, followed.pc = reason, pc
 
     def _judge(self, case: Case, outcome: Outcome) -> None:
@@ -75,6 +77,8 @@ class _Proving:
             effort.left = min(effort.left, self._unit.effort / SEARCH_SHARE)
         elif outcome.unfinished:
             self._stop(outcome.unfinished, outcome.pc)
+        elif outcome.broke and replayed.run.findings:
+            self._stop(_FAULTY_HEAP)  # and the judge tells of each fault only once
         elif replayed.tainted:
             self._stop("a path that breaks a check which was left out")
         elif not goal.only_searches and (doubt := _disagreement(outcome, replayed)):
@@ -84,15 +88,11 @@ class _Proving:
 
 def _disagreement(outcome: Outcome, replayed: Replayed) -> str:
     """For a case in whose last calls the judge found nothing new."""
-    if replayed.gave_up or not replayed.alive:
-        return (
-            ""
-            if outcome.broke and CHECKS[outcome.broke].stops_guest
-            else "the guest died unforeseen"
-        )
+    if not replayed.alive:
+        was_foreseen = outcome.broke and CHECKS[outcome.broke].stops_guest
+        return "" if was_foreseen else "it did not expect the guest to die"
     if outcome.broke:
         return f"it expected {outcome.broke}, which the replay does not show"
-    results = tuple(
-        result for _, result in replayed.made[len(replayed.made) - len(outcome.results) :]
-    )
+    last = replayed.made[len(replayed.made) - len(outcome.results) :]
+    results = tuple(result for _, result in last)
     return "" if results == outcome.results else f"it expected {outcome.results}, and got {results}"
