@@ -135,6 +135,18 @@ def test_one_size_among_all(macro, check, step):
     assert step in finding.steps
 
 
+def test_a_size_that_only_the_allocators_own_check_objects_to(write):
+    source = (BUNDLED / "shapes/shape-tlsf.c").read_text()
+    write(
+        "pool.h",
+        (BUNDLED / "shapes/pool.h")
+        .read_text()
+        .replace("TAG + ALIGN - 1) & -ALIGN; }", "TAG + ALIGN) & -ALIGN; }"),
+    )
+    run = prove(write("heap.c", source), "armv5")
+    assert proofs(run)["tlsf_realloc"].failed == ("abort",)
+
+
 def test_a_live_byte_that_is_put_back_is_no_fault():
     assert proved(prove(HARD, define=["BORROWS=1 << 30"], skip=["over-read"])) == {"malloc", "free"}
 

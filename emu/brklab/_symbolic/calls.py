@@ -1,6 +1,7 @@
 """A call with its numbers left open, and what becomes of it along one path."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -15,10 +16,13 @@ from brklab._symbolic.memory import Memory
 from brklab._symbolic.path import TOO_DEEP, Broken, Path, Unfinished
 from brklab._symbolic.rules import Ending, Rules
 from brklab._symbolic.snapshot import Snapshot
-from brklab._symbolic.terms import Value, and_, eq, mul, product_wraps
+from brklab._symbolic.terms import Value, and_, eq, mul, not_, product_wraps
 from brklab._symbolic.traps import serve_trap
 from brklab._trace.forms import is_new
 from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
+
+
+_EFFORT_OF_SELF_CHECK = 1500 * Effort.OF_INSTRUCTION
 
 
 class OpenCall(Struct, frozen=True):
@@ -50,7 +54,7 @@ class Outcome(NamedTuple):
 class Follower:
     """It makes calls on a snapshot, along whichever path it is given.
 
-    `trusted` names the `routines` that its paths have called.
+    `trusted` names the `routines` that its paths have called, and a self-check that was left out.
     """
 
     def __init__(self, snapshot: Snapshot, lifter: Lifter, effort: Effort) -> None:
@@ -67,6 +71,18 @@ class Follower:
             self._registers[target.pcode.thread_base] = thread_base(self._machine)
         thread = target.linux and target.linux.thread_register
         self._settings = {"thread": self._machine.register(thread)} if thread else {}
+
+    @cached_property
+    def _self_check(self) -> Function | None:
+        """The allocator's own, unless it is too long to follow after every path."""
+        if function := self._snapshot.process.allocator.self_check:
+            trial = Follower(self._snapshot, self._lifter, Effort(_EFFORT_OF_SELF_CHECK))
+            try:
+                trial.call(trial.new_cpu(Path((), self._snapshot.read)), function, {})
+            except (Broken, Unfinished):
+                self.trusted.add(function.name)
+                return None
+        return function
 
     def new_cpu(self, path: Path, refuse: Value = 0) -> Cpu:
         hooks = self.routines | dict(stand_ins(self._caller))
@@ -137,5 +153,9 @@ class Follower:
         if allocates and usable_size and not path.decide(eq(result, 0)):
             ending = ending._replace(told=self.call(cpu, usable_size, {"pointer": result}))
         size = Rules(cpu.memory, ending, self._snapshot.old).apply(call.offset)
+        if (check := self._self_check) and not cpu.memory.new:
+            answer = self.call(cpu, check, {})
+            is_sound = not_(eq(answer, 0)) if check.passes is None else eq(answer, check.passes)
+            path.demand(is_sound, "abort")
         cpu.memory.new = None if size == 0 else (result, size)
         return result
