@@ -1,6 +1,7 @@
 """`prove`: what it proves, what it finds, and what it owns up to."""
 
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -218,6 +219,24 @@ def test_the_command_says_what_is_unfinished_and_exits_0(cli, tmp_path):
         "hard_to_prove.c" in (tmp_path / "r.html").read_text() + (tmp_path / "r.info").read_text()
     )
     assert "UNFINISHED" in cli("prove", HARD, "-DFLOAT", "--target", "386", "-q").stdout
+
+
+def test_ctrl_c_stops_the_solver():
+    """The signal comes from inside the solver's callback, where an exception would be lost."""
+    script = """
+import signal, brklab
+from brklab._symbolic.effort import Effort
+must_stop, sent = Effort.must_stop, []
+def interrupt_once(self, *amount):
+    if not amount and not sent:
+        sent.append(True)
+        signal.raise_signal(signal.SIGINT)
+    return must_stop(self, *amount)
+Effort.must_stop = interrupt_once
+brklab.prove("heap-base", targets=["386"], jobs=1)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == -signal.SIGINT
 
 
 def test_verify_proves_both_sides(write):

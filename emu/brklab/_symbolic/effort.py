@@ -25,6 +25,9 @@ class Effort:
         self._floor = max(self.left - self.limit * self.SHARE_OF_ONE, 0)
         self.spend(0)
 
+    def give_up(self) -> None:
+        self.left = 0
+
     def must_stop(self, amount: float = OF_POLL) -> bool:
         """The solver asks this after each small amount of work."""
         self.left -= amount

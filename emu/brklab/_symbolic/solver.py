@@ -7,6 +7,7 @@ from typing import Any
 import bitwuzla
 from bitwuzla import Kind, Option
 
+from brklab._machine.interrupts import Interrupts
 from brklab._symbolic.effort import Effort
 from brklab._symbolic.path import Evaluator, Inputs, Unfinished, Witness
 from brklab._symbolic.snapshot import Snapshot
@@ -155,7 +156,9 @@ class Solver:
     def _is_possible(self, condition: Node) -> bool:
         self._effort.begin_part()
         self._effort.spend(Effort.OF_QUESTION)
-        answer = self._solver.check_sat(condition)
+        # Bitwuzla would swallow a KeyboardInterrupt that was raised in its callback.
+        with Interrupts(self._effort.give_up):
+            answer = self._solver.check_sat(condition)
         self.gave_up |= answer == bitwuzla.Result.UNKNOWN
         return bool(answer == bitwuzla.Result.SAT)
 
