@@ -177,6 +177,19 @@ def test_what_cannot_be_followed_is_neither_proved_nor_a_finding(macro, reason, 
     assert reason in proofs(run)["malloc"].unfinished
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("guest", ["arena-freelist", "shape-freertos", "heap-last-only"])
+def test_a_limit_far_above_the_usual(guest):
+    assert all(proof.paths for proof in prove(guest, brk_limit=80 << 20, effort=200).proofs)
+    assert brklab.fuzz(guest, targets=["386"], brk_limit=80 << 20, seconds=1, jobs=1).runs[0].calls
+
+
+def test_a_function_that_no_heap_has_a_block_for_is_not_proved():
+    run = prove("heap-base", brk_limit=0, effort=100)
+    assert proofs(run)["realloc"].unfinished == "no heap had a block to pass to it"
+    assert "nothing was ever allocated" in run.failure
+
+
 def test_a_skipped_fault_is_still_no_proof():
     run = prove("heap-header-wrap", skip=["size-wrap"], effort=500)
     assert "size-wrap" not in checks(run)

@@ -32,11 +32,11 @@ class Trial:
         if like and isinstance(guest.source, GivenPool):
             self.limit = guest.source.limit if like.limit is None else like.limit
         self._like = replace(like or Conditions(), segment="private")
-        self.asked_for_memory = False
+        self._reach, self.asked_for_memory = max(self.limit, self.roomy), False
 
     @cached_property
     def caller(self) -> Caller:
-        caller = Caller(self.guest, max(self.limit, self.roomy) + self._like.offset)
+        caller = Caller(self.guest, self._reach + self._like.offset)
         caller.process.stacks.on = False
         return caller
 
@@ -49,6 +49,10 @@ class Trial:
         return self.probe.died
 
     def start(self, limit: int | None = None) -> None:
+        if limit and limit > self._reach:
+            self._reach = limit
+            for name in "caller", "probe":  # their machine has no room for so large a heap
+                vars(self).pop(name, None)
         # A traced program brings its own pool, so its allocator cannot be started here.
         lacks_pool = not self._has_pools and any(
             role in function.arguments

@@ -190,3 +190,9 @@ def test_a_scheduler_that_goes_away(start):
         errors = process.communicate(timeout=60)[1]
     assert process.returncode == 2 and "Traceback" not in errors, errors
     assert "lost the Dask scheduler" in errors
+
+
+@pytest.mark.slow
+def test_proofs_on_a_cluster_equal_those_here(one_worker):
+    there = brklab.prove("arena-rounded", targets=["386"], scheduler=one_worker.scheduler.address)
+    assert there == brklab.prove("arena-rounded", targets=["386"], jobs=1)

@@ -37,6 +37,8 @@ class Prove(Struct, frozen=True):
         if not session.alive or session.judge.tainted:
             executor.replay(goal.start)
             followed.stopped = _FAULTY_HEAP
+        elif goal.call.block and not session.block_named(goal.call.block):
+            return  # the heap was too small to give it
         elif bound := session.bind(goal.call):
             _Proving(self, executor, followed).follow(session, OpenNumbers(goal, session, bound))
 
