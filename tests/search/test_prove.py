@@ -214,7 +214,7 @@ def test_the_result_is_the_same_for_any_jobs():
 
 
 def test_the_command_says_what_is_unfinished_and_exits_0(cli, tmp_path):
-    outputs = "--json r.json --junit r.xml --html r.html --coverage r.info".split()
+    outputs = ["--json", "r.json", "--junit", "r.xml", "--html", "r.html", "--coverage", "r.info"]
     done = cli("prove", HARD, "-DFLOAT", "--target", "386", *outputs)
     assert done.returncode == 0
     assert "free: proved on 4 heaps and 5 paths" in done.stdout
@@ -279,7 +279,7 @@ def test_bad_options(words, cause, refusal):
 def test_other_commands_do_not_import_the_solver():
     script = """
 import sys, brklab
-brklab.verify("arena-doubling", "arena-freelist", targets=["386"], cases=0, jobs=1, only=["overlap"])
+brklab.verify("arena-doubling", "arena-freelist", targets=["386"], cases=0, jobs=1)
 [getattr(brklab, name) for name in brklab.__all__]
 assert not {"bitwuzla", "pypcode"} & sys.modules.keys()
 """

@@ -1,6 +1,6 @@
 """Seeded calls go through the prover's interpreter and through Unicorn, and must end alike.
 
-Each call is interpreted twice: with known numbers and nothing skipped, and as a proof would have it,
+Each call is interpreted twice: with known numbers and nothing skipped, and as a proof has it,
 with open numbers and trusted library routines.
 """
 

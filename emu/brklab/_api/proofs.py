@@ -4,9 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from brklab._api.searching import (
-    heap_sizes,
-)
+from brklab._api.searching import heap_sizes
 from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Proof, Run
 from brklab._errors import BrklabError
@@ -88,10 +86,8 @@ def _bounds(run: Run, search: Search, goals: Mapping[Goal, Followed]) -> Iterato
         return
     names = ", ".join(dict.fromkeys(goal.heap for goal in goals))
     sizes = heap_sizes(search.plan, {goal.start.conditions.limit or 0 for goal in goals})
-    yield (
-        f"a proof is of one call, with any sizes, on these heaps only: {names}"
-        + f" ({sizes})" * bool(sizes)
-    )
+    heaps = f"{names} ({sizes})" if sizes else names
+    yield f"a proof is of one call, with any sizes, on these heaps only: {heaps}"
     covered = [check for check in run.checks if CHECKS[check].provable]
     yield f"a proof covers {', '.join(covered) or 'none of the chosen checks'}"
     if others := [check for check in run.checks if check not in covered]:

@@ -121,8 +121,8 @@ class Run(Struct, frozen=True, kw_only=True):
     run without findings still does not pass. `notes` state its bounds. `matched` counts the
     results that agree with a log's, and `known` holds the findings that a baseline excuses.
     After a search, `lines_run` of the allocator's `lines` have run, if it has a line table.
-    `interleavings` counts the ways that were tried for one call to interrupt another. After `prove`,
-    `proofs` has each function's verdict.
+    `interleavings` counts the ways that were tried for one call to interrupt another.
+    After `prove`, `proofs` has each function's verdict.
     """
 
     target: str

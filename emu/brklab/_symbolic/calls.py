@@ -21,7 +21,6 @@ from brklab._symbolic.traps import serve_trap
 from brklab._trace.forms import is_new
 from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
 
-
 _EFFORT_OF_SELF_CHECK = 1500 * Effort.OF_INSTRUCTION
 
 

@@ -10,6 +10,9 @@ from brklab._symbolic.segment import Segment
 from brklab._symbolic.snapshot import ANYWHERE, Bounds, Snapshot
 from brklab._symbolic.terms import Value, and_, any_of, eq, inside, le, lt, meets, not_, sub
 
+_VALUE_SIZES = 1, 2, 4, 8, 16
+"""A copy of so few bytes, as of a header that may be misaligned, is a load and a store."""
+
 
 class Memory:
     """An access to the `new` block, which an earlier call of this path gave, ends the path.
@@ -45,15 +48,15 @@ class Memory:
             self.contents.add("fill", address, size, byte, self._checked(address, size, WRITE))
 
     def copy(self, address: Value, size: Value, source: Value) -> None:
-        if size in (1, 2, 4, 8, 16):  # as for a header that may be misaligned
-            assert isinstance(size, int)
-            value = self.load(source, size)
-            self.contents.add("value", address, size, value, self._checked(address, size, WRITE))
-        elif not self.path.decide(eq(size, 0)):
-            read = self._checked(source, size, READ)
+        if self.path.decide(eq(size, 0)):
+            return
+        read, written = self._checked(source, size, READ), self._checked(address, size, WRITE)
+        if isinstance(size, int) and size in _VALUE_SIZES:
             self.contents.add(
-                "copy", address, size, source, self._checked(address, size, WRITE), read
+                "value", address, size, self.contents.load(source, size, read), written
             )
+        else:
+            self.contents.add("copy", address, size, source, written, read)
 
     def _checked(self, address: Value, size: Value, right: int) -> Bounds:
         """Bounds for an access, which is sure to be to memory that the guest may use."""
@@ -76,10 +79,8 @@ class Memory:
         if gap[0] in range(*snapshot.mappings):
             is_there = covers(path, self.mappings.allowing(right), address, size)
             return is_there and path.decide(inside(address, size, *gap))
-        if (
-            gap[0] not in range(*snapshot.moving)
-            or narrowed(gap, address, size)[1] <= segment.least
-        ):
+        is_always_there = narrowed(gap, address, size)[1] <= segment.least
+        if is_always_there or gap[0] not in range(*snapshot.moving):
             return path.decide(inside(address, size, *gap))
         is_last = gap[1] == snapshot.moving[1] or path.decide(le(segment.top, gap[1]))
         return path.decide(inside(address, size, gap[0], segment.top if is_last else gap[1]))

@@ -27,7 +27,8 @@ class Watch:
         if self._is_running:
             cpu.run_until(returns_to, past_hook=True)
             return
-        assert (function := process.source.watched_sbrk)
+        function = process.source.watched_sbrk
+        assert function
         given = cpu.argument(function.arguments.index("size"))
         falls = cpu.path.decide(shr(given, 31))
         increment = sign_extended(given, 32, _BITS) if falls else given

@@ -1,7 +1,7 @@
 """The rules about one call, as conditions on its open numbers.
 
-They repeat those of `_checks/rules/`, which still give the verdict: a path that breaks one here must
-break one there.
+They repeat those of `_checks/rules/`, which still give the verdict. A path that breaks one here
+must break one there.
 """
 
 from typing import NamedTuple
@@ -56,13 +56,14 @@ class Rules:
         self._allocates = ending.op in ALLOCATING
         self._gave = self._allocates and not self._path.decide(eq(ending.block, 0))
         self._too_large = or_(ending.wraps, lt(self._heap.header.capacity, ending.wanted))
-        failed = self._allocates and not self._gave
-        keeps = (
-            old
-            and failed
-            and not self._path.decide(all_of(eq(ending.wanted, 0), not_(ending.wraps)))
-        )
-        self._live = [block for block in self._heap.blocks.placed if keeps or block is not old]
+        self._live = list(self._heap.blocks.placed)
+        if old in self._live and not self._keeps_its_block():
+            self._live.remove(old)
+
+    def _keeps_its_block(self) -> bool:
+        """A realloc that fails leaves the old block live. One to size 0 cannot fail."""
+        is_empty = and_(eq(self._ending.wanted, 0), not_(self._ending.wraps))
+        return self._allocates and not self._gave and not self._path.decide(is_empty)
 
     def _counts(self, check: str) -> bool:
         return check in self._snapshot.counted
@@ -72,34 +73,28 @@ class Rules:
 
     def apply(self, offset: Value) -> Value:
         """Gives the size of the new block, or 0. The open `offset` stands for each of its bytes."""
-        ending, size = self._ending, self._ending.wanted
-        cursor = self._variable(self._snapshot.process.allocator.cursor)
-        # A variable that starts out far below the heap is an offset, or is not set up yet.
-        if not self._heap.cursor and self._path.decide(
-            lt(cursor, page_down(self._heap.header.start))
-        ):
-            cursor = 0
+        path, ending, cursor = self._path, self._ending, self._cursor()
         if self._allocates:
             self._size_wrap(cursor)
         self._breaks(cursor)
-        if not self._gave or self._path.decide(eq(size, 0)):
-            size = 0
-        else:
-            if ending.told is not None:
-                self._path.demand(le(size, ending.told), "out-of-bounds")
-                size = ending.told
-            self._place(size)
-            self._alignment(ending.wanted)
+        has_bytes = self._gave and not path.decide(eq(ending.wanted, 0))
+        size = self._placed_size() if has_bytes else 0
         if go := self._snapshot.process.allocator.go:
-            self._path.demand(
+            path.demand(
                 le(self._variable(go.high_water), self._memory.segment.top), "out-of-bounds"
             )
-            if size != 0:
-                self._path.demand(le(add(ending.block, size), cursor), "live-above-break")
+            if has_bytes:
+                path.demand(le(add(ending.block, size), cursor), "live-above-break")
         self._live_bytes()
-        if size != 0 and not self._memory.new:
+        if has_bytes and not self._memory.new:
             self._new_bytes(offset)
         return size
+
+    def _cursor(self) -> Value:
+        """A variable that starts out far below the heap is an offset, or is not set up yet."""
+        cursor = self._variable(self._snapshot.process.allocator.cursor)
+        is_low = lt(cursor, page_down(self._heap.header.start))
+        return 0 if not self._heap.cursor and self._path.decide(is_low) else cursor
 
     def _size_wrap(self, cursor: Value) -> None:
         lowered = or_(lt(self._memory.segment.top, self._heap.top), lt(cursor, self._heap.cursor))
@@ -118,28 +113,27 @@ class Rules:
             on_pages = all_of(*(eq(and_(move, PAGE - 1), 0) for move in moves))
             path.demand(or_(on_pages, self._too_large), "page-rounding")
 
-    def _place(self, size: Value) -> None:
-        """The new block, with this size, is inside the allocator's memory and clear of others."""
-        path, heap, block = self._path, self._heap, self._ending.block
-        start, top = heap.header.start, self._memory.segment.top
-        areas: list[tuple[Value, Value]] = [
-            (
-                area.start,
-                top if not heap.traits.pools and area[:2] == (start, heap.top) else area.end,
-            )
-            for area in heap.areas_near(path.value(block))
-            if area.start not in range(*self._snapshot.mappings)
-        ]
-        if not any(path.decide(inside(block, size, *area)) for area in areas):
-            path.demand(
-                int(covers(path, self._memory.mappings.regions, block, size)), "out-of-bounds"
-            )
-        others = [(each.start, each.size) for each in self._live] + [self._memory.new] * bool(
-            self._memory.new
-        )
-        path.demand(
-            not_(any_of(*(meets(block, size, *other) for other in others if other))), "overlap"
-        )
+    def _placed_size(self) -> Value:
+        """A program may use all the bytes that it is told of, so all must be well placed."""
+        path, ending = self._path, self._ending
+        block, wanted, told = ending.block, ending.wanted, ending.told
+        size = wanted if told is None else told
+        path.demand(le(wanted, size), "out-of-bounds")
+        path.demand(int(self._is_granted(block, size)), "out-of-bounds")
+        others: list[tuple[Value, Value]] = [(each.start, each.size) for each in self._live]
+        others += filter(None, [self._memory.new])
+        path.demand(not_(any_of(*(meets(block, size, *other) for other in others))), "overlap")
+        self._alignment(wanted)
+        return size
+
+    def _is_granted(self, block: Value, size: Value) -> bool:
+        path, heap, memory = self._path, self._heap, self._memory
+        for start, end, _ in heap.areas_near(path.value(block)):
+            is_break = not heap.traits.pools and (start, end) == (heap.header.start, heap.top)
+            is_inside = inside(block, size, start, memory.segment.top if is_break else end)
+            if start not in range(*self._snapshot.mappings) and path.decide(is_inside):
+                return True
+        return covers(path, memory.mappings.regions, block, size)
 
     def _alignment(self, size: Value) -> None:
         block, asked = self._ending.block, self._ending.alignment
@@ -155,9 +149,8 @@ class Rules:
     def _new_bytes(self, offset: Value) -> None:
         path, contents, ending, old = self._path, self._memory.contents, self._ending, self._old
         is_zeroed = OPERATIONS[ending.op].zeroes or self._heap.is_arena
-        if not self._counts(check := "corruption" if old else "not-zeroed") or not (
-            old or is_zeroed
-        ):
+        check = "corruption" if old else "not-zeroed"
+        if not (self._counts(check) and (old or is_zeroed)):
             return
         gap = self._snapshot.gap_at(path.value(ending.block), path.value(ending.wanted), READ)
         bounds = gap if gap and path.decide(inside(ending.block, ending.wanted, *gap)) else ANYWHERE
@@ -173,14 +166,13 @@ class Rules:
         """A store to a live block is no fault if its bytes are put back."""
         path, snapshot = self._path, self._snapshot
         for block in self._live if self._counts("corruption") else ():
-            extent = snapshot.extent(block)
-            for address, size, bounds in self._memory.written:
-                if overlap(bounds, (block.start, block.start + extent)) and path.decide(
-                    meets(address, size, block.start, extent)
-                ):
-                    self._is_restored(address, size, range(block.start, block.start + extent))
+            owned = block.start, block.start + snapshot.extent(block)
+            near = (store for store in self._memory.written if overlap(store[2], owned))
+            for address, size, _ in near:
+                if path.decide(meets(address, size, block.start, snapshot.extent(block))):
+                    self._demand_restored(address, size, range(*owned))
 
-    def _is_restored(self, address: Value, size: Value, owned: range) -> None:
+    def _demand_restored(self, address: Value, size: Value, owned: range) -> None:
         path, decisions = self._path, len(self._path.decisions)
         start = path.pin(address)
         for at in range(max(start, owned.start), min(start + path.pin(size), owned.stop)):

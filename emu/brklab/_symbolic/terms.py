@@ -3,6 +3,7 @@
 A value is an `int` once it is known, and a `Term` otherwise. Either stands for a natural number, so
 to widen one takes nothing, and a condition is 0 or 1. An operation that can wrap is told its
 `bits`. Each function simplifies as it builds, which keeps most questions from the solver.
+Python's `value == 0` is true only of a known 0; `eq` builds the condition.
 """
 
 from collections.abc import Callable, Iterable, Sequence

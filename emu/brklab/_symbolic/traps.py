@@ -53,7 +53,8 @@ class _Linux:
         self._cpu, self._path, self._mappings = cpu, cpu.path, cpu.memory.mappings
 
     def serve(self) -> Value:
-        assert (abi := self._cpu.target.linux)
+        abi = self._cpu.target.linux
+        assert abi
         number, *arguments = map(self._cpu.register, abi.registers)
         names = {each: name for name, each in abi.calls.items()}
         if (name := names.get(self._path.pin(number))) is None:

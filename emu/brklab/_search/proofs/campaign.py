@@ -18,7 +18,7 @@ Progress = Callable[[int, int], None]
 
 
 class Proving:
-    """With `seconds`, goals that ran out of `effort` are tried again with more, until time is up."""
+    """With `seconds`, goals that ran out of `effort` are tried with more, until time is up."""
 
     def __init__(self, searches: Sequence[Search], effort: int, seconds: float | None) -> None:
         self._searches, self._effort = searches, effort

@@ -10,15 +10,14 @@ from brklab._search.generate.legal import Legaliser
 from brklab._search.generate.sweep import small_size
 from brklab._search.plan import SearchPlan
 from brklab._trace.case import Case, Conditions
-from brklab._trace.forms import ENDINGS, FORMS, is_new, release_of
+from brklab._trace.forms import ENDINGS, FORMS, operation_of, release_of
 from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
 from brklab._trace.steps import Step
 from brklab._words import PAGE
 
-_HEAP_SIZES = {"a": 24, "b": 100, "c": 1, "d": 600, "e": 40, "f": 256, "g": 24, "h": 56}
-_ARENA_SIZES = {
-    "a": 1, "b": 2 * PAGE, "c": PAGE, "d": 5 * PAGE, "e": PAGE + 1, "f": PAGE, "g": PAGE, "h": 2 * PAGE,
-}  # fmt: skip
+_HEAP_SIZES = dict(zip("abcdefgh", (24, 100, 1, 600, 40, 256, 24, 56), strict=True))
+_ARENA_SIZES = dict.fromkeys("cfg", PAGE) | dict.fromkeys("bh", 2 * PAGE)
+_ARENA_SIZES |= {"a": 1, "d": 5 * PAGE, "e": PAGE + 1}
 _SPARE_BLOCKS = 4
 _ONE_BLOCK = "one block"
 """The simplest heap for a call that takes a block. To any other, it is like the busy one."""
@@ -95,24 +94,28 @@ class _Heaps:
         yield Heap("shrunk", Case((Step("sbrk", 2 * PAGE), Step("sbrk", -PAGE)), usual))
 
 
+def _first_try(plan: SearchPlan, op: Op, form: str, name: str, block: str = "") -> Step:
+    """A legal call with small numbers, which takes the first path."""
+    if op not in ALLOCATING:
+        return Step(op, block=block, form=form)
+    operands = operation_of(op, form).operands
+    extra = (PAGE if plan.is_arena else 16) if "alignment" in operands else int("count" in operands)
+    step = Step(op, small_size(plan), name, block, extra, form=form)
+    return Legaliser(plan.guest.allocator).step(step)
+
+
 def _calls(plan: SearchPlan, heap: Heap, op: Op, form: str) -> Iterator[tuple[Case, Step]]:
     """A delete needs a block from its own kind of new."""
-    legal, start = Legaliser(plan.guest.allocator).step, heap.start
-
-    def call(op: Op, form: str, name: str, block: str = "") -> Step:
-        step = Step(op, small_size(plan) * (op in ALLOCATING), name, block, form=form)
-        operands = step.operation.operands
-        extra = (PAGE if plan.is_arena else 16) if "alignment" in operands else "count" in operands
-        return legal(replace(step, name=name * (op in ALLOCATING), extra=int(extra)))
-
-    if op == "free" and form:
-        makers = (each for each in plan.guest.allocator.forms if is_new(each))
-        for maker in [m for m in makers if any(release_of(m, end) == form for end in ENDINGS)][:1]:
-            made = call(FORMS[maker].op, maker, "w")
-            yield replace(start, steps=(*start.steps, made)), call(op, form, "", made.name)
-    else:
+    if op != "free" or not form:
         for block in heap.blocks if OPERATIONS[op].takes_block else ("",):
-            yield start, call(op, form, "x", block)
+            yield heap.start, _first_try(plan, op, form, "x", block)
+        return
+    for maker in plan.guest.allocator.forms:
+        if any(release_of(maker, ending) == form for ending in ENDINGS):
+            made = _first_try(plan, FORMS[maker].op, maker, "w")
+            start = replace(heap.start, steps=(*heap.start.steps, made))
+            yield start, _first_try(plan, op, form, "", made.name)
+            return
 
 
 def goals_of(plan: SearchPlan) -> list[Goal]:
@@ -135,7 +138,7 @@ def goals_of(plan: SearchPlan) -> list[Goal]:
 
 
 def _second_calls(goals: Sequence[Goal]) -> list[Goal]:
-    """A block that is too short may lie over free memory, until another of its size is asked for."""
+    """A block that is too short may lie over free memory, until another is asked for."""
     firsts = {(each.call.op, each.call.form): each for each in reversed(goals)}
     return [
         replace(goal, next=Step("alloc", name="y", form=form), only_searches=True)

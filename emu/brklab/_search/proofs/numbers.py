@@ -18,7 +18,6 @@ from brklab._symbolic.terms import (
     mul,
     new_input,
     not_,
-    or_,
     product_wraps,
     shl,
     sub,
@@ -61,6 +60,9 @@ class OpenNumbers:
         self._first += (first,)
         return value
 
+    def _require(self, *conditions: Value) -> None:
+        self._legal += conditions
+
     def _open_size(self, step: Step, function: Function) -> Value:
         if step.op == "sbrk":
             return self._input(WORD_MAX, step.size)
@@ -68,36 +70,34 @@ class OpenNumbers:
             return max(step.size, self._allocator.block_size)
         grain, most = PAGE if OPERATIONS[step.op].in_pages else 1, self._allocator.max_size
         size = self._input(function.largest("size") & -grain, step.size)
-        self._legal += [
-            le(max(self._allocator.min_size, grain - 1), size),
-            le(size, most or WORD_MAX),
-        ]
+        self._require(
+            le(max(self._allocator.min_size, grain - 1), size), le(size, most or WORD_MAX)
+        )
         return size
 
     def _open_extra(self, step: Step, function: Function) -> Value:
-        operands, size, allocator = step.operation.operands, self._size, self._allocator
+        operands = step.operation.operands
         if "hint" in operands:
             return self._input(WORD_MAX & -PAGE, step.extra)
         if "count" in operands:
-            count = self._input(function.largest("count"), step.extra)
-            fits = and_(
-                not_(product_wraps(size, count)), le(mul(size, count), allocator.max_size or 0)
-            )
-            self._legal += [
-                le(int(allocator.min_size > 0), count),
-                or_(fits, int(not allocator.max_size)),
-            ]
-            return count
-        if "alignment" not in operands:
-            return 0
+            return self._open_count(step, function)
+        return self._open_alignment(step, function) if "alignment" in operands else 0
+
+    def _open_count(self, step: Step, function: Function) -> Value:
+        count, most = self._input(function.largest("count"), step.extra), self._allocator.max_size
+        if self._allocator.min_size:
+            self._require(le(1, count))
+        if most:
+            self._require(not_(product_wraps(self._size, count)), le(mul(self._size, count), most))
+        return count
+
+    def _open_alignment(self, step: Step, function: Function) -> Value:
         alignment = shl(1, self._input(31, step.extra.bit_length() - 1))
         least = min(PAGE if OPERATIONS[step.op].in_pages else _LEAST_ALIGNMENT, step.extra)
-        self._legal += [le(least, alignment), le(alignment, function.largest("alignment"))]
+        self._require(le(least, alignment), le(alignment, function.largest("alignment")))
         if function.needs_whole_multiples:
-            self._legal.append(eq(and_(size, sub(alignment, 1)), 0))
-            self._legal.append(
-                le(alignment, min(function.largest("size"), allocator.max_size or WORD_MAX))
-            )
+            most = min(function.largest("size"), self._allocator.max_size or WORD_MAX)
+            self._require(eq(and_(self._size, sub(alignment, 1)), 0), le(alignment, most))
         return alignment
 
     def _call(self, step: Step, bound: Bound) -> OpenCall:
