@@ -185,7 +185,7 @@ def test_a_limit_far_above_the_usual(guest):
 
 
 def test_a_function_that_no_heap_has_a_block_for_is_not_proved():
-    run = prove("heap-base", brk_limit=0, effort=100)
+    run = prove("heap-base", brk_limit=0)
     assert proofs(run)["realloc"].unfinished == "no heap had a block to pass to it"
     assert "nothing was ever allocated" in run.failure
 

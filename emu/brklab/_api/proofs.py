@@ -62,7 +62,8 @@ def with_proofs(run: Run, search: Search, proofs: Proofs) -> Run:
 
 
 def _ran_out(goals: Mapping[Goal, Followed]) -> bool:
-    return any(each.stopped == OUT_OF_BUDGET and not each.paths for each in goals.values())
+    needed = (each for goal, each in goals.items() if not goal.only_searches)
+    return any(each.stopped == OUT_OF_BUDGET and not each.paths for each in needed)
 
 
 def _proof(function: str, goals: Mapping[Goal, Followed], image: Image) -> Proof:
