@@ -43,6 +43,10 @@ void *malloc(size_t n)
         *(volatile unsigned char *)last = n == BORROWS ? 0 : saved;
     }
 #endif
+#ifdef RETURNS_TO_MEMSET /* No instruction that the prover follows is in this loop. ARM only. */
+    if (n == 777)
+        __asm__ volatile("mov lr, %0; mov r2, #0; bx lr" : : "r"(memset) : "r2", "lr");
+#endif
 #ifdef ASSERTS
     assert(n * 7 != 8638);
 #endif

@@ -136,6 +136,11 @@ def test_one_size_among_all(macro, check, step):
     assert step in finding.steps
 
 
+def test_a_loop_through_a_trusted_routine_ends():
+    [finding] = prove(HARD, "armv5", define=["RETURNS_TO_MEMSET"]).findings
+    assert finding.steps == ("a = alloc(777)",)
+
+
 def test_a_size_that_only_the_allocators_own_check_objects_to(write):
     source = (BUNDLED / "shapes/shape-tlsf.c").read_text()
     write(

@@ -104,11 +104,9 @@ def verify(
             with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
 
                 def proved(searches: Sequence[Search]) -> Proofs:
-                    return (
-                        prove_searches(searches, proof_effort, None, pool, progress)
-                        if prove
-                        else {}
-                    )
+                    if not prove:
+                        return {}
+                    return prove_searches(searches, proof_effort, None, pool, progress)
 
                 progress.stage(f"before: {before}")
                 olds = start_searches(plans[0], old, folder, progress)

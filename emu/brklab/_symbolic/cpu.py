@@ -87,6 +87,7 @@ class Cpu:
         if past_hook:
             self._step()
         while self.pc != end:
+            self.memory.effort.spend(Effort.OF_INSTRUCTION)
             if hook := self._hooks.get(self.pc):
                 hook(self)
             else:
@@ -94,7 +95,6 @@ class Cpu:
 
     def _step(self) -> None:
         pc, decisions = self.pc, len(self.path.decisions)
-        self.memory.effort.spend(Effort.OF_INSTRUCTION)
         address = self.target.instruction(pc)
         if not self.memory.holds_code(address):
             raise Broken("crash")

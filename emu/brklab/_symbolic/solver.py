@@ -140,10 +140,17 @@ class Solver:
         for index, decision in enumerate(decisions):
             turn, asserted = not_(decision), (*given, *decisions[:index])
             if found := self._satisfied(asserted, turn):
-                if not found.value(self._inputs.preferred):
-                    found = self._satisfied(asserted, and_(turn, self._inputs.preferred)) or found
-                yield decision, found.witness
+                yield decision, self._preferred(found, asserted, turn).witness
             self._solver.assert_formula(self._nodes.truth(decision))
+
+    def _preferred(self, found: Evaluator, asserted: Sequence[Term], turn: Value) -> Evaluator:
+        """No path is lost if this question is too hard."""
+        if found.value(self._inputs.preferred):
+            return found
+        gave_up = self.gave_up
+        better = self._satisfied(asserted, and_(turn, self._inputs.preferred))
+        self.gave_up = gave_up
+        return better or found
 
     def _satisfied(self, asserted: Sequence[Term], condition: Value) -> Evaluator | None:
         while self._is_possible(self._nodes.truth(condition)):
