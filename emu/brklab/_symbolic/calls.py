@@ -25,7 +25,7 @@ _EFFORT_OF_SELF_CHECK = 1500 * Effort.OF_INSTRUCTION
 
 
 class OpenCall(Struct, frozen=True):
-    """`values` are for the function's roles, and `count` and `alignment` are as a step has them.
+    """`values` are for the function's roles, and `alignment` is as a step has it.
 
     The rules on a block's bytes look at the one at `offset`, which is open too.
     """
@@ -33,8 +33,6 @@ class OpenCall(Struct, frozen=True):
     op: Op
     function: Function
     values: Mapping[Role, Value]
-    size: Value = 0
-    count: Value = 1
     alignment: Value = 0
     offset: Value = 0
 
@@ -144,14 +142,15 @@ class Follower:
             return result
         allocates = call.op in ALLOCATING
         told = self._status(cpu, function, 1) if function.gives_size else None
-        wanted, wraps = mul(call.size, call.count), product_wraps(call.size, call.count)
+        factors = call.values["size"], call.values["count"]
+        wanted, wraps = mul(*factors), product_wraps(*factors)
         ending = Ending(call.op, result, wanted, wraps, call.alignment, told)
         usable_size = (
             None if is_new(function.form) else self._snapshot.process.allocator.usable_size
         )
         if allocates and usable_size and not path.decide(eq(result, 0)):
             ending = ending._replace(told=self.call(cpu, usable_size, {"pointer": result}))
-        size = Rules(cpu.memory, ending, self._snapshot.old).apply(call.offset)
+        size = Rules(cpu.memory, ending).apply(call.offset)
         if (check := self._self_check) and not cpu.memory.new:
             answer = self.call(cpu, check, {})
             is_sound = not_(eq(answer, 0)) if check.passes is None else eq(answer, check.passes)

@@ -28,7 +28,6 @@ from brklab._symbolic.terms import (
     shr,
     sub,
 )
-from brklab._trace.blocks import Block
 from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
 from brklab._words import PAGE, page_down
 
@@ -50,7 +49,8 @@ class Ending(NamedTuple):
 class Rules:
     """For one call. A rule whose check is not counted is left out, unless it spoils the heap."""
 
-    def __init__(self, memory: Memory, ending: Ending, old: Block | None) -> None:
+    def __init__(self, memory: Memory, ending: Ending) -> None:
+        old = memory.snapshot.old
         self._memory, self._path, self._snapshot = memory, memory.path, memory.snapshot
         self._heap, self._ending, self._old = memory.snapshot.heap, ending, old
         self._allocates = ending.op in ALLOCATING
@@ -104,7 +104,7 @@ class Rules:
         path, heap, segment = self._path, self._heap, self._memory.segment
         own = [block for block in self._live if heap.header.start <= block.start < heap.top]
         highest = own[-1].end if own else 0
-        for _, new in segment.falls:
+        for new in segment.falls:
             path.demand(le(highest, new), "live-above-break")
         stays = any_of(eq(cursor, 0), le(heap.cursor, cursor), le(highest, cursor))
         path.demand(stays, "live-above-break")

@@ -9,9 +9,7 @@ from brklab._symbolic.terms import (
     and_,
     any_of,
     eq,
-    le,
     lt,
-    not_,
     rounded_up,
     shr,
     sub,
@@ -22,8 +20,8 @@ from brklab._words import PAGE, WORD_MAX
 class Segment:
     """If `refuse_next` holds, the next growth fails. The break is never below `least`.
 
-    `requests` has each address that the break was asked to move to, and `falls` the old and new
-    break of each move down.
+    `requests` has each address that the break was asked to move to, and `falls` each that it
+    moved down to.
     """
 
     def __init__(self, snapshot: Snapshot, path: Path, contents: Contents, refuse: Value) -> None:
@@ -32,7 +30,7 @@ class Segment:
         self.top: Value = self.known.top
         self.least, self.refusals = self.known.top, 0
         self.requests: list[Value] = []
-        self.falls: list[tuple[Value, Value]] = []
+        self.falls: list[Value] = []
 
     @property
     def mapped_end(self) -> Value:
@@ -79,18 +77,16 @@ class Segment:
         if self._path.decide(lt(self.top, new)):
             too_high = lt(self.known.highest, new)
             if self._path.decide(any_of(too_high, self.refuse_next)):
-                self.refuse_next, self.refusals = (
-                    and_(self.refuse_next, too_high),
-                    self.refusals + 1,
-                )
+                self.refuse_next = and_(self.refuse_next, too_high)
+                self.refusals += 1
                 return False
             self.refuse_next = 0
         self.set_top(new)
         return True
 
     def set_top(self, new: Value) -> None:
-        if self._path.decide(not_(le(self.top, new))):
-            self.falls.append((self.top, new))
+        if self._path.decide(lt(new, self.top)):
+            self.falls.append(new)
             self.least = min(self.least, new if isinstance(new, int) else self.known.base)
             kept = rounded_up(new, PAGE)
             if self._moving[1] and self._path.decide(lt(kept, self.mapped_end)):

@@ -329,8 +329,8 @@ def sign_extended(a: Value, from_bits: int, to_bits: int) -> Value:
     return a if ones(a) < sign else sub(xor(a, sign), sign, to_bits)
 
 
-def rounded_up(a: Value, power: int, bits: int = 32) -> Value:
-    return and_(add(a, power - 1, bits), mask(bits) & -power)
+def rounded_up(a: Value, power: int) -> Value:
+    return and_(add(a, power - 1), mask(32) & -power)
 
 
 def inside(address: Value, size: Value, start: Value, end: Value) -> Value:

@@ -85,7 +85,8 @@ class _Linux:
     def _place(self, size: Value, rights: int) -> Value | None:
         fits = self._path.decide(le(size, WORD_MAX + 1 - PAGE))
         if not fits or (address := self._mappings.find(size := rounded_up(size, PAGE))) is None:
-            return self._cpu.memory.segment.refuse(0) or None
+            self._cpu.memory.segment.refusals += 1
+            return None
         self._mappings.assign(address, add(address, size), rights)
         return address
 

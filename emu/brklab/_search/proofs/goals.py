@@ -32,17 +32,18 @@ class Heap(Struct, frozen=True):
 
 
 class Goal(Struct, frozen=True):
-    """One `call` of a `function`, whose numbers are to be left open, and the step that is `next`.
-
-    A goal that `only_searches` may find a fault, but is no part of the proof.
-    """
+    """One `call` of a `function`, whose numbers are left open, and the step that is `next`."""
 
     function: str
     heap: str
     start: Case
     call: Step
     next: Step | None = None
-    only_searches: bool = False
+
+    @property
+    def only_searches(self) -> bool:
+        """A second allocation may find a fault, but is no part of the proof."""
+        return self.next is not None and self.next.op != "sbrk"
 
     @property
     def is_early(self) -> bool:
@@ -141,7 +142,7 @@ def _second_calls(goals: Sequence[Goal]) -> list[Goal]:
     """A block that is too short may lie over free memory, until another is asked for."""
     firsts = {(each.call.op, each.call.form): each for each in reversed(goals)}
     return [
-        replace(goal, next=Step("alloc", name="y", form=form), only_searches=True)
+        replace(goal, next=Step("alloc", name="y", form=form))
         for (op, form), goal in sorted(firsts.items())
         if op in ("alloc", "calloc", "memalign", "realloc") and form in ("", "new")
     ]

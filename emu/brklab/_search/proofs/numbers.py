@@ -112,9 +112,7 @@ class OpenNumbers:
         elif "hint" in operands:
             values["hint"] = add(values["hint"], self._extra)
         alignment = self._extra if "alignment" in operands else call.alignment
-        return OpenCall(
-            call.op, bound.function, values, size, values["count"], alignment, self._offset
-        )
+        return OpenCall(call.op, bound.function, values, alignment, self._offset)
 
     def case(self, witness: Witness) -> Case:
         goal, known = self._goal, Evaluator(witness, lambda *_: 0).value
