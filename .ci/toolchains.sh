@@ -3,7 +3,7 @@
 
 tools=${BRKLAB_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/brklab-test-tools}
 packages=(
-    chromium fonts-dejavu-core gcc-arm-none-eabi gcc-multilib golang-1.19-go lcov
+    chromium fonts-dejavu-core gcc-arm-none-eabi gcc-multilib gdb-multiarch golang-1.19-go lcov
     libnewlib-arm-none-eabi newlib-source picolibc-arm-none-eabi qemu-user
 )
 go=1.26.3

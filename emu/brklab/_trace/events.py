@@ -264,13 +264,19 @@ class Output(_Event, frozen=True):
 
 
 class Flagged(_Event, frozen=True):
-    """A finding, placed after the event that showed it so that reports can mark it."""
+    """A finding, placed after the event that showed it so that reports can mark it.
+
+    `related` are other places, each with a caption. `blocks` are the numbers of the calls that made
+    the blocks concerned, the most likely first.
+    """
 
     step: int
     check: str
     message: str
     stack: Stack = ()
     address: int | None = None
+    related: tuple[tuple[str, Stack], ...] = ()
+    blocks: tuple[int, ...] = ()
 
 
 class Lines(_Event, frozen=True):
