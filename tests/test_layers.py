@@ -12,8 +12,8 @@ PACKAGE = ROOT / "emu/brklab"
 # Each imports only those before it.
 LAYERS = [
     "_words", "_text", "_errors", "_files", "_trace", "_image", "_machine", "_kernel",
-    "_allocator", "_checks", "_loader", "_process", "_exact", "_fast", "_program", "_symbolic",
-    "_blame", "_search", "_profile", "_report", "_api", "_cli", "_plugin",
+    "_allocator", "_checks", "_loader", "_process", "_debugger", "_exact", "_fast", "_program",
+    "_symbolic", "_blame", "_search", "_profile", "_report", "_api", "_cli", "_plugin",
 ]  # fmt: skip
 ENGINES = {"_exact", "_fast", "_program", "_symbolic"}
 

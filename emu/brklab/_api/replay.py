@@ -13,6 +13,7 @@ from brklab._api.recording import recording
 from brklab._blame import explain
 from brklab._checks.catalog import Feature
 from brklab._checks.findings import Result, Run
+from brklab._errors import BrklabError
 from brklab._exact.replay import Replayer
 from brklab._exact.runner import Replayed
 from brklab._files import PathLike
@@ -35,17 +36,51 @@ def replay(
     *,
     trace: PathLike | None = None,
     log: TextIO | None = None,
+    gdb: int | None = None,
     **options: Unpack[Options],
 ) -> Result:
     """Make the calls in a script, case, trace or Go debug log, and check each one.
 
-    Events are saved to `trace`, and printed readably on `log`.
+    Events are saved to `trace`, and printed readably on `log`. With a port in `gdb`, the calls are
+    then made again for gdb to debug, on one target.
     """
     with guarding(trace):
         request = request_for(guest, options)
         pairs = list(guests_with_cases(request, read_calls(calls)))
+        if gdb is not None:
+            return Result((_debugged(pairs, request, gdb, trace, log),))
         with recording(trace, log) as sink:
             return Result(tuple(replay_on(*pair, request, sink) for pair in pairs))
+
+
+def _debugged(
+    pairs: list[tuple[Guest, Case]],
+    request: Request,
+    port: int,
+    trace: PathLike | None,
+    log: TextIO | None,
+) -> Run:
+    from brklab._debugger import check_port
+    from brklab._exact.debugged import DebuggedReplay
+
+    if len(set(request.spec.targets)) > 1:
+        raise BrklabError("gdb debugs one binary, so give only one --target")
+    check_port(port)
+    (guest, case), *others = pairs
+    with recording(trace, log) as sink:
+        run = replay_on(guest, case, request, sink)
+    if log:
+        log.flush()
+    DebuggedReplay(guest, request.counted(guest, case), case, run.findings).serve(port, announce)
+    left = (each.image.target.name for each, _ in others)
+    notes = (f"{name} was not run: gdb debugs one --target" for name in left)
+    return replace(run, notes=(*run.notes, *notes))
+
+
+def announce(line: str) -> None:
+    """What the user must know of gdb goes to standard error, however quiet the command."""
+    with suppress(OSError):
+        print(line, file=sys.stderr, flush=True)
 
 
 def guests_with_cases(request: Request, cases: dict[str, Case]) -> Iterator[tuple[Guest, Case]]:

@@ -14,6 +14,7 @@ import click
 from brklab._api.outputs import guarding
 from brklab._checks.baseline import write_baseline
 from brklab._checks.findings import Finding, Interrupted, Result
+from brklab._cli.gdb import debug_advice, gdb_flags
 from brklab._errors import BrklabError
 from brklab._files import is_stream, write_bytes
 from brklab._report.coverage import as_lcov
@@ -73,7 +74,7 @@ class Outputs:
     def __init__(
         self, options: dict[str, Any], guest: str, *, guest_owns_stdout: bool = False
     ) -> None:
-        self._guest = guest
+        self._guest, self._options = guest, options
         self._files: dict[str, str] = {
             key: path for key in _FILES if (path := options.pop(key, None))
         }
@@ -127,13 +128,24 @@ class Outputs:
         finally:
             # A file that cannot be written must not cost the user the findings too.
             for sightings in by_fault(result):
-                self.say(["", finding_text(sightings, advice(sightings[0][1]))])
+                target, finding = sightings[0]
+                commands = *advice(finding), *self._debug_advice(target, finding)
+                self.say(["", finding_text(sightings, commands)])
         if not self.quiet:
             self.say(["", *summary_lines(result), *table])
         is_whole = all(proof.complete for run in result.runs for proof in run.proofs or ())
         if not (self.quiet and result.passed and is_whole):
             self.say(["", *verdict_lines(result)])
         return 0 if result.passed else 1
+
+    def _debug_advice(self, target: str, finding: Finding) -> list[tuple[str, str]]:
+        """A command that has `--gdb` is repeated with it. A search's saved case is replayed."""
+        if "gdb" in self._options:
+            return [debug_advice(target)]
+        if finding.case is None:
+            return []
+        files = as_argument(self._guest), as_argument(finding.case)
+        return [("debug", command_line(["replay", *gdb_flags(target), *files], self._options))]
 
     def _save(self, result: Result, page: Callable[[str, str], None]) -> None:
         files = self._files

@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 import brklab
+from brklab._cli.gdb import gdb_option
 from brklab._cli.options import FILE, guest_argument, guest_options, output_options
 from brklab._cli.outputs import Outputs, command_line
 from brklab._text import as_argument
@@ -11,6 +12,7 @@ from brklab._text import as_argument
 @click.command("replay")
 @guest_argument()
 @click.argument("file", type=FILE)
+@gdb_option
 @guest_options
 @output_options
 def command(guest: str, file: str, **options: Any) -> int:

@@ -177,6 +177,7 @@ def as_race(symptom: Finding, watch: ClashWatch) -> tuple[Finding, Clash | None]
         clash = Clash(first.step, fight.address, word, uses)
     evidence = replace(
         evidence,
+        blamed_step=fight.culprit.call.step if fight else first.step,
         stack=stack,
         label=label,
         function_called=called,

@@ -44,7 +44,7 @@ class Replayed(Struct, frozen=True):
     tainted: bool
 
 
-def _limit_of(conditions: Conditions) -> int:
+def limit_of(conditions: Conditions) -> int:
     """Every heap has room to start within a page."""
     limit = conditions.limit
     return SIZE_CAP if limit is None else limit + page_down(conditions.offset)
@@ -114,7 +114,7 @@ class Runner:
         self._sessions: dict[bool, Session] = {}
 
     def _session(self, conditions: Conditions, *, watch: bool) -> Session:
-        limit = _limit_of(conditions)
+        limit = limit_of(conditions)
         if self._reach is None or limit > self._reach:
             return Session(self.guest, limit, watch=watch)
         if watch not in self._sessions:
@@ -124,7 +124,7 @@ class Runner:
 
     def sharing(self, conditions: Conditions) -> "Runner":
         """One that is silent, and keeps its machines for many runs under these conditions."""
-        limit = _limit_of(conditions)
+        limit = limit_of(conditions)
         if self._reach is not None and limit <= self._reach and not self._output:
             return self
         return Runner(self.guest, self.counted, limit)

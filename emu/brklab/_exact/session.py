@@ -97,7 +97,7 @@ class Session:
 
     `watch` adds the memory hooks. `alive` is false once the guest has crashed. `probed` says how
     many calls `conclude` made, and whether one died. While a call `is_interrupted`, steps are
-    the second caller's.
+    the second caller's. `before_probes` is called ahead of those of `conclude`.
     """
 
     def __init__(self, guest: Guest, reach: int | None, *, watch: bool) -> None:
@@ -107,6 +107,7 @@ class Session:
         self._watch = AccessWatch(process) if watch else None
         arena = guest.allocator.go and _ArenaObserver(process, guest.allocator.go)
         self._strays, self._largest_area = StrayWatch(process), guest.source.largest_area
+        self.before_probes: Callable[[], None] = lambda: None
         self._known_traits: dict[Conditions, Traits] = {}
         self._always = [each for each in (self._watch, _CursorObserver(process), arena) if each]
 
@@ -208,6 +209,7 @@ class Session:
             self.caller.figures(self.budget)
         if not self.alive:
             return
+        self.before_probes()
         process.listeners.clear()
         process.heap.refuse_growth()
         write, traps.write = traps.write, lambda _fd, _data: None

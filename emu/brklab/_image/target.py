@@ -155,6 +155,21 @@ class Pcode(_Table, frozen=True):
     faults: tuple[str, ...] = ()
 
 
+class Gdb(_Table, frozen=True):
+    """How gdb sees it. `registers` are in the order of gdb's packets, by names that Unicorn shares.
+
+    They make up the `feature` of a target description; without one, they are the first of gdb's own
+    list for the `architecture`. `flags` is the status register, and the bits that gdb may change.
+    gdb expects a watchpoint to stop the CPU after the access, unless `watch_stops_before`.
+    """
+
+    architecture: str
+    registers: tuple[str, ...]
+    flags: tuple[str, int]
+    feature: str = ""
+    watch_stops_before: bool = False
+
+
 class Target(_Table, frozen=True):
     """`driver_compiler` holds the further flags that make code run on every one of its cores.
 
@@ -172,6 +187,7 @@ class Target(_Table, frozen=True):
     traps: TrapNumbers
     code: Code
     pcode: Pcode
+    gdb: Gdb
     linux: LinuxAbi | None = None
     driver_compiler: tuple[str, ...] = ()
     gcc_cpus: str = ""
