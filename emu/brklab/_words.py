@@ -40,13 +40,16 @@ class Ranges:
         self._edges: list[int] = []
 
     @classmethod
+    def of(cls, spans: Iterable[tuple[int, int]]) -> "Ranges":
+        ranges = cls()
+        for start, end in spans:
+            ranges.add(start, end)
+        return ranges
+
+    @classmethod
     def of_pages(cls, spans: Iterable[tuple[int, int]]) -> "Ranges":
         """The whole pages that cover `spans`."""
-        pages = cls()
-        for start, end in spans:
-            if start < end:
-                pages.add(page_down(start), page_up(end))
-        return pages
+        return cls.of((page_down(start), page_up(end)) for start, end in spans if start < end)
 
     def __bool__(self) -> bool:
         return bool(self._edges)
@@ -56,6 +59,13 @@ class Ranges:
 
     def __iter__(self) -> Iterator[tuple[int, int]]:
         return zip(self._edges[::2], self._edges[1::2], strict=True)
+
+    def stretch_at(self, address: int) -> Area:
+        """The range that holds an address, or the gap that does."""
+        edges, index = self._edges, bisect_right(self._edges, address)
+        return Area(
+            edges[index - 1] if index else 0, edges[index] if index < len(edges) else 1 << 32
+        )
 
     def _set(self, start: int, end: int, *, inside: bool) -> None:
         if start < end:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from brklab._allocator.adapter import preset_named
 from brklab._checks.baseline import Baseline, read_baseline
-from brklab._checks.catalog import Selection
+from brklab._checks.catalog import MEMCHECKS, Selection
 from brklab._checks.findings import Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike, status_of
@@ -98,6 +98,10 @@ class Request(Struct, frozen=True):
         also = self.selection.also | ({"race"} if wanted else set())
         only = self.selection.only and self.selection.only | also - self.selection.also
         return replace(self, selection=replace(self.selection, also=also, only=only))
+
+    def with_memcheck(self) -> "Request":
+        also = self.selection.also | MEMCHECKS
+        return replace(self, selection=replace(self.selection, also=also))
 
     def on(self, *targets: str) -> "Request":
         return replace(self, spec=replace(self.spec, targets=targets))

@@ -25,4 +25,4 @@ def recording(
             for sink in sinks:
                 sink(event)
 
-        yield emit if sinks else None
+        yield emit if len(sinks) > 1 else next(iter(sinks), None)

@@ -39,6 +39,8 @@ class Check(Struct, frozen=True):
     """Under these, it can fire only when brklab makes the calls."""
     traced_only: bool = False
     """It can fire only when a whole program makes them."""
+    frames: int = 0
+    """Findings in one function are kept apart if they differ in so many frames of their stacks."""
     exact_only: bool = False
     """The fast engine has no test for it, so searches rely on their exact cases."""
     provable: bool = False
@@ -59,6 +61,7 @@ class Check(Struct, frozen=True):
 
 
 _ALLOCATORS: tuple[Contract, ...] = ("arena", "go", "heap")
+_C_ALLOCATORS: tuple[Contract, ...] = ("arena", "heap")
 _ALL: tuple[Contract, ...] = (*_ALLOCATORS, "sbrk", "none")
 _ANY_DAMAGE = ("bounds", "overlap", "corruption")
 
@@ -229,6 +232,37 @@ _CHECKS = (
         "Follow the block from where it was made to the first free.",
         _ALLOCATORS,
         traced_only=True,
+        frames=1,
+    ),
+    Check(
+        "use-after-free",
+        "a program neither reads nor writes a block that it has freed",
+        "A second pointer to the block outlived the free, or the realloc that moved it.",
+        "Free the block after its last use, or clear every pointer to it.",
+        (),
+        opt_in=_C_ALLOCATORS,
+        traced_only=True,
+        frames=1,
+    ),
+    Check(
+        "overrun",
+        "a program reads and writes only the bytes of a block that it asked for",
+        "A size leaves out a terminator or a factor, or an index is off by one.",
+        "Compare the size at the allocation with the offset in the finding.",
+        (),
+        opt_in=_C_ALLOCATORS,
+        traced_only=True,
+        frames=1,
+    ),
+    Check(
+        "leak",
+        "when a program ends, something still points to each block that it has not freed",
+        "The last pointer was overwritten, or an early return skips the free.",
+        "Follow the block from the blamed line, down every path.",
+        (),
+        opt_in=_C_ALLOCATORS,
+        traced_only=True,
+        frames=3,
     ),
     Check(
         "free-list",
@@ -336,6 +370,8 @@ _CHECKS = (
     ),
 )
 CHECKS = {check.name: check for check in _CHECKS}
+MEMCHECKS = frozenset({"use-after-free", "overrun", "leak"})
+"""The checks that `--memcheck` adds."""
 
 
 def check_named(name: str) -> Check:
@@ -367,6 +403,9 @@ class Selection(Struct, frozen=True):
     def with_checks_of(self, *cases: Case) -> "Selection":
         named = {check_named(case.check).name for case in cases if case.check}
         return replace(self, also=self.also | named)
+
+    def names_any(self, checks: frozenset[str]) -> bool:
+        return bool(checks & (self.only | self.also) - self.skip)
 
     def counted(self, contract: Contract, *, driven: bool) -> frozenset[str]:
         return frozenset(

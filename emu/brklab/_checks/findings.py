@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from brklab._allocator.call import Function
+from brklab._checks.catalog import CHECKS
 from brklab._trace.case import Case, Conditions
 from brklab._trace.events import Lines, Stack
 from brklab._trace.script import parse_script
@@ -37,7 +38,8 @@ class Evidence(Struct, frozen=True):
     the fault in its place.
     `spans` and `marks` make the picture. `related` are other places, each with a caption.
     `source` is the blamed line; without it, `listing` holds a few disassembled instructions.
-    `address`, `extent`, `words` and `query` are as in a `Violation`.
+    `address`, `extent`, `words` and `query` are as in a `Violation`. It showed only once the
+    allocation with the number `made_to_fail` had been made to fail.
     """
 
     step: int = 0
@@ -60,6 +62,7 @@ class Evidence(Struct, frozen=True):
     extent: int = 0
     words: tuple[Word, ...] = ()
     query: Function | None = None
+    made_to_fail: int = 0
 
 
 class Finding(Struct, frozen=True):
@@ -80,6 +83,7 @@ class Finding(Struct, frozen=True):
 
 Identity = tuple[str, str]
 """A check, and the function that broke it."""
+FaultKey = tuple[Identity, tuple[tuple[str, int], ...]]
 State = Literal["fixed", "remaining", "introduced"]
 
 
@@ -88,9 +92,15 @@ def identity(finding: Finding) -> Identity:
     return finding.check, finding._evidence.function_called or finding.function
 
 
+def fault_key(finding: Finding) -> FaultKey:
+    """What tells two findings of one run apart: one function may misuse the heap in many places."""
+    sites = finding._evidence.stack[: CHECKS[finding.check].frames]
+    return identity(finding), tuple((site.function, site.line or site.offset) for site in sites)
+
+
 def case_of(finding: Finding) -> Case | None:
     """The calls that lead to a finding, if they are known and can be made again."""
-    if finding.check == "bad-free" or not finding.steps:
+    if CHECKS[finding.check].traced_only or not finding.steps:
         return None
     steps = parse_script("\n".join(finding.steps), "the finding").steps
     return Case(steps, finding._evidence.conditions)

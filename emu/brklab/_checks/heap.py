@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from brklab._allocator.call import Function
 from brklab._checks.findings import Word
+from brklab._checks.past import PastBlocks
 from brklab._checks.traits import Traits
 from brklab._trace.blocks import Block, LiveBlocks
 from brklab._trace.events import (
@@ -67,7 +68,8 @@ class Violation(Struct, frozen=True):
     """A rule's verdict. After a `fatal` one, nothing more in the run can be trusted.
 
     It may cover `extent` bytes from `address`. One of its `words` was given a wrong value, or else
-    the `query` function gave a wrong answer, which for a statistic is the `extent`.
+    the `query` function gave a wrong answer, which for a statistic is the `extent`. `blocks` are
+    those that a program's fault concerns, the most likely first.
     """
 
     check: str
@@ -83,6 +85,7 @@ class Violation(Struct, frozen=True):
     extent: int = 0
     words: tuple[Word, ...] = ()
     query: Function | None = None
+    blocks: tuple[Block, ...] = ()
 
 
 class HeapState:
@@ -101,9 +104,10 @@ class HeapState:
         self.set_cursor(header.cursor)
         self.mappings = Ranges()
         self.freed: deque[Block] = deque(maxlen=_RECENT_FREES)
+        self.past = PastBlocks()
         self.last_fall: Cursor | None = None
         self.lost_blocks: Stack = ()
-        self.overlapped = self.was_shared = False
+        self.overlapped = self.was_shared = self.break_moved = False
         self.largest_served = 0
 
     def set_cursor(self, value: int) -> None:

@@ -1,16 +1,17 @@
 """The judge: it follows one run's events, applies the rules, and keeps each fault once."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
-from brklab._checks.findings import Evidence, Finding, Identity, Run, identity
+from brklab._checks.findings import Evidence, FaultKey, Finding, Run, fault_key
 from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
 from brklab._checks.history import new_history, picture, row
-from brklab._checks.rules import breaks, errno, placement, progress
-from brklab._checks.rules.frees import Frees
+from brklab._checks.rules import breaks, errno, frees, placement
 from brklab._checks.rules.go_arena import ArenaRules, list_details
 from brklab._checks.rules.lost_memory import LostMemory
+from brklab._checks.rules.progress import Progress
 from brklab._checks.rules.statistics import Statistics
 from brklab._checks.traits import Probe, Traits
 from brklab._trace.blocks import Block, Change
@@ -33,10 +34,15 @@ from brklab._trace.events import (
     Split,
     Steal,
 )
-from brklab._trace.steps import lead_in
+from brklab._trace.steps import block_name, lead_in
+from brklab._words import Area
 
 _Inside = Brk | Cursor | Damage | Fault
 _OF_SBRK = "sbrk-contract", "stack-reserve"
+_ROUTINE_OPS = frozenset({"alloc", "calloc", "memalign", "realloc"})
+_NOWHERE = Area(0, 0)
+_NOTHING: list[Any] = []
+_FINDINGS_LIMIT = 200
 
 
 class Judge:
@@ -52,7 +58,7 @@ class Judge:
     ) -> None:
         self.heap = HeapState(header, traits)
         self.counted, self._sink = counted, sink
-        self.findings: dict[Identity, Finding] = {}
+        self.findings: dict[FaultKey, Finding] = {}
         self.tainted = False
         self.calls = self.succeeded = self.peak_live = 0
         self.last: CallRecord | None = None
@@ -61,11 +67,13 @@ class Judge:
         self._reaches: dict[int, int] = {}
         self._inside: dict[int, list[_Inside]] = {}
         self._history = new_history()
-        self._frees = Frees()
         self._state: ArenaState | None = None
         self._interrupted: tuple[Interruption, CallRecord] | None = None
-        topics = placement, breaks, progress, errno
-        self._rules = [rule for topic in topics for rule in topic.rules()]
+        self._progress = Progress()
+        self._rules = [*placement.rules(), *breaks.rules(), self._progress, *errno.rules()]
+        is_traced_heap = header.contract == "heap" and not header.driven
+        self._has_routine = is_traced_heap and "last-block-free" not in counted
+        self._last_area, self._last_reach = _NOWHERE, 0
         self._last_rules: list[Rule] = [ArenaRules(), *[Statistics()] * ("statistics" in counted)]
         audits = "lost-memory" in counted and header.contract == "heap"
         self._lost_memory = LostMemory(self.heap) if audits else None
@@ -73,13 +81,14 @@ class Judge:
             sink(header)
 
     def observe(self, event: Event) -> None:
-        if isinstance(event, ArenaState):
+        if type(event) is ArenaState:
             self._state = event
             return
         if self._sink:
             self._sink(event)
-        if isinstance(event, Call):
-            self._judge_call(event)
+        if type(event) is Call:
+            if not (self._has_routine and self._follow_routine(event)):
+                self._judge_call(event)
         elif isinstance(event, Interruption):
             self._interrupt(event)
         elif isinstance(event, Brk | Cursor | Damage | Fault):
@@ -100,7 +109,12 @@ class Judge:
         """After the last step, apply the rules that must make calls of their own."""
         audit = self._lost_memory if "lost-memory" in self.counted and not self.tainted else None
         if audit and (lost := audit.conclude(probe)):
-            self._report(lost, self.last)
+            self.report(lost, self.last)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether there are so many findings that no more are kept."""
+        return len(self.findings) >= _FINDINGS_LIMIT
 
     def summary(self) -> Run:
         return Run(
@@ -114,6 +128,7 @@ class Judge:
         )
 
     def _grant(self, event: Grant) -> None:
+        self._last_area = _NOWHERE
         change = self.heap.mappings.remove if event.revoked else self.heap.mappings.add
         change(event.start, event.start + event.size)
         if event.revoked and self._lost_memory:
@@ -129,7 +144,8 @@ class Judge:
     def _apply(self, event: _Inside) -> None:
         heap = self.heap
         if isinstance(event, Brk):
-            heap.top = event.new
+            heap.top, self._last_area = event.new, _NOWHERE
+            heap.break_moved |= event.new != event.old
             self._peak_reach = max(self._peak_reach, event.new - heap.header.start)
         elif isinstance(event, Cursor):
             heap.set_cursor(event.new)
@@ -141,9 +157,9 @@ class Judge:
         if isinstance(event, Brk):
             self._history.append(event)
         elif isinstance(event, Fault):
-            self._report(_violation(event), None)
+            self.report(_violation(event))
         elif isinstance(event, Damage):
-            self._report(placement.stray_write(self.heap, event, event.stack), None)
+            self.report(placement.stray_write(self.heap, event, event.stack))
 
     def _record(self, call: Call) -> CallRecord:
         """With all that has happened inside the call, which is also applied to the heap."""
@@ -187,6 +203,60 @@ class Judge:
             record.lead_in = lead_in(event.place, is_first=self._history[-1] is begun)
         self._history.append(record)
 
+    def _follow_routine(self, call: Call) -> bool:
+        """Only keep the books, if no rule could object to a program's call. Says whether it did.
+
+        Such a call has no events inside it. Any block that it is given is live, and any that it
+        gives is aligned, is clear of the others, and lies in the same memory as the last.
+        """
+        heap, op, start = self.heap, call.op, call.result
+        blocks, old, new = heap.blocks, None, None
+        if start is None or call.step in self._inside:
+            return False
+        if call.pointer and not ((old := blocks.at(call.pointer)) and old.placed):
+            return False
+        if op != "free":
+            size, (low, high, _) = call.size * call.count, self._last_area
+            misaligned = start % heap.header.alignment or start & (call.alignment or 1) - 1
+            if op not in _ROUTINE_OPS or misaligned or not low <= start < start + size <= high:
+                return False
+            new = Block(block_name(blocks.allocations), start, size, call, True)
+        if old:
+            blocks.remove(old)
+        if new:
+            blocks.add(new)
+            if not new.placed:
+                blocks.remove(new)
+                if old:
+                    blocks.add(old)
+                return False
+        self.calls += 1
+        self.last = record = CallRecord(
+            call, _NOTHING, _NOTHING, _NOTHING, _NOTHING, heap.cursor, heap.top, old, new
+        )
+        self._history.append(record)
+        if old:
+            heap.freed.append(old)
+            heap.past.add(old, call)
+        if new:
+            self.last_allocation = record
+            self.succeeded += 1
+            blocks.allocations += 1
+            self._progress.extend_cycle(call, size)
+            reach = start + size
+            if (
+                reach > self._last_reach
+                or blocks.bytes > self.peak_live
+                or size > heap.largest_served
+            ):
+                self._note_peaks(new)
+        elif blocks:
+            self._progress.extend_cycle(call, 0)
+        else:
+            for violation in self._progress(heap, record):
+                self.report(violation, record)
+        return True
+
     def _judge_call(self, call: Call) -> None:
         heap = self.heap
         record = self.last = self._record(call)
@@ -202,25 +272,31 @@ class Judge:
             heap.freed.append(change.given)
         self._remember(record)
         for violation in self._violations(record, change):
-            self._report(violation, record)
+            self.report(violation, record)
         if block := record.new:
             heap.blocks.add(block)
             self.succeeded += bool(call.result)
             if block.placed:
-                heap.largest_served = max(heap.largest_served, block.size)
-                self.peak_live = max(self.peak_live, heap.blocks.bytes)
-                self._note_reach(block)
+                self._note_peaks(block)
         for rule in self._last_rules:
             for violation in rule(heap, record):
-                self._report(violation, record)
+                self.report(violation, record)
         if self._lost_memory:
             self._lost_memory.follow(record, change.ended)
 
-    def _note_reach(self, block: Block) -> None:
+    def _note_peaks(self, block: Block) -> None:
         """Where no break moves, the highest block of each pool or array stands in for it."""
-        heap = self.heap
-        start = (heap.area_holding(block.start, block.end) or block).start
-        reach = block.end - start
+        heap, area, end = self.heap, self._last_area, block.start + block.size
+        if block.size > heap.largest_served:
+            heap.largest_served = block.size
+        if heap.blocks.bytes > self.peak_live:
+            self.peak_live = heap.blocks.bytes
+        if not (self._has_routine and area.start <= block.start and end <= area.end):
+            area = self._last_area = heap.area_holding(block.start, end) or _NOWHERE
+        elif end <= self._last_reach:
+            return
+        start, self._last_reach = area.start if area.end else block.start, end
+        reach = end - start
         if not heap.mappings and reach > self._reaches.get(start, 0):
             self._reaches[start] = reach
             reach = sum(self._reaches.values())
@@ -229,7 +305,7 @@ class Judge:
     def _violations(self, record: CallRecord, change: Change) -> Iterator[Violation]:
         """Causes come before their consequences, which a fatal cause then silences."""
         heap = self.heap
-        if bad_free := self._frees.judge(heap, record.call, change):
+        if bad_free := frees.bad_free(heap, record.call, change):
             yield bad_free
         if record.old and heap.cannot_fit(record.old.made):
             self.tainted = True
@@ -244,13 +320,15 @@ class Judge:
         yield from placement.damage(heap, record)
         yield from map(_violation, record.faults)
 
-    def _report(self, violation: Violation, record: CallRecord | None) -> None:
+    def report(self, violation: Violation, record: CallRecord | None = None) -> None:
+        """Make a finding, unless it is known. `record` is the call in which it showed."""
         silenced, self.tainted = self.tainted, self.tainted or violation.fatal
         if silenced or violation.check not in self.counted:
             return
         site = violation.stack[0] if violation.stack else Site(0)
         finding = Finding(violation.check, violation.message, site.function, site.file, site.line)
-        if identity(finding) in self.findings:
+        finding = replace(finding, _evidence=Evidence(stack=violation.stack))
+        if fault_key(finding) in self.findings or self.is_full:
             return
         header = self.heap.header
         spans, marks = picture(self.heap, record, violation) if record else ((), ())
@@ -271,12 +349,12 @@ class Judge:
             words=violation.words,
             query=violation.query,
         )
-        self.findings[identity(finding)] = replace(finding, _evidence=evidence)
+        self.findings[fault_key(finding)] = replace(finding, _evidence=evidence)
         if self._sink:
             address = violation.address or (violation.harmed.start if violation.harmed else None)
-            self._sink(
-                Flagged(evidence.step, finding.check, finding.message, violation.stack, address)
-            )
+            blocks = tuple(block.made.step for block in violation.blocks)
+            told = finding.check, finding.message, violation.stack
+            self._sink(Flagged(step, *told, address, violation.related, blocks))
 
 
 def _violation(fault: Fault) -> Violation:

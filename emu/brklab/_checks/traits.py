@@ -95,7 +95,8 @@ class Traits(Struct, frozen=True):
     """A block lies wholly inside one of the `pools` or `areas`, or else in the break or a mapping.
 
     Both are sorted. Only a heap that `grows` has a break. `small` is the `small_request`, and
-    `merges` is the allocator's promise. `form` is that of its alloc function.
+    `merges` is the allocator's promise. `form` is that of its alloc function. Under `memcheck`,
+    brklab stands between a program and its allocator.
     """
 
     pools: tuple[Area, ...] = ()
@@ -107,3 +108,4 @@ class Traits(Struct, frozen=True):
     figures: tuple[Figure, ...] = ()
     form: str = ""
     usable_size: Function | None = None
+    memcheck: bool = False

@@ -4,6 +4,7 @@ import click
 
 import brklab
 from brklab._checks.findings import Finding
+from brklab._cli.gdb import gdb_option
 from brklab._cli.options import (
     FILE,
     guest_argument,
@@ -15,11 +16,38 @@ from brklab._cli.options import (
 from brklab._cli.outputs import Outputs
 
 
+def _allocation(context: click.Context, option: click.Parameter, text: str | None) -> object:
+    if text and text.strip().lower() == "each":
+        return "each"
+    if text is not None and not text.strip()[:1].isdigit():
+        raise click.BadParameter(f"{text!r} is neither the number of an allocation nor each")
+    return instructions(context, option, text)
+
+
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @guest_argument("program")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...")
 @launch_options
 @click.option("--seed", default=0, metavar="N", help="Choose another interleaving of its procs.")
+@click.option(
+    "--memcheck", is_flag=True, help="Also find uses after free, overruns and leaks in the program."
+)
+@click.option(
+    "--fail-alloc",
+    callback=_allocation,
+    metavar="N|each",
+    help="Fail the Nth allocation; or run again for each allocating stack, and fail its first.",
+)
+@click.option(
+    "--mmio",
+    multiple=True,
+    metavar="START+SIZE[=VALUE]",
+    help="Add devices that ignore writes, and read as VALUE. Default: 0.",
+)
+@click.option(
+    "--stop-after", callback=instructions, metavar="N", help="End normally after N allocator calls."
+)
+@gdb_option
 @click.option(
     "--heap-profile", type=FILE, metavar="FILE", help="Save every allocation, with its stack."
 )

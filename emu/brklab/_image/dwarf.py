@@ -20,7 +20,7 @@ from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.elf.elffile import ELFFile
 
 from brklab._image.dwarf_entries import attribute, name_of, prototype_of
-from brklab._image.model import Frame, Image, LineRow, Prototype, Symbol
+from brklab._image.model import Frame, FrameRule, Image, LineRow, Prototype, Symbol
 from brklab._image.unwind import FrameTable, Unwinder
 from brklab._trace.events import Site, Stack
 
@@ -171,6 +171,9 @@ class Dwarf:
 
     def callers(self, pc: int, frame: Frame) -> Iterator[int]:
         return self._unwinder.callers(pc, frame)
+
+    def frame_rule(self, pc: int) -> FrameRule | None:
+        return self._unwinder.rule(pc)
 
     def prototype(self, function: Symbol) -> Prototype | None:
         pc = self._image.target.instruction(function.address)

@@ -112,6 +112,15 @@ class Frame(Protocol):
         """The word at `address`, or None where there is no memory."""
 
 
+class FrameRule(NamedTuple):
+    """The frame's address is a register plus an offset; `saved` registers lie relative to it."""
+
+    base: int
+    offset: int
+    saved: tuple[tuple[int, int], ...]
+    return_register: int
+
+
 class DebugInfo(Protocol):
     """What the file knows about its code. A file that knows nothing gives empty answers."""
 
@@ -120,6 +129,9 @@ class DebugInfo(Protocol):
 
     def callers(self, pc: int, frame: Frame) -> Iterator[int]:
         """The return addresses above the instruction at `pc`, innermost first."""
+
+    def frame_rule(self, pc: int) -> FrameRule | None:
+        """How to leave the frame of the instruction at `pc`, in DWARF's terms."""
 
     def prototype(self, function: Symbol) -> Prototype | None:
         """The types that the function takes and gives."""

@@ -5,25 +5,16 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from elftools.dwarf.callframe import CallFrameInfo, RegisterRule
 from elftools.dwarf.structs import DWARFStructs
 
-from brklab._image.model import Frame, Image
+from brklab._image.model import Frame, FrameRule, Image
 from brklab._words import WORD_MAX
 
 _HEAD = struct.Struct("<III")
 _GNU_ARGS_SIZE = 0x2E
-
-
-class _Rule(NamedTuple):
-    """The frame's address is a register plus an offset; `saved` registers lie relative to it."""
-
-    base: int
-    offset: int
-    saved: tuple[tuple[int, int], ...]
-    return_register: int
 
 
 class FrameTable:
@@ -72,16 +63,16 @@ class Unwinder:
         self._image, self._tables, self._first_code = image, tables, first_code
         self._names = image.target.registers.dwarf
         self._sp = self._names.index(image.target.registers.sp)
-        self._rules: dict[int, _Rule | None] = {}
+        self._rules: dict[int, FrameRule | None] = {}
 
-    def _rule(self, pc: int) -> _Rule | None:
+    def rule(self, pc: int) -> FrameRule | None:
         if pc not in self._rules:
             self._rules[pc] = None
             with suppress(Exception):  # damaged information only ends the stack early
                 self._rules[pc] = self._decode(pc)
         return self._rules[pc]
 
-    def _decode(self, pc: int) -> _Rule | None:
+    def _decode(self, pc: int) -> FrameRule | None:
         found = (table.function(pc, self._first_code) for table in self._tables)
         if (function := next((each for each in found if each is not None), None)) is None:
             return None
@@ -96,7 +87,7 @@ class Unwinder:
         saved = tuple(
             (n, rule.arg) for n, rule in rules.items() if rule.type == RegisterRule.OFFSET
         )
-        return _Rule(row["cfa"].reg, row["cfa"].offset, saved, return_register)
+        return FrameRule(row["cfa"].reg, row["cfa"].offset, saved, return_register)
 
     def callers(self, pc: int, frame: Frame) -> Iterator[int]:
         image, known = self._image, dict[int, int]()
@@ -104,7 +95,7 @@ class Unwinder:
         def value(number: int) -> int:
             return known[number] if number in known else frame.register(self._names[number])
 
-        if (rule := self._rule(pc)) is None and (link := image.target.registers.link):
+        if (rule := self.rule(pc)) is None and (link := image.target.registers.link):
             # Hand-written routines such as memcpy carry no rules, but return through the link.
             function, caller = image.function_at(pc), image.function_at(frame.register(link) & ~1)
             if function and caller and function != caller:
@@ -118,4 +109,4 @@ class Unwinder:
             if not image.read(pc, 1) or (pc == previous and not rule.saved):
                 return
             yield returns_to
-            rule = self._rule(pc)
+            rule = self.rule(pc)

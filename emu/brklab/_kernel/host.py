@@ -28,6 +28,7 @@ def fetch(memory: Memory, address: int, size: int) -> bytes | None:
     """A guest's buffer, cut to the limit; None if the guest itself could not read it."""
     if not (size := min(size, TRANSFER_LIMIT)):
         return b""
+    memory.watcher(address, size, False)
     return memory.read(address, size) if memory.allows(address, size, READ) else None
 
 
@@ -35,5 +36,6 @@ def store(memory: Memory, address: int, data: bytes) -> bool:
     """Fill a guest's buffer, if the guest itself could."""
     allowed = not data or memory.allows(address, len(data), WRITE)
     if data and allowed:
+        memory.watcher(address, len(data), True)
         memory.write(address, data)
     return allowed

@@ -6,7 +6,7 @@ pages from being executable, which is what lets Unicorn take its fast path for s
 
 import ctypes
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, Literal
@@ -18,8 +18,16 @@ from unicorn.unicorn_py3.unicorn import Uc, UcError
 from brklab._image.target import Target
 from brklab._machine.interrupts import Interrupts
 from brklab._machine.memory import EXECUTE, READ, READ_WRITE, WRITE, Memory
-from brklab._machine.unicorn_private import fill_context, hook_code, register_functions
-from brklab._words import PAGE, WORD_MAX
+from brklab._machine.unicorn_private import (
+    REGISTER_FUNCTIONS,
+    fill_context,
+    guarded,
+    hook_code,
+    hook_native,
+    map_native_device,
+    register_functions,
+)
+from brklab._words import PAGE, WORD_MAX, Ranges
 
 Access = Literal["read", "write", "fetch"]
 TOOL_SIZE = 2 * PAGE
@@ -27,6 +35,12 @@ TOOL_SIZE = 2 * PAGE
 _SLICE = 4_000_000
 # Unicorn's default is 1 GiB of address space for each engine.
 _CODE_CACHE = 32 << 20
+# Devices lie past all addresses that a guest can name, and the TLB leads there.
+_DEVICES = 1 << 32
+_NATIVE_HOOKS = {
+    "block": const.UC_HOOK_BLOCK,
+    "access": const.UC_HOOK_MEM_READ | const.UC_HOOK_MEM_WRITE,
+}
 _NEEDS = {const.UC_MEM_READ: READ, const.UC_MEM_WRITE: WRITE, const.UC_MEM_FETCH: EXECUTE}
 _ACCESSES: dict[int, Access] = {READ: "read", WRITE: "write", EXECUTE: "fetch"}
 
@@ -62,6 +76,8 @@ class Machine:
     hooks before the code that they concern first runs, or call `flush_code` afterwards.
     """
 
+    register_functions = REGISTER_FUNCTIONS
+
     def __init__(self, target: Target, model: str, memory: Memory) -> None:
         self.target, self.memory = target, memory
         arch = target.cpu.arch
@@ -77,11 +93,12 @@ class Machine:
             uc.mem_map_ptr(start, end - start, const.UC_PROT_ALL, host)
         # The binding's own calls for registers take several times as long as the library's.
         self._read_register, self._write_register = register_functions(uc)
-        self._word, self._id = ctypes.c_uint64(), cache(partial(_register_number, arch))
+        self._word, self.register_id = ctypes.c_uint64(), cache(partial(_register_number, arch))
         self._word_pointer = ctypes.byref(self._word)
         self._stray: tuple[int, Access] | None = None
         self._stopped = self._stops_at_access = False
-        self.widening = self.expects_hooks = False
+        self.widening = self.expects_hooks = self.prefers_block_hooks = False
+        self._devices: Ranges | None = None
         self._it_state = target.registers.it_state
         self._interrupts = Interrupts(uc.emu_stop)
         self.tlb_misses = 0
@@ -114,7 +131,9 @@ class Machine:
         permission = self.memory.permissions[(address & WORD_MAX) >> 12]
         if self.memory.journal is not None and permission & WRITE:
             self.memory.keep(address, address + 1)
-        if permission & _NEEDS[access]:
+        if self._devices and self._is_device(address, access):
+            entry.paddr, entry.perms = _DEVICES + address, READ_WRITE
+        elif permission & _NEEDS[access]:
             entry.paddr, entry.perms = address, permission
         elif self.widening:
             entry.paddr, entry.perms = self.scratch, READ
@@ -122,6 +141,19 @@ class Machine:
             self._stray = address, _ACCESSES[_NEEDS[access]]
             return False
         return True
+
+    def _is_device(self, address: int, access: int) -> bool:
+        """Real memory hides a device, but what only stands in for the CPU's registers does not."""
+        low, high = self.target.memory.system
+        is_free = not self.memory.permissions[address // PAGE] or low <= address < high
+        return is_free and access != const.UC_MEM_FETCH and address in (self._devices or ())
+
+    def map_devices(
+        self, spans: Iterable[tuple[int, int]], read: object, write: object, data: Any
+    ) -> None:
+        """Have two C functions answer for these pages, given the address and the ctypes `data`."""
+        self._devices, self._device_data = Ranges.of_pages(spans), data
+        map_native_device(self._uc, _DEVICES, 1 << 32, read, write, ctypes.addressof(data))
 
     def _forget_it_state(self) -> None:
         """Before a data hook, Unicorn stores the state of a Thumb-2 IT block in the CPU.
@@ -134,15 +166,15 @@ class Machine:
             self.set_register(register, status & ~mask)
 
     def register(self, name: str) -> int:
-        self._read_register(self._id(name), self._word_pointer)
+        self._read_register(self.register_id(name), self._word_pointer)
         return self._word.value & WORD_MAX
 
     def set_register(self, name: str, value: int | tuple[int, ...]) -> None:
         if isinstance(value, tuple):
-            self._uc.reg_write(self._id(name), value)
+            self._uc.reg_write(self.register_id(name), value)
         else:
             self._word.value = value & WORD_MAX
-            self._write_register(self._id(name), self._word_pointer)
+            self._write_register(self.register_id(name), self._word_pointer)
 
     def peek(self, address: int) -> int | None:
         return self.memory.word(address) if self.memory.allows(address, 4, READ) else None
@@ -226,6 +258,20 @@ class Machine:
         """Like `on_code` and cheaper, but only for a function's entry or a return address."""
         at = self.target.instruction(address)
         return self._uc.hook_add(const.UC_HOOK_BLOCK, lambda *_: handle(), begin=at, end=at)
+
+    def on_entry(self, address: int, handle: Callable[[], None]) -> int:
+        """At a function's entry. Each code hook slows every instruction of a counted run."""
+        return (self.on_block if self.prefers_block_hooks else self.on_code)(address, handle)
+
+    def on_native(
+        self, kind: Literal["block", "access"], start: int, end: int, function: object, data: Any
+    ) -> None:
+        """A C function over a range. Its caller keeps alive the ctypes `data` that it is given."""
+        hook_native(self._uc, _NATIVE_HOOKS[kind], start, end, function, ctypes.addressof(data))
+
+    def guarded(self, handle: Callable[[], None]) -> Callable[[], None]:
+        """For a C hook to call."""
+        return guarded(self._uc, handle)
 
     def on_instructions(self, handle: Callable[[int], None], start: int, end: int) -> int:
         """Just before every instruction in a range, with its address."""

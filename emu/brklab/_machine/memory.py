@@ -7,7 +7,7 @@ permission table, which the CPU consults when it fills its TLB.
 import ctypes
 import mmap
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from brklab._errors import BrklabError
@@ -48,13 +48,15 @@ def _reserve(start: int, end: int) -> Reservation:
 class Memory:
     """`read` and `write` ignore permissions; a kernel asks `allows` first.
 
-    While there is a `journal`, each page of data is copied to it before it can change.
+    While there is a `journal`, each page of data is copied to it before it can change. A kernel
+    tells the `watcher` of each buffer that it reads or writes for the guest.
     """
 
     def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
         self.reservations = [_reserve(start, end) for start, end in Ranges.of_pages(spans)]
         self.permissions = bytearray((1 << 32) // PAGE)
         self.journal: dict[int, tuple[memoryview, bytes]] | None = None
+        self.watcher: Callable[[int, int, bool], None] = lambda _address, _size, _is_write: None
 
     def keep(self, start: int, end: int) -> None:
         assert self.journal is not None

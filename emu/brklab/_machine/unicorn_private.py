@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from unicorn import unicorn_const as const
 from unicorn import x86_const
-from unicorn.unicorn_py3.unicorn import Uc, UcContext, uccallback, uclib
+from unicorn.unicorn_py3.unicorn import Uc, UcContext, UcError, uccallback, uclib
 
 from brklab._words import PAGE
 
@@ -54,9 +54,13 @@ def fill_context(context: UcContext, registers: bytes) -> None:
     ctypes.memmove(context.context, registers, len(registers))
 
 
+REGISTER_FUNCTIONS = uclib.uc_reg_read, uclib.uc_reg_write
+
+
 def register_functions(uc: Uc) -> tuple[Callable[..., int], Callable[..., int]]:
     """The library's own read and write, which take a register's number and a pointer."""
-    return partial(uclib.uc_reg_read, uc._uch), partial(uclib.uc_reg_write, uc._uch)
+    read, write = REGISTER_FUNCTIONS
+    return partial(read, uc._uch), partial(write, uc._uch)
 
 
 def _add_hook(uc: Uc, kind: int, callback: object, start: int, end: int, *more: object) -> int:
@@ -69,17 +73,37 @@ def hook_block(uc: Uc, address: int, handle: Callable[[], None]) -> None:
     _add_hook(uc, const.UC_HOOK_BLOCK, _PLAIN_HOOK(handle), address, address)
 
 
-def hook_code(uc: Uc, address: int, handle: Callable[[], None]) -> int:
-    """As the binding would, but with no arguments to convert."""
+def guarded(uc: Uc, handle: Callable[[], None]) -> Callable[[], None]:
+    """For C to call. If `handle` raises, the run ends and raises that again."""
 
-    def guarded() -> None:
+    def call() -> None:
         try:
             handle()
-        except Exception as error:  # the run raises it again
+        except Exception as error:
             uc._hook_exception = uc._hook_exception or error
             uc.emu_stop()
 
-    return _add_hook(uc, const.UC_HOOK_CODE, _PLAIN_HOOK(guarded), address, address)
+    return call
+
+
+def hook_code(uc: Uc, address: int, handle: Callable[[], None]) -> int:
+    """As the binding would, but with no arguments to convert."""
+    return _add_hook(uc, const.UC_HOOK_CODE, _PLAIN_HOOK(guarded(uc, handle)), address, address)
+
+
+def hook_native(uc: Uc, kind: int, start: int, end: int, function: object, data: int) -> None:
+    """A C function, which is passed the address `data`. The binding passes none."""
+    bounds = ctypes.c_uint64(start), ctypes.c_uint64(end - 1)
+    handle = ctypes.byref(ctypes.c_size_t())
+    if error := uclib.uc_hook_add(uc._uch, handle, kind, function, data, *bounds):
+        raise UcError(error)
+
+
+def map_native_device(
+    uc: Uc, start: int, size: int, read: object, write: object, data: int
+) -> None:
+    if error := uclib.uc_mmio_map(uc._uch, start, size, read, data, write, data):
+        raise UcError(error)
 
 
 def hook_x86_instruction(uc: Uc, name: str, answer: Callable[[Uc, int], bool]) -> None:

@@ -58,7 +58,7 @@ def _region(process: Process, stop: Stop) -> str:
         return "past the end of the stack"
     if top <= address < layout.ceiling:
         return f"above the break ({top:#x})"
-    return f"which is not mapped{' (there are no devices)' * (process.image.system == 'bare')}"
+    return f"which is not mapped{' (--mmio adds devices)' * (process.image.system == 'bare')}"
 
 
 def trap_fault(process: Process, number: int) -> Fault:
@@ -80,4 +80,4 @@ def watch_aborts(process: Process, handle: Callable[[Fault], None]) -> None:
 
     for name, argument in ABORTS.items():
         if symbol := process.image.function(name):
-            machine.on_code(symbol.address, partial(aborted, name, argument))
+            machine.on_entry(symbol.address, partial(aborted, name, argument))

@@ -61,7 +61,7 @@ class Traps:
             stand_ins = {"_read": self._get, "_write": self._put, "_exit": self._halt}
             for name, stand_in in stand_ins.items():
                 if symbol := image.function(name):
-                    machine.on_code(symbol.address, stand_in)
+                    machine.on_entry(symbol.address, stand_in)
         machine.on_trap(self._trap)
         # The newer instruction for semihosting is undefined on the older cores.
         machine.on_invalid(partial(self._semihosting.serve, image.target.traps.breakpoint))
@@ -186,7 +186,7 @@ def replace_functions(process: Process) -> SbrkWatch | None:
     source, machine = process.source, process.machine
     watch = SbrkWatch(process) if source.watched_sbrk else None
     if source.model_sbrk and not watch:
-        machine.on_code(source.model_sbrk.address, process.model_sbrk)
+        machine.on_entry(source.model_sbrk.address, process.model_sbrk)
     for address, value in process.allocator.plain_stubs:
-        machine.on_code(address, partial(C.return_now, machine, value))
+        machine.on_entry(address, partial(C.return_now, machine, value))
     return watch

@@ -1,45 +1,25 @@
 """Tracing the allocator calls that a C program makes for itself."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable
+from functools import cached_property, partial
 
-from msgspec import Struct
-from msgspec.structs import replace
-
-from brklab._allocator.call import Function, Role
-from brklab._machine.calls import CallHooks
+from brklab._allocator.call import Function
+from brklab._machine.convention import C
 from brklab._machine.memory import READ
+from brklab._machine.native import RETURN_FORMAT, NativeHooks
 from brklab._process.cursor import CursorWatch
 from brklab._process.process import Process
 from brklab._process.traps import THROW
+from brklab._program.detours import Detours
+from brklab._program.entries import Entry, OpenCall, entries_of
 from brklab._trace.events import Call, Damage, Stack
-from brklab._trace.forms import FORMS, is_new
-from brklab._trace.ops import OPERATIONS, Op
-from brklab._words import PAGE, signed
+from brklab._trace.forms import is_new
+from brklab._words import signed
 
 _ZERO_CHECK_LIMIT = 1 << 20
 _PATIENCE = 200
 """How often a call may put off preemption. It may be spinning on another proc's lock."""
-_PAGE_ALIGNED = "valloc", "pvalloc"
-_PREFIXES = {"malloc": "", "_malloc_r": "", "dlmalloc": "dl"}
-
-
-def _entry_points(process: Process) -> Iterator[tuple[Op, Function]]:
-    """The allocator's functions, and those of its relatives that may go round its memalign.
-
-    Where one function serves two operations, the one that reads more arguments comes first.
-    """
-    allocator = process.allocator
-    yield from sorted(allocator.entry_points, key=lambda entry: -len(OPERATIONS[entry[0]].operands))
-    alloc = allocator.functions.get("alloc")
-    prefix = _PREFIXES.get(alloc.name) if alloc else None
-    for name in _PAGE_ALIGNED if prefix is not None else ():
-        if symbol := process.image.function(f"{prefix}{name}"):
-            yield "memalign", Function(symbol.name, symbol.address, ("size",))
-
-
-def _is_operator(function: Function) -> bool:
-    return bool(function.form and FORMS[function.form].symbol)
+_STACKS_KEPT = 20_000
 
 
 def _past_operators(stack: Stack) -> Stack:
@@ -49,37 +29,40 @@ def _past_operators(stack: Stack) -> Stack:
     return stack
 
 
-class _Open(Struct):
-    """A call in progress, with the `values` of its arguments."""
-
-    call: Call
-    function: Function
-    values: dict[Role, int]
-    patience: int = _PATIENCE
-
-
 class CTracer:
     """Turns a C program's allocator calls into events.
 
     Only outermost calls count: the malloc inside a calloc is the allocator's own business. But
     C++'s operators may be only clients of the C functions, and then those are traced instead.
+
+    Whoever steps between the program and its allocator sets `on_entry` and `on_return`, which must
+    `end` the call. `on_switch` hears that another proc is on the CPU.
     """
 
     def __init__(self, process: Process) -> None:
         self._process = process
-        self._cursor = CursorWatch(process)
-        self._hooks = CallHooks(process.machine, self._leave, thread=lambda: process.pid)
-        self._open = self._hooks.open
+        self._cursor = CursorWatch(process) if process.allocator.cursor else None
+        self.open: dict[int, OpenCall] = {}
+        self.on_entry: Callable[[OpenCall], object] | None = None
+        self.on_return: Callable[[OpenCall, int | None], None] = self.end
+        self.on_switch: Callable[[], None] = lambda: None
+        self.detours, self.entries = Detours(process), list(entries_of(process))
         self._calls = 0
         self._traces_operators = True
         self._block_sizes: dict[int, int] = {}
-        for op, function in _entry_points(process):
-            self._hooks.on_call(function.address, partial(self._enter, op, function))
+        self._stacks: dict[int, Stack] = {}
+        self._return_addresses: set[int] = set()
+        for entry in self.entries:
+            self.hooks.on_block("call", entry.function.address, self._enterer(entry), entry.length)
         for function in process.allocator.init:
             if "block_size" in function.arguments:
-                process.machine.on_code(function.address, partial(self._note_block_size, function))
+                process.machine.on_entry(function.address, partial(self._note_block_size, function))
         if throw := process.image.function(THROW):
-            process.machine.on_code(throw.address, self._throw)
+            process.machine.on_entry(throw.address, self._throw)
+
+    @cached_property
+    def hooks(self) -> NativeHooks:
+        return NativeHooks(self._process.machine, self._process.image.debug.frame_rule)
 
     def _note_block_size(self, init: Function) -> None:
         """A program chooses the size for each of its pools."""
@@ -88,65 +71,141 @@ class CTracer:
 
     def _throw(self) -> None:
         """A call that throws never reaches its return address."""
-        if opened := self._open.pop(self._process.pid, None):
-            self._end(opened.call, None)
+        if opened := self.open.get(self._process.pid):
+            self.on_return(opened, None)
 
     def holds(self) -> bool:
-        opened = self._open.get(self._process.pid)
-        if opened:
-            opened.patience -= 1
-        return opened is not None and opened.patience >= 0
+        if opened := self.open.get(self._process.pid):
+            opened.preemptions += 1
+        return opened is not None and opened.preemptions <= _PATIENCE
 
     def step(self) -> int:
-        opened = self._open.get(self._process.pid)
-        return opened.call.step if opened else 0
+        self.on_switch()
+        opened = self.open.get(self._process.pid)
+        return opened.step if opened else 0
 
-    def _enter(self, op: Op, function: Function) -> _Open | None:
-        process, machine = self._process, self._process.machine
-        if _is_operator(function) and not self._traces_operators:
-            return None
-        if outer := self._open.get(process.pid):
-            if _is_operator(function) or not _is_operator(outer.function):
-                return None
-            self._traces_operators &= not is_new(outer.function.form)
-            self._calls -= self._calls == outer.call.step
-        values = function.read_arguments(machine)
-        block_size = self._block_sizes.get(values.get("scratch", 0), process.allocator.block_size)
-        size = values.get("size", block_size if op == "alloc" else 0)
-        self._calls += 1
-        process.step = self._calls
-        call = Call(
-            self._calls,
-            op,
-            process.image.sites(machine.pc)[-1],
-            None,
-            size=signed(size) if op == "sbrk" else size,
-            pointer=values.get("pointer", 0),
-            count=values.get("count", 1),
-            alignment=values.get("alignment", PAGE if op == "memalign" else 0),
-            stack=_past_operators(process.stacks.callers()),
-            pid=process.pid,
-            form=function.form,
+    def _enterer(self, entry: Entry) -> Callable[[], None]:
+        """All that can be is looked up beforehand, since this runs for every call."""
+        process, record, opened_by, detours = (
+            self._process,
+            self.hooks.record,
+            self.open,
+            self.detours.active,
         )
-        return _Open(call, function, values)
+        read, operands, defaults = entry.read, entry.operands, entry.defaults
+        has_fixed_size = entry.op == "alloc" and "size" not in entry.slots
 
-    def _leave(self, opened: _Open) -> None:
-        self._end(opened.call, opened.function.read_result(self._process.machine, opened.values))
+        def enter() -> None:
+            if (opened_by or detours or entry.is_operator) and not self._is_traced(entry):
+                return
+            seen = read(record)
+            key, returns_to, sp = seen[:3]
+            words = seen[3:]
+            size, pointer, count, alignment = operands(words + defaults)
+            if has_fixed_size:
+                pool = entry.values(words).get("scratch", 0)
+                size = self._block_sizes.get(pool, process.allocator.block_size)
+            if (stack := self._stacks.get(key)) is None:
+                stack = self._new_stack(key, returns_to)
+            process.step = self._calls = step = self._calls + 1
+            opened_by[process.pid] = opened = OpenCall(
+                entry, step, stack, returns_to, sp, words, size, pointer, count, alignment
+            )
+            if self.on_entry:
+                self.on_entry(opened)
 
-    def _end(self, call: Call, result: int | None) -> None:
-        process = self._process
-        process.step = call.step
-        self._cursor.catch_up()
-        must_be_zero = OPERATIONS[call.op].zeroes or process.allocator.contract == "arena"
-        size = min(call.wanted, _ZERO_CHECK_LIMIT)
-        if must_be_zero and result and size and process.memory.allows(result, size, READ):
-            dirty = process.memory.first_nonzero(result, result + size)
-            if dirty is not None:
-                process.emit(Damage(call.step, "dirty", dirty, result))
-        process.emit(replace(call, result=result))
+        return enter
+
+    def _is_traced(self, entry: Entry) -> bool:
+        pid = self._process.pid
+        if pid in self.detours.active or (entry.is_operator and not self._traces_operators):
+            return False
+        if outer := self.open.get(pid):
+            if entry.is_operator or not outer.entry.is_operator:
+                return False
+            self._traces_operators &= not is_new(outer.entry.form)
+            self._calls -= self._calls == outer.step
+        return True
+
+    def _new_stack(self, key: int, returns_to: int) -> Stack:
+        image, machine = self._process.image, self._process.machine
+        if returns_to not in self._return_addresses:
+            self._return_addresses.add(returns_to)
+            self.hooks.on_block("return", returns_to, self._leaver(returns_to))
+            machine.forget_code(returns_to)
+        if len(self._stacks) >= _STACKS_KEPT:
+            self._stacks.clear()
+        frames = self.hooks.frames()
+        if not image.read(image.target.instruction(frames[-1]) - 1, 1):
+            frames.pop()
+        stack = self._stacks[key] = _past_operators(image.call_sites(frames))
+        return stack
+
+    def _leaver(self, address: int) -> Callable[[], None]:
+        process, record, read = self._process, self.hooks.record, RETURN_FORMAT.unpack_from
+
+        def leave() -> None:
+            opened, (sp, status) = self.open.get(process.pid), read(record)
+            if opened and opened.returns_to == address and sp >= opened.sp:
+                if "out" in opened.entry.slots:
+                    self.on_return(opened, self.block_given(opened, status))
+                else:
+                    self.on_return(opened, status & opened.entry.function.mask)
+
+        return leave
+
+    def block_given(self, opened: OpenCall, status: int) -> int:
+        """The result of a call that has returned `status`."""
+        function, slots = opened.entry.function, opened.entry.slots
+        if "out" not in slots:
+            return status & function.mask
+        place = opened.words[slots["out"]] + 4 * function.word
+        return (
+            0 if function.fails(status & function.mask) else self._process.machine.peek(place) or 0
+        )
+
+    def answer(self, opened: OpenCall, status: int) -> None:
+        """At a call's entry, return `status` in the allocator's place."""
+        self.on_return(opened, self.block_given(opened, status))
+        C.return_now(self._process.machine, status)
+
+    def end(self, opened: OpenCall, result: int | None) -> None:
+        """Tell of a call, whose `result` is None if it will never return."""
+        process, entry, step, size = self._process, opened.entry, opened.step, opened.size
+        pid, process.step = process.pid, step
+        self.open.pop(pid, None)
+        if self._cursor:
+            self._cursor.catch_up()
+        if entry.zeroes and result:
+            self._check_zero(step, result, min(size * opened.count, _ZERO_CHECK_LIMIT))
+        if entry.op == "sbrk":
+            size = signed(size)
+        operands = size, opened.pointer, opened.count, opened.alignment
         process.step = 0
+        # Keywords would take twice as long.
+        process.emit(
+            Call(
+                step,
+                entry.op,
+                entry.site,
+                result,
+                *operands,
+                None,
+                "",
+                opened.stack,
+                pid,
+                0,
+                entry.form,
+            )
+        )
+
+    def _check_zero(self, step: int, start: int, size: int) -> None:
+        memory = self._process.memory
+        if size and memory.allows(start, size, READ):
+            if (dirty := memory.first_nonzero(start, start + size)) is not None:
+                self._process.emit(Damage(step, "dirty", dirty, start))
 
     def finish(self) -> None:
         """The program has ended: calls still open will never return."""
-        while self._open:
-            self._end(self._open.pop(next(iter(self._open))).call, None)
+        for self._process.pid, opened in list(self.open.items()):
+            self.on_return(opened, None)

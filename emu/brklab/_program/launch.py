@@ -1,6 +1,7 @@
-"""What a whole program is given when it starts."""
+"""What a whole program is given when it starts, and how it ends."""
 
 import io
+import re
 import sys
 from pathlib import Path
 from typing import BinaryIO, TextIO
@@ -8,9 +9,13 @@ from typing import BinaryIO, TextIO
 from msgspec import Struct, field
 
 from brklab._errors import BrklabError
+from brklab._machine.native import Device
+from brklab._trace.events import Fault
+from brklab._trace.script import parse_size
 from brklab._words import WORD_MAX
 
-CPU_LIMIT = 64
+CPU_LIMIT = _DEVICE_LIMIT = 64
+KILLED = "killed"
 
 
 def _bytes_of(stream: TextIO | None) -> BinaryIO:
@@ -18,11 +23,24 @@ def _bytes_of(stream: TextIO | None) -> BinaryIO:
     return getattr(stream, "buffer", None) or io.BytesIO()
 
 
+def parse_device(text: str) -> Device:
+    if not (parts := re.fullmatch(r"([^+=]+)\+([^+=]+)(?:=([^+=]+))?", text)):
+        raise BrklabError(f"--mmio {text!r} is not START+SIZE or START+SIZE=VALUE")
+    try:
+        start, size, value = (parse_size(part.strip()) for part in parts.groups("0"))
+    except BrklabError as error:
+        raise BrklabError(f"--mmio {text!r}: {error}") from None
+    if not 0 <= start < start + size <= WORD_MAX + 1:
+        raise BrklabError(f"--mmio {text!r}: a device has at least 1 byte, and lies below 4 GiB")
+    return Device(start, size, value & WORD_MAX)
+
+
 class Launch(Struct, frozen=True):
     """`arguments` follow the program's name. `budget` is in instructions; None is the default.
 
     `directory` is the one host folder that the guest may see. With a `cpu_period`, the CPU is
-    sampled after every so many instructions.
+    sampled after every so many instructions. The allocation with the number `fail_alloc` fails; or
+    if it `fails_each`, one in each of several runs. The other fields are the options of `run`.
     """
 
     arguments: tuple[str, ...] = ()
@@ -36,6 +54,12 @@ class Launch(Struct, frozen=True):
     directory: Path | None = None
     writable: bool = False
     cpu_period: int | None = None
+    memcheck: bool = False
+    fail_alloc: int | None = None
+    fails_each: bool = False
+    devices: tuple[Device, ...] = ()
+    stop_after: int | None = None
+    gdb: int | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.cpus <= CPU_LIMIT:
@@ -48,3 +72,26 @@ class Launch(Struct, frozen=True):
             raise BrklabError("--writable needs a folder from --dir")
         if self.directory and not self.directory.is_dir():
             raise BrklabError(f"--dir {self.directory} is not a folder")
+        if self.fail_alloc is not None and self.fail_alloc < 1:
+            raise BrklabError("--fail-alloc counts allocations from 1")
+        if self.stop_after is not None and self.stop_after < 1:
+            raise BrklabError("--stop-after must be at least 1 call")
+        if self.fails_each and self.gdb is not None:
+            raise BrklabError("gdb debugs one run, so give --fail-alloc a number")
+        if len(self.devices) > _DEVICE_LIMIT:
+            raise BrklabError(f"--mmio may be given at most {_DEVICE_LIMIT} times")
+
+
+class ProgramEnd(Struct, frozen=True):
+    """`status` is the program's own. It is `KILLED` after a `fault`, or on passing a `limit`.
+
+    One that `is_cut_short` was running well. One that `has_given_up` chose to abort or halt.
+    """
+
+    status: str = KILLED
+    limit: str = ""
+    notes: tuple[str, ...] = ()
+    fault: Fault | None = None
+    has_spent_budget: bool = False
+    is_cut_short: bool = False
+    has_given_up: bool = False

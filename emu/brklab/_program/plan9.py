@@ -2,7 +2,6 @@
 
 from typing import Protocol
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from brklab._kernel.plan9.kernel import Ending, Kernel
@@ -12,10 +11,9 @@ from brklab._machine.timeshared import TimesharedMachine
 from brklab._process.faults import stop_fault, trap_fault, watch_aborts
 from brklab._process.process import Process
 from brklab._program.go_test import CoverageFiles
-from brklab._program.launch import Launch
+from brklab._program.launch import Launch, ProgramEnd
 from brklab._trace.events import Fault, Stack
 
-KILLED = "killed"
 _FRAMES_IN_ALL = 2000
 """A fault is one line of a trace, and lines are limited."""
 
@@ -23,14 +21,6 @@ _FRAMES_IN_ALL = 2000
 class Plan9Process(Process):
     machine_type = TimesharedMachine
     machine: TimesharedMachine
-
-
-class ProgramEnd(Struct, frozen=True):
-    """`status` is the program's own. It is `KILLED` after a fault, or on passing a `limit`."""
-
-    status: str = KILLED
-    limit: str = ""
-    notes: tuple[str, ...] = ()
 
 
 class CallTracer(Protocol):
@@ -99,9 +89,17 @@ class Plan9System:
         if ending.reason == "limit":
             return ProgramEnd(limit=ending.text, notes=notes)
         # A tracer that stops the program has reported its fault already.
-        if self._abort or ending.reason != "stopped":
-            self._process.emit(self._abort or self._fault(ending, budget))
-        return ProgramEnd(notes=notes)
+        if not self._abort and ending.reason == "stopped":
+            return ProgramEnd(notes=notes)
+        fault = self._abort or self._fault(ending, budget)
+        return ProgramEnd(notes=notes, fault=fault, has_spent_budget=ending.reason == "budget")
+
+    def other_stacks(self) -> list[bytes]:
+        """The stacks and registers of the procs that are not on the CPU."""
+        procs = self.kernel.procs
+        others = [proc for proc in procs.living.values() if proc is not procs.current]
+        registers = (proc.registers.context for proc in others if proc.registers)
+        return [*(proc.stack for proc in others), *registers]
 
     def _fault(self, ending: Ending, budget: int) -> Fault:
         process = self._process

@@ -1,149 +1,111 @@
-"""Running a whole program under trace."""
+"""Running a whole program: once, or as often as `--memcheck` and `--fail-alloc each` need."""
 
-import shlex
+from contextlib import closing
 from functools import partial
+from typing import Protocol
 
 from msgspec.structs import replace
 
-from brklab._allocator.source import GivenPool
 from brklab._checks.catalog import Selection
-from brklab._checks.findings import Finding, Run
-from brklab._checks.judge import Judge
+from brklab._checks.findings import Finding, Run, fault_key
 from brklab._errors import BrklabError
-from brklab._image.model import Image
-from brklab._kernel.segment import IN_USE
-from brklab._loader.features import with_possible_checks
-from brklab._loader.guest import Guest, no_go_arena
-from brklab._machine.cpu import Stop
-from brklab._process.process import Process
-from brklab._process.survey import traits_of
-from brklab._process.traps import replace_functions
-from brklab._program.c_tracer import CTracer
-from brklab._program.go_tracer import GoTracer
+from brklab._loader.guest import Guest, require_allocator
+from brklab._program.failures import AllocatingStacks
 from brklab._program.launch import Launch
-from brklab._program.plan9 import KILLED, Plan9Process, Plan9System, ProgramEnd, fault_of
-from brklab._program.sampler import OutputWatch, Sampler
-from brklab._text import as_argument
-from brklab._trace.calls import StepRecorder
+from brklab._program.memcheck import Crowded
+from brklab._program.one_run import INTERRUPTED, OneRun, search_command
+from brklab._program.reruns import Reruns
+from brklab._text import count
 from brklab._trace.case import Conditions
-from brklab._trace.events import Brk, Call, Emit, Event, Exit
-from brklab._trace.steps import format_step
+from brklab._trace.events import Emit
 
-_BUDGET, _GO_BUDGET = 300_000_000, 100_000_000_000
-_STEPS_KEPT = 10_000
-INTERRUPTED = "the program was interrupted"
-"""The failure of a run that Ctrl-C ended. Whoever gets it must raise the interrupt again."""
+_RERUN_LIMIT = 1000
+
+
+class _Attempt(Protocol):
+    def __call__(self, sink: Emit | None, number: int | None, *, silent: bool) -> Run:
+        """A run in which the allocation with that number fails."""
 
 
 def run_program(
     guest: Guest, conditions: Conditions, launch: Launch, selection: Selection, sink: Emit | None
 ) -> Run:
+    _refuse_unfit(guest, launch)
+    if not (launch.memcheck or launch.fails_each):
+        return OneRun(guest, conditions, launch, selection, sink).run()
+    with closing(Reruns(launch)) as reruns:
+        attempt = partial(_attempt, guest, conditions, selection, reruns)
+        if launch.fails_each:
+            return _failing_each(attempt, sink)
+        return attempt(sink, launch.fail_alloc, silent=False)
+
+
+def _refuse_unfit(guest: Guest, launch: Launch) -> None:
     image = guest.image
     if image.function("brklab_start") and not image.function("main"):
-        raise BrklabError(f"{image.name} has no main; `{_search(image)}` needs none")
-    allocator = guest.allocator
-    process_type = Plan9Process if image.system == "plan9" else Process
-    process = process_type(guest, conditions.limit)
-    process.heap.open(conditions)
-    header = process.header(driven=False)
-    counted = selection.counted(allocator.contract, driven=False)
-    process.judges_stack = "stack-reserve" in counted
-    judge = Judge(header, traits_of(guest, process), counted, sink)
-    recorder = StepRecorder(header)
-    output = OutputWatch(process)
-    break_moved = False
+        raise BrklabError(f"{image.name} has no main; `{search_command(image)}` needs none")
+    if launch.memcheck or launch.fail_alloc or launch.fails_each:
+        option = "--memcheck" if launch.memcheck else "--fail-alloc"
+        if image.is_go:
+            raise BrklabError(f"{option} is for C and C++; a Go program's blocks are its runtime's")
+        if guest.allocator.contract == "sbrk":
+            raise BrklabError(f"{option} needs an allocator, and {image.name} has only an sbrk")
+        if guest.allocator.contract == "none":
+            require_allocator(guest)
 
-    def observe(event: Event) -> None:
-        nonlocal break_moved
-        break_moved |= isinstance(event, Brk) and event.new != event.old
-        output.called |= isinstance(event, Call)
-        if len(recorder.steps) < _STEPS_KEPT:
-            recorder.observe(event)
 
-    process.listeners += [observe, judge.observe]
-    process.grant_areas()
+def _attempt(
+    guest: Guest,
+    conditions: Conditions,
+    selection: Selection,
+    reruns: Reruns,
+    sink: Emit | None,
+    number: int | None,
+    *,
+    silent: bool,
+) -> Run:
+    """If spacing blocks out crowds the heap, the program starts again with none."""
+
+    def fresh(*, spaces: bool) -> OneRun:
+        launch = replace(reruns.launch(silent=silent), fail_alloc=number)
+        may_restart = spaces and not launch.writable and launch.gdb is None
+        return OneRun(
+            guest, conditions, launch, selection, sink, spaces=spaces, may_restart=may_restart
+        )
+
+    first = fresh(spaces=True)
     try:
-        end = _execute(process, launch if image.is_go else output.around(launch))
-    except KeyboardInterrupt:
-        end = ProgramEnd(limit=INTERRUPTED)
-    process.emit(Exit(end.status))
-    run, notes = with_possible_checks(judge.summary(), guest, driven=False), list(end.notes)
-    if allocator.contract == "none":
-        notes.append(_checks_off(image, judge.counted))
-    elif run.succeeded and not break_moved and not isinstance(guest.source, GivenPool):
-        notes.append("the break never moved: every block came from static or mapped memory")
-    told = not end.status or (end.status == KILLED and run.findings)
-    ended = "" if told else f"the program ended with status {end.status!r}"
-    if allocator.go and not run.findings:
-        notes.append(f"`{_search(image)}` tries far more of the arena than a program does")
-    return replace(
-        run,
-        findings=tuple(_with_steps(finding, recorder) for finding in run.findings),
-        failure=end.limit or ended,
-        notes=tuple(notes),
-        _out_of_memory=bool(ended and not end.limit) and _was_refused(judge),
+        return first.run()
+    except Crowded:
+        run = fresh(spaces=False).run()
+    note = (
+        f"call {first.judge.calls + 1:,} found no room, so the program was run again with no block "
+        "padded or held back; from there on, a misuse that lands in a live block is missed"
     )
+    findings = _joined(tuple(first.judge.findings.values()), run.findings)
+    return replace(run, findings=findings, notes=(*run.notes, note))
 
 
-def _search(image: Image) -> str:
-    return f"brklab fuzz {shlex.quote(as_argument(image.name))}"
+def _joined(known: tuple[Finding, ...], more: tuple[Finding, ...]) -> tuple[Finding, ...]:
+    keys = set(map(fault_key, known))
+    return (*known, *(finding for finding in more if fault_key(finding) not in keys))
 
 
-def _was_refused(judge: Judge) -> bool:
-    """Whether the last allocation failed, and for a good reason."""
-    if (record := judge.last_allocation) is None or record.call.result != 0:
-        return False
-    exhausted = any(brk.error not in ("", IN_USE) for brk in record.brks)
-    return exhausted or judge.heap.cannot_fit(record.call)
-
-
-def _checks_off(image: Image, counted: frozenset[str]) -> str:
-    go = image.is_go
-    off = ", ".join(sorted(Selection().counted("go" if go else "arena", driven=False) - counted))
-    if not go:
-        why = "has no allocator that brklab knows" if image.symbol_table else "is stripped"
-        return f"{image.name} {why}; these checks need symbols: {off}"
-    return f"{no_go_arena(image)}; checks off: {off}"
-
-
-def _with_steps(finding: Finding, recorder: StepRecorder) -> Finding:
-    last = finding._evidence.step
-    if last > _STEPS_KEPT:
-        return finding
-    steps = [step for step in recorder.steps if 0 < step.line <= last]
-    if not all(step.is_legal for step in steps):
-        return finding
-    return replace(finding, steps=tuple(map(format_step, steps)))
-
-
-def _execute(process: Process, launch: Launch) -> ProgramEnd:
-    tracer: CTracer | GoTracer
-    sampler = Sampler(process, launch.cpu_period)
-    if isinstance(process, Plan9Process):
-        arena = process.allocator.go
-        tracer = GoTracer(process, process.machine, arena) if arena else CTracer(process)
-        replace_functions(process)
-        default = _GO_BUDGET if process.image.is_go else _BUDGET
-        system = Plan9System(process, launch, tracer)
-        ticker = system.kernel.ticker
-        ticker.runner, ticker.on_tick = sampler.around(ticker.runner), sampler.take
-        if isinstance(tracer, GoTracer):
-            system.kernel.on_fault = partial(_go_faulted, process, tracer)
-        end = system.run(launch.budget or default)
-    else:
-        from brklab._program.standalone import execute
-
-        tracer = CTracer(process)
-        replace_functions(process)
-        end = ProgramEnd(execute(process, launch, sampler.around(process.machine.run_within)))
-    tracer.finish()
-    sampler.flush()
-    return (
-        replace(end, notes=(*end.notes, tracer.coverage())) if isinstance(tracer, GoTracer) else end
-    )
-
-
-def _go_faulted(process: Process, tracer: GoTracer, cause: Stop | int) -> None:
-    """Go handles a fault itself, and one outside the arena is the program's own business."""
-    if tracer.in_call():
-        tracer.died(fault_of(process, cause))
+def _failing_each(attempt: _Attempt, sink: Emit | None) -> Run:
+    """Only the first run is heard. A later one joins the trace if it has a new finding."""
+    stacks = AllocatingStacks(sink)
+    run = attempt(stacks.observe, None, silent=False)
+    numbers, tried = stacks.first_allocations(), 0
+    for number in numbers[:_RERUN_LIMIT]:
+        if run.failure == INTERRUPTED:
+            break
+        again, tried = attempt(None, number, silent=True), tried + 1
+        findings = _joined(run.findings, again.findings)
+        if sink and len(findings) > len(run.findings) and again.failure != INTERRUPTED:
+            again = attempt(sink, number, silent=True)
+        failure = again.failure and f"with --fail-alloc {number}, {again.failure}"
+        failure = INTERRUPTED if again.failure == INTERRUPTED else run.failure or failure
+        run = replace(run, findings=findings, failure=failure)
+    which = "its" if tried == len(numbers) else f"the first {tried:,} of its"
+    note = f"it was run again for each of {which} {count(len(numbers), 'allocating stack')}, with one failure"
+    return replace(run, notes=(*run.notes, note))

@@ -1,6 +1,7 @@
 """What a run records for profiles: CPU samples, a guest's own ticks, and when it wrote."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import BinaryIO, cast
 
 from msgspec.structs import replace
@@ -52,9 +53,8 @@ class Sampler:
 class OutputWatch:
     """Marks the places among a guest's calls at which it may have written its own heap profile."""
 
-    def __init__(self, process: Process) -> None:
-        self._process = process
-        self.called = False
+    def __init__(self, process: Process, calls: Callable[[], int]) -> None:
+        self._process, self._calls, self._calls_seen = process, calls, 0
 
     def around(self, launch: Launch) -> Launch:
         stdout, stderr = (cast(BinaryIO, _Tap(s, self)) for s in (launch.stdout, launch.stderr))
@@ -62,9 +62,9 @@ class OutputWatch:
 
     def wrote(self, data: bytes) -> None:
         heading = any(text in data for text in _HEADINGS)
-        if heading or self.called:
+        if heading or self._calls() > self._calls_seen:
             self._process.emit(Output(heading, buffered=self._process.image.system != "plan9"))
-            self.called = False
+            self._calls_seen = self._calls()
 
 
 class _Tap:

@@ -18,19 +18,16 @@ from brklab._machine.cpu import Machine, Stop
 from brklab._process.faults import stop_fault
 from brklab._process.process import Process
 from brklab._process.traps import Traps
-from brklab._program.launch import Launch
+from brklab._program.launch import KILLED, Launch, ProgramEnd
 
-_BUDGET = 300_000_000
 _ARGUMENT_LIMIT = 32 << 10
 
 
-def execute(process: Process, launch: Launch, runner: Runner) -> str:
-    """The exit status: empty for success, and "killed" once a fault has been emitted."""
+def execute(process: Process, launch: Launch, budget: int, runner: Runner) -> ProgramEnd:
     traps, image = Traps(process), process.image
     _connect_console(process.machine, traps, launch)
     # A path would put the length of a temporary folder's name into the trace.
     arguments = image.name.rpartition("/")[2], *launch.arguments
-    budget = launch.budget or _BUDGET
     try:
         if traps.linux:
             traps.linux.start(image, process.layout.stack_top, arguments, launch.environment)
@@ -38,11 +35,11 @@ def execute(process: Process, launch: Launch, runner: Runner) -> str:
         else:
             stop = _run_firmware(process, traps, arguments, budget, runner)
     except LimitReached as limit:
-        return f"killed: {limit}"
+        return ProgramEnd(f"{KILLED}: {limit}")
     if traps.status is None:
-        process.emit(traps.fault or stop_fault(process, stop, budget))
-        return "killed"
-    return traps.status
+        fault = traps.fault or stop_fault(process, stop, budget)
+        return ProgramEnd(fault=fault, has_spent_budget=fault.check == "hang")
+    return ProgramEnd(traps.status)
 
 
 def _connect_console(machine: Machine, traps: Traps, launch: Launch) -> None:

@@ -62,9 +62,11 @@ class TraceLog:
         self._sized = False
 
     def observe(self, event: Event) -> None:
-        if self._findings_only and not isinstance(event, Flagged):
+        if self._findings_only and type(event) is not Flagged:
             return
-        if isinstance(event, Header):
+        if type(event) is Call and self._lines >= LINE_LIMIT:
+            self._lines += 1
+        elif isinstance(event, Header):
             self.finish()
             self._sized = event.contract != "heap"
             self._print(

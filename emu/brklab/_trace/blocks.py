@@ -1,7 +1,7 @@
 """Which blocks are live, and what each call does to them."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from brklab._trace.events import Call
 from brklab._trace.ops import ALLOCATING, OPERATIONS
+from brklab._trace.placed import Placed
 from brklab._trace.steps import block_name
-from brklab._words import page_up
+from brklab._words import PAGE, page_up
 
 
-class Block(Struct, eq=False):
+class Block(Struct, eq=False, gc=False):
     """Memory that a call gave out.
 
     One that is not `placed` owns no bytes: it is empty, or a fault put it where it is.
@@ -63,15 +64,12 @@ def may_have_freed(call: Call) -> bool:
 class LiveBlocks:
     """The live blocks of one run, by address. With `frees_pages`, as in Go, a free may take any
     whole pages of them.
-
-    Placed blocks never overlap, so their order by start is also their order by end.
     """
 
     def __init__(self, *, frees_pages: bool = False) -> None:
         self._frees_pages = frees_pages
         self.allocations = 0
-        self._starts: list[int] = []
-        self.placed: list[Block] = []
+        self.placed = Placed[Block]()
         self._at: dict[int, list[Block]] = {}
         self.bytes = self.bytes_in_pages = 0
         self._interrupted: tuple[int, Block | None] = 0, None
@@ -79,14 +77,15 @@ class LiveBlocks:
     def __bool__(self) -> bool:
         return bool(self._at)
 
+    def __iter__(self) -> Iterator[Block]:
+        return (block for sharers in self._at.values() for block in sharers)
+
     def apply(self, call: Call) -> Change:
         """Follow a whole call. A judge takes the three parts in turn, to look in between."""
         change, new = self.release(call), self.block_from(call)
         if new:
             # Only frees of pages need the blocks in address order, and that order costs time.
-            new.placed = (
-                self._frees_pages and bool(new.size) and not any(self.touching(new.start, new.end))
-            )
+            new.placed = self._frees_pages and bool(new.size)
             self.add(new)
         return change._replace(new=new)
 
@@ -140,13 +139,13 @@ class LiveBlocks:
         return lower, upper
 
     def add(self, block: Block) -> None:
+        """A block that would overlap another is no longer `placed`."""
         self._at.setdefault(block.start, []).append(block)
-        if block.placed:
-            index = bisect_left(self._starts, block.start)
-            self._starts.insert(index, block.start)
-            self.placed.insert(index, block)
+        if block.placed and self.placed.add(block):
             self.bytes += block.size
-            self.bytes_in_pages += page_up(block.size)
+            self.bytes_in_pages += block.size + -block.size % PAGE
+        else:
+            block.placed = False
 
     def remove(self, block: Block) -> None:
         sharers = self._at[block.start]
@@ -154,10 +153,9 @@ class LiveBlocks:
         if not sharers:
             del self._at[block.start]
         if block.placed:
-            index = bisect_left(self._starts, block.start)
-            del self._starts[index], self.placed[index]
+            self.placed.remove(block)
             self.bytes -= block.size
-            self.bytes_in_pages -= page_up(block.size)
+            self.bytes_in_pages -= block.size + -block.size % PAGE
 
     def _release_pages(self, start: int, size: int) -> Change:
         end = start + page_up(size)
@@ -183,18 +181,19 @@ class LiveBlocks:
     def at(self, start: int, name: str = "") -> Block | None:
         """The block that starts here; `name` tells apart several that a fault put there."""
         sharers = self._at.get(start)
-        if not sharers:
-            return None
+        if not sharers or len(sharers) == 1:
+            return sharers[0] if sharers else None
         return next((block for block in reversed(sharers) if block.name == name), sharers[-1])
 
     def touching(self, start: int, end: int) -> Iterator[Block]:
         """Placed blocks with a byte in the range, lowest first."""
-        placed = self.placed
-        index = max(bisect_right(self._starts, start) - 1, 0)
-        while index < len(placed) and placed[index].start < end:
-            if placed[index].end > start:
-                yield placed[index]
-            index += 1
+        for block in self.placed.starting_below(start, 1):
+            if block.end > start and block.start < end:
+                yield block
+        for block in self.placed.starting_from(start):
+            if block.start >= end:
+                return
+            yield block
 
     def first_in(self, start: int, end: int) -> int | None:
         """The lowest address in the range that a placed block owns."""
@@ -202,5 +201,8 @@ class LiveBlocks:
 
     def around(self, address: int, count: int) -> list[Block]:
         """Up to `count` placed blocks on each side of an address."""
-        index = bisect_left(self._starts, address)
-        return self.placed[max(index - count, 0) : index + count]
+        placed = self.placed
+        return [
+            *placed.starting_below(address, count),
+            *islice(placed.starting_from(address), count),
+        ]

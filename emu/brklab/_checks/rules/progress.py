@@ -5,7 +5,7 @@ A limit that a heap has by design is no fault, so each accusation is checked aga
 
 from collections.abc import Iterator
 
-from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
+from brklab._checks.heap import CallRecord, HeapState, Violation
 from brklab._checks.traits import PLAIN_ALIGNMENTS, HeldBack
 from brklab._text import count
 from brklab._trace.blocks import may_have_freed
@@ -46,8 +46,7 @@ class Progress:
         call = record.call
         self._maybe_live |= may_have_freed(call)
         if heap.blocks or record.new:
-            self._cycle = hash((self._cycle, call.op == "free", call.wanted))
-            self._cycle_bytes += record.new.size if record.new else 0
+            self.extend_cycle(call, record.new.size if record.new else 0)
         elif record.old:
             yield from self._cycle_ended(heap, record)
         elif call.result == 0 and self._must_succeed(heap, record):
@@ -57,6 +56,11 @@ class Progress:
                 record.entry,
                 details=(f"No brk was refused, and {heap.header.capacity:,} bytes could fit.",),
             )
+
+    def extend_cycle(self, call: Call, taken: int) -> None:
+        """For a call that leaves some block live."""
+        self._cycle = hash((self._cycle, call.op == "free", call.size * call.count))
+        self._cycle_bytes += taken
 
     def _must_succeed(self, heap: HeapState, record: CallRecord) -> bool:
         call, habits = record.call, heap.traits.habits
@@ -91,8 +95,3 @@ class Progress:
                 record.entry,
                 details=(f"The last round took {growth:,} more bytes.",),
             )
-
-
-def rules() -> list[Rule]:
-    """For one run: what is applied to each call that returns, in order."""
-    return [Progress()]

@@ -67,6 +67,9 @@ class GoDebug:
                     rows += [LineRow(address, file, site.line) for site in islice(own, 1)]
         return rows
 
+    def frame_rule(self, pc: int) -> None:
+        return None
+
     def prototype(self, function: Symbol) -> None:
         return None
 

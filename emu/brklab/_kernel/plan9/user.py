@@ -29,6 +29,7 @@ class UserMemory:
         if address < 0 or not self._memory.allows(address, size, WRITE if writing else READ):
             raise InvalidAddress(address)
         self._machine.note_access(address)
+        self._memory.watcher(address, size, writing)
         return self._memory.view(address, size)
 
     def write(self, address: int, content: bytes) -> None:

@@ -1,0 +1,203 @@
+"""Hooks in C, for the paths on which Python would be too slow. `hooks.c` has the same structures."""
+
+import ctypes
+import platform
+import struct
+from collections.abc import Callable, Sequence
+from ctypes import c_uint32, c_uint64, c_void_p
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from brklab._errors import BrklabError
+from brklab._files import write_bytes
+from brklab._image.cache import cached
+from brklab._image.compiler import cache_folder, digest, zig
+from brklab._image.model import FrameRule
+from brklab._machine.cpu import Machine
+from brklab._words import WORD_MAX
+
+_SOURCE = Path(__file__).with_name("hooks.c")
+_FLAGS = "-O2", "-mcpu=baseline", "-shared", "-nostdlib", "-fno-builtin", "-fno-sanitize=undefined"
+_REGISTERS, _DEPTH, _RULES, _MUTED = 16, 64, 1 << 14, 256
+WORDS = 32
+
+
+class Device(NamedTuple):
+    """Addresses that ignore writes, and read as `value`."""
+
+    start: int
+    size: int
+    value: int = 0
+
+
+def _fields(kind: type, names: str) -> list[tuple[str, type]]:
+    return [(name, kind) for name in names.split()]
+
+
+class _Span(ctypes.Structure):
+    _fields_ = [*_fields(c_uint32, "start last"), ("host", c_void_p)]
+
+
+class _Rule(ctypes.Structure):
+    _fields_ = [
+        *_fields(c_uint32, "pc is_filled has_frame base offset return_register saved_mask"),
+        ("saved", c_uint32 * _REGISTERS),
+    ]
+
+
+class _Seen(ctypes.Structure):
+    _fields_ = [
+        ("key", c_uint64),
+        *_fields(c_uint32, "returns_to sp"),
+        ("words", c_uint32 * WORDS),
+        *_fields(c_uint32, "result depth"),
+        ("frames", c_uint32 * _DEPTH),
+        *_fields(c_uint32, "address size is_write pc"),
+    ]
+
+
+class _State(ctypes.Structure):
+    _fields_ = [
+        *_fields(c_void_p, "read_register write_register fill_rule on_bad_access"),
+        *_fields(c_void_p, "permissions shadow spans"),
+        ("span_count", c_uint32),
+        ("registers", c_uint32 * _REGISTERS),
+        *_fields(c_uint32, "pc sp link result"),
+        ("arguments", c_uint32 * 4),
+        *_fields(c_uint32, "argument_count sp_number code_mask it_register it_mask"),
+        *_fields(c_uint32, "rules_filled in_allocator in_routine"),
+        ("muted", c_uint32 * _MUTED),
+        ("seen", _Seen),
+        ("rules", _Rule * _RULES),
+    ]
+
+
+class _Hook(ctypes.Structure):
+    _fields_ = [*_fields(c_void_p, "state handle"), ("words", c_uint32)]
+
+
+_FILL_RULE = ctypes.CFUNCTYPE(None, c_uint32, ctypes.POINTER(_Rule))
+_HANDLE = ctypes.CFUNCTYPE(None)
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    def make(scratch: Path) -> tuple[Path, list[str]]:
+        zig("cc", *_FLAGS, _SOURCE, "-o", product := scratch / "hooks.so")
+        return product, [str(_SOURCE)]
+
+    key = "hooks", platform.system(), platform.machine(), str(_SOURCE), *_FLAGS
+    code = cached(key, [_SOURCE], make)
+    if not (path := cache_folder("hooks") / f"{digest(code)}.so").exists():
+        write_bytes(path, code)
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise BrklabError(
+            f"cannot load brklab's hooks ({error}); set BRKLAB_CACHE to another folder"
+        ) from None
+
+
+def call_format(words: int) -> struct.Struct:
+    """Unpacks `NativeHooks.record` at a call: the stack's key, the return address, the caller's
+    sp, and so many words of arguments.
+    """
+    return struct.Struct(f"=QII{words}I")
+
+
+RETURN_FORMAT = struct.Struct(f"={_Seen.sp.offset}xI{4 * WORDS}xI")
+"""Unpacks it at a return address: sp and the result."""
+
+
+def attach_devices(machine: Machine, devices: Sequence[Device]) -> None:
+    """Where they overlap, the smallest answers. The rest of their pages reads as 0."""
+    ordered = [*sorted(devices, key=lambda device: device.size), Device(0, 1 << 32)]
+    words = [word for start, size, value in ordered for word in (start, start + size - 1, value)]
+    spans = [(device.start, device.start + device.size) for device in devices]
+    table = (c_uint32 * len(words))(*words)
+    machine.map_devices(spans, _library().read_device, _library().write_device, table)
+
+
+class NativeHooks:
+    """The C hooks of one machine. Each leaves what it saw in `record`, and then calls its `handle`.
+
+    `frame_rule` tells the unwinder how to leave the frame at an address. No access is checked
+    while the `state` is `in_allocator` or `in_routine`.
+    """
+
+    def __init__(self, machine: Machine, frame_rule: Callable[[int], FrameRule | None]) -> None:
+        self._machine, self._frame_rule = machine, frame_rule
+        self._kept: list[object] = []
+        self.state = state = _State()
+        self.seen: _Seen = state.seen
+        self.record = memoryview(self.seen).cast("B")
+        memory, registers, number = machine.memory, machine.target.registers, machine.register_id
+        spans = [_Span(start, end - 1, host) for start, end, _, host in memory.reservations]
+        state.spans, state.span_count = self._keep((_Span * len(spans))(*spans)), len(spans)
+        state.permissions = self._keep(
+            ctypes.pointer(ctypes.c_char.from_buffer(memory.permissions))
+        )
+        state.read_register, state.write_register = map(self._keep, machine.register_functions)
+        state.fill_rule = self._keep(_FILL_RULE(self._fill_rule))
+        state.registers[: len(registers.dwarf)] = list(map(number, registers.dwarf))
+        state.arguments[: len(registers.arguments)] = list(map(number, registers.arguments))
+        state.argument_count = len(registers.arguments)
+        state.pc, state.sp, state.result = map(
+            number, (registers.pc, registers.sp, registers.result)
+        )
+        state.link = number(registers.link) if registers.link else 0
+        state.sp_number = registers.dwarf.index(registers.sp)
+        state.code_mask = machine.target.instruction(WORD_MAX)
+        if registers.it_state:
+            state.it_register, state.it_mask = number(registers.it_state[0]), registers.it_state[1]
+
+    def _keep(self, value: object) -> int | None:
+        """Its address, which is good for as long as the hooks are."""
+        self._kept.append(value)
+        return ctypes.cast(value, c_void_p).value  # type: ignore[arg-type]
+
+    def _fill_rule(self, pc: int, pointer: "ctypes._Pointer[_Rule]") -> None:
+        if found := self._frame_rule(pc):
+            rule = pointer.contents
+            rule.base, rule.offset, rule.saved_mask = found.base, found.offset & WORD_MAX, 0
+            rule.has_frame, rule.return_register = 1, found.return_register
+            for number, offset in found.saved:
+                rule.saved[number] = offset & WORD_MAX
+                rule.saved_mask |= 1 << number
+
+    def _callback(self, handle: Callable[[], None]) -> int | None:
+        return self._keep(_HANDLE(self._machine.guarded(handle)))
+
+    def on_block(
+        self,
+        kind: Literal["call", "routine", "return"],
+        address: int,
+        handle: Callable[[], None],
+        words: int = 0,
+    ) -> None:
+        """At a function's entry, or a return address. Only a "call" is unwound, and a "routine"
+        is ignored while accesses are.
+        """
+        hook = _Hook(ctypes.addressof(self.state), self._callback(handle), words)
+        self._kept.append(hook)
+        at = self._machine.target.instruction(address)
+        self._machine.on_native("block", at, at + 1, getattr(_library(), f"on_{kind}"), hook)
+
+    def frames(self) -> list[int]:
+        """The return addresses of the last call, innermost first. The last may be no code."""
+        frames: list[int] = self.seen.frames[: self.seen.depth]
+        return frames
+
+    def use_shadow(self, shadow: int, handle: Callable[[], None]) -> None:
+        """`handle` hears of watched accesses to bytes that are 0 in the 4 GiB at `shadow`."""
+        self.state.shadow, self.state.on_bad_access = shadow, self._callback(handle)
+        # Only code that was translated under some memory hook heeds those that come later.
+        self.watch(self._machine.home, self._machine.home + 1)
+
+    def watch(self, start: int, end: int) -> None:
+        self._machine.on_native("access", start, end, _library().on_access, self.state)
+
+    def mute(self, pc: int) -> None:
+        """Hear no more of this instruction's accesses."""
+        self.state.muted[pc % _MUTED] = pc
