@@ -1,49 +1,132 @@
-"""Noticing when a replay reaches the instruction that an earlier replay's finding is blamed on."""
+"""Where a finding of one replay stops the next replay of the same case."""
 
-from collections.abc import Callable
+import re
+from collections import Counter
+from functools import cache, partial
 
-from brklab._checks.findings import Evidence
+from brklab._checks.findings import Finding
+from brklab._debugger.debugger import Debugger
 from brklab._debugger.points import on_touch
 from brklab._image.disassembly import decoder_for
 from brklab._process.process import Process
+from brklab._trace.events import Damage, Event, Fault, Flagged, Stack
 
 _LONGEST_INSTRUCTION = 15
+_VISIT_LIMIT = 2000
+"""Each visit is unwound, and a loop may run for millions."""
+_SHORT_CASE = 64
+"""Only in a case this short is a fault followed back to other calls."""
+_NAMED_STEP = re.compile(r"in (?:step (\d+)|set-up), ")
+"""Where a store in an earlier call is blamed, only the label says which call."""
 
 
-def on_blamed_access(process: Process, evidence: Evidence, handle: Callable[[], None]) -> list[int]:
-    """Just before the blamed code touches the finding's address, even by way of memset."""
-
-    def touched(_address: int) -> None:
-        if process.step == evidence.blamed_step and process.stacks.of_access() == evidence.stack:
-            handle()
-
-    machine, at = process.machine, evidence.address or 0
-    return [on_touch(machine, kind, at, at + 1, touched) for kind in ("read", "write")]
+def _lines(stack: Stack) -> set[tuple[str, str, int]]:
+    """A caller's pc may be that of any byte of its call."""
+    return {(site.function, site.file, site.line) for site in stack}
 
 
-def on_blamed_instruction(
-    process: Process, evidence: Evidence, handle: Callable[[], None]
-) -> list[int]:
-    """Each time that it is about to run, in the blamed call and with the blamed callers.
+def _size_at(process: Process, pc: int) -> int:
+    decoder = decoder_for(process.image, thumb=process.machine.in_thumb)
+    decoded = decoder.disasm_lite(process.image.read(pc, _LONGEST_INSTRUCTION), pc, 1)
+    return next((int(size) for _, size, _, _ in decoded), 1)
 
-    A caller's site is the last byte of its call, so the instruction may start before the site.
+
+class FindingStop:
+    """A trial replay is given to `count_visits` and `learn`, and the debugged one to `place` and
+    `observe`.
+
+    A crash or a hang that is blamed where it happened stops there, and a bad load or store stops
+    as it is made. Any other finding stops before the last visit to the blamed instruction in the
+    blamed call; or, with no such visit, when the judge flags it.
     """
-    machine, image, site = process.machine, process.image, evidence.stack[0].pc
-    callers = {each.pc for each in evidence.stack} - {site}
 
-    def holds_site(pc: int) -> bool:
-        decoder = decoder_for(image, thumb=machine.in_thumb)
-        decoded = decoder.disasm_lite(image.read(pc, _LONGEST_INSTRUCTION), pc, 1)
-        return pc == site or any(site < pc + size for _, size, _, _ in decoded)
+    def __init__(self, finding: Finding) -> None:
+        self._finding, self._evidence = finding, finding._evidence
+        named = _NAMED_STEP.match(label := self._evidence.label)
+        self._step = int(named[1] or 0) if named else self._evidence.blamed_step
+        self._label = label[named.end() :] if named else label
+        self._is_death = self._is_access = self._is_shown = False
+        self._visits = Counter[int]()
+        self._hooks: list[int] = []
 
-    known: dict[int, bool] = {}
-
-    def reached(pc: int) -> None:
-        if process.step != evidence.blamed_step:
+    def count_visits(self, process: Process) -> None:
+        """A caller's site is the last byte of its call, so the instruction may start before it."""
+        if not self._evidence.stack:
             return
-        if pc not in known:
-            known[pc] = holds_site(pc)
-        if known[pc] and callers <= {each.pc for each in process.stacks.at_any_instruction()}:
-            handle()
+        self._process, site = process, self._evidence.stack[0].pc
+        size_at, last_other = (
+            cache(partial(_size_at, process)),
+            min(self._evidence.step, _SHORT_CASE),
+        )
 
-    return [machine.on_instructions(reached, max(site - _LONGEST_INSTRUCTION + 1, 0), site + 1)]
+        def reached(pc: int) -> None:
+            step = process.step
+            matters = (step == self._step or step <= last_other) and self._visits[
+                step
+            ] < _VISIT_LIMIT
+            if matters and site < pc + size_at(pc) and self._has_blamed_callers():
+                self._pc = pc
+                self._visits[step] += 1
+                if self._visits[self._step] == _VISIT_LIMIT:
+                    process.machine.remove_hooks(hooks)
+
+        first = max(site - _LONGEST_INSTRUCTION + 1, 0)
+        hooks = [process.machine.on_instructions(reached, first, site + 1)]
+
+    def learn(self, event: Event) -> None:
+        evidence = self._evidence
+        if isinstance(event, Fault) and event.check in ("crash", "hang"):
+            self._is_death |= (event.stack, event.step) == (evidence.stack, self._step)
+        elif isinstance(event, Damage) and event.stack:
+            self._is_access |= (event.stack, event.address) == (evidence.stack, evidence.address)
+
+    def place(self, process: Process, debugger: Debugger) -> None:
+        self._process, self._debugger = process, debugger
+        if self._is_access:
+            at = self._evidence.address or 0
+            watch = partial(on_touch, process.machine, start=at, end=at + 1, handle=self._touched)
+            self._hooks = [watch("read"), watch("write")]
+        elif self._visits and not self._is_death:
+            self._step = self._step if self._step in self._visits else max(self._visits)
+            self._visits_left = self._visits[self._step]
+            self._hooks = [process.machine.on_code(self._pc, self._reached)]
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Fault) and self._is_death and event.stack == self._evidence.stack:
+            self._show(self._note())
+        elif isinstance(event, Flagged) and event.message == self._finding.message:
+            self.show_late()
+
+    def show_late(self) -> None:
+        self._show("the guest could not be stopped at the blamed line, and is past it")
+
+    def _in_call(self) -> bool:
+        return self._process.step == self._step
+
+    def _touched(self, _address: int) -> None:
+        if self._in_call() and self._process.stacks.of_access() == self._evidence.stack:
+            self._show(self._note())
+
+    def _has_blamed_callers(self) -> bool:
+        stack = self._evidence.stack
+        callers = _lines(tuple(site for site in stack if site.pc != stack[0].pc))
+        return callers <= _lines(self._process.stacks.at_any_instruction())
+
+    def _reached(self) -> None:
+        if self._in_call() and self._has_blamed_callers():
+            self._visits_left -= 1
+            if not self._visits_left:
+                self._show(self._note(self._visits[self._step]), between_instructions=True)
+
+    def _note(self, visit: int = 1) -> str:
+        when = f"step {self._step}" if self._step else "set-up"
+        turn = f", on run {visit:,} of this instruction" if visit > 1 else ""
+        return f"in {when}{turn}{': ' * bool(self._label)}{self._label}"
+
+    def _show(self, note: str, *, between_instructions: bool = False) -> None:
+        if not self._is_shown:
+            self._is_shown, finding = True, self._finding
+            self._process.machine.remove_hooks(self._hooks)
+            self._debugger.stop_for(
+                finding.check, finding.message, note, between_instructions=between_instructions
+            )

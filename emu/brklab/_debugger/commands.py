@@ -16,7 +16,7 @@ Action = Literal["continue", "step", "detach", "kill"]
 
 _OK, _ERROR = b"OK", b"E01"
 _NUMBER = "([0-9a-fA-F]{1,16})"
-_FEATURES = "QStartNoAckMode+;qXfer:features:read+;swbreak+;hwbreak+;vContSupported+"
+_FEATURES = b"QStartNoAckMode+;qXfer:features:read+;qXfer:exec-file:read+;swbreak+;vContSupported+"
 # A signal that gdb passes on is dropped: it was only our reason for the stop.
 _ACTIONS: dict[str, Action] = {
     "c|C..|vCont;[cC].*": "continue",
@@ -25,6 +25,7 @@ _ACTIONS: dict[str, Action] = {
     "k|vKill;.*": "kill",
 }
 _FIXED_REPLIES = {
+    "qSupported.*": b"PacketSize=%x;%s" % (PACKET_SIZE, _FEATURES),
     r"vCont\?": b"vCont;c;C;s;S",
     "qAttached.*": b"1",  # so that to quit gdb lets the guest finish
     "qC": b"QC1",
@@ -62,7 +63,6 @@ class Commands:
             f"m{_NUMBER},{_NUMBER}": self._read_memory,
             f"M{_NUMBER},{_NUMBER}:(.*)": self._write_memory,
             f"([Zz])([0-4]),{_NUMBER},{_NUMBER}": self._change_point,
-            "qSupported.*": self._features,
             "QStartNoAckMode": self._stop_acknowledging,
             f"qXfer:features:read:target.xml:{_NUMBER},{_NUMBER}": self._description,
             f"qXfer:exec-file:read:[^:]*:{_NUMBER},{_NUMBER}": self._image_path,
@@ -91,10 +91,6 @@ class Commands:
                     return _ERROR
         fixed = (reply for form, reply in _FIXED_REPLIES.items() if re.fullmatch(form, packet))
         return next(fixed, b"")
-
-    def _features(self) -> bytes:
-        image = ";qXfer:exec-file:read+" if self._file.path else ""
-        return f"PacketSize={PACKET_SIZE:x};{_FEATURES}{image}".encode()
 
     def _stop_acknowledging(self) -> bytes:
         self._connection.acknowledges = False
@@ -133,9 +129,9 @@ class Commands:
     def _monitor(self, command: str) -> bytes:
         process = self._process
         if bytes.fromhex(command).strip() != b"where":
-            self._connection.print("monitor where: the allocator call, and brklab's backtrace\n")
+            self._connection.print("monitor where: the step, and brklab's backtrace\n")
             return _OK
-        lines = [f"in allocator call {process.step}" if process.step else "in no allocator call"]
+        lines = [f"in step {process.step}" if process.step else "in no step"]
         for index, site in enumerate(process.stacks.at_any_instruction()):
             place = f" at {site.file}:{site.line}" if site.line else ""
             lines.append(f"#{index:<2} {site.pc:#x} in {site.function or '??'}{place}")

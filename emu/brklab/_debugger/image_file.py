@@ -5,6 +5,7 @@ import stat
 import struct
 
 from brklab._debugger.connection import DATA_SIZE, escaped
+from brklab._debugger.symbol_file import symbol_file
 from brklab._image.model import ELF_MAGIC, Image
 
 _DESCRIPTOR = 1
@@ -15,13 +16,13 @@ _STATUS = struct.Struct(">8xI16xQ28x")
 
 
 class ImageFile:
-    """`path` is empty if gdb could not read the image."""
+    """gdb knows it by a made-up `path`."""
 
     def __init__(self, image: Image) -> None:
-        self._content = image.content
-        name = re.sub(r"[^\w.+-]", "_", image.name.rpartition("/")[2], flags=re.ASCII)
         is_elf = image.content.startswith(ELF_MAGIC)
-        self.path = f"/brklab/{image.target.name}/{name}".encode() if is_elf else b""
+        self._content = image.content if is_elf else symbol_file(image)
+        name = re.sub(r"[^\w.+-]", "_", image.name.rpartition("/")[2], flags=re.ASCII)
+        self.path = f"/brklab/{image.target.name}/{name}".encode()
 
     def answer(self, request: str) -> bytes:
         """To what follows `vFile:`."""
@@ -29,7 +30,7 @@ class ImageFile:
         first, *more = rest.split(",")
         if operation == "open":
             flags, _mode = (int(number, 16) for number in more)
-            if not self.path or bytes.fromhex(first) != self.path:
+            if bytes.fromhex(first) != self.path:
                 return _NO_FILE
             return _READ_ONLY if flags else b"F%x" % _DESCRIPTOR
         if operation not in ("pread", "fstat", "close"):

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from brklab._debugger.state import Refused
 from brklab._machine.cpu import Access, Machine
-from brklab._words import WORD_MAX
+from brklab._machine.memory import EXECUTE, READ_WRITE
+from brklab._words import PAGE, WORD_MAX
 
 _POINT_LIMIT = 4096
 _WIDEST_ACCESS = 16
@@ -51,6 +52,7 @@ class Points:
         self._wanted: set[Point] = set()
         self._hooks: dict[Point, list[int]] = {}
         self.breakpoints: set[int] = set()
+        self._on_stack: set[int] = set()
 
     def add(self, point: Point) -> None:
         is_known = point.kind in _BREAKPOINTS or point.kind in _WATCHES
@@ -73,6 +75,21 @@ class Points:
             self._hooks[point] = self._hooks_for(point)
         instruction = self._machine.target.instruction
         self.breakpoints = {instruction(p.address) for p in self._wanted if p.kind in _BREAKPOINTS}
+        self._allow_returns_to_stack()
+
+    def _allow_returns_to_stack(self) -> None:
+        """On x86, a function that gdb calls returns to a breakpoint on the stack."""
+        memory, sp = self._machine.memory, self._machine.sp
+        for address in self._on_stack:
+            memory.protect(address, address + 1, READ_WRITE)
+        self._on_stack = {
+            address
+            for address in self.breakpoints
+            if address in self._on_stack
+            or (0 <= address - sp < PAGE and memory.permissions[address // PAGE] == READ_WRITE)
+        }
+        for address in self._on_stack:
+            memory.protect(address, address + 1, READ_WRITE | EXECUTE)
 
     def _hooks_for(self, point: Point) -> list[int]:
         machine, start = self._machine, point.address

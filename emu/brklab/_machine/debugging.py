@@ -31,10 +31,17 @@ def in_it_block(machine: Machine) -> bool:
     memory, pc = machine.memory, machine.pc
 
     def halfword(address: int) -> int:
-        is_code = memory.allows(address, 2, EXECUTE)
+        is_code = address >= 0 and memory.allows(address, 2, EXECUTE)
         return int.from_bytes(memory.read(address, 2), "little") if is_code else 0
 
-    for start in range(pc - 2, max(pc - _LONGEST_IT_BLOCK, 0) - 1, -2):
+    def starts_instruction(address: int) -> bool:
+        """Any halfword that cannot begin a wide instruction ends one of either width."""
+        first = address
+        while halfword(first - 2) >= _FIRST_WIDE_HALFWORD:
+            first -= 2
+        return not (address - first) % 4
+
+    for start in filter(starts_instruction, range(pc - _LONGEST_IT_BLOCK, pc, 2)):
         instruction, address = halfword(start), start + 2
         mask = instruction & 0xF if instruction >> 8 == 0xBF else 0
         while mask and address < pc:
