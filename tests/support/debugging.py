@@ -10,6 +10,11 @@ from support.toolchains import tool
 _PATIENCE = 120
 
 
+def frames(printed):
+    """The function and the place of each frame of a backtrace that has a source line."""
+    return re.findall(r"^#\d+ +(?:0x\w+ in )?(\w+) .* at \S*?([^/\s]+:\d+)$", printed, re.MULTILINE)
+
+
 class Waiting:
     """`brklab COMMAND --gdb 0 ...`, once it has printed its port. It runs in `folder`."""
 

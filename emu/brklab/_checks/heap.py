@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from msgspec import Struct
@@ -30,7 +30,7 @@ from brklab._words import Area, Ranges, page_down
 _RECENT_FREES = 4
 
 
-class CallRecord(Struct):
+class CallRecord(Struct, gc=False):
     """One call with all that happened inside it, and the cursor and break before it.
 
     `old` is the block passed in, and `new` the one returned. Go's arena also has a free list
@@ -38,10 +38,10 @@ class CallRecord(Struct):
     """
 
     call: Call
-    brks: list[Brk]
-    cursors: list[Cursor]
-    damage: list[Damage]
-    faults: list[Fault]
+    brks: Sequence[Brk]
+    cursors: Sequence[Cursor]
+    damage: Sequence[Damage]
+    faults: Sequence[Fault]
     cursor_before: int
     top_before: int
     old: Block | None = None

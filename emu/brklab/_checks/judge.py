@@ -1,7 +1,6 @@
 """The judge: it follows one run's events, applies the rules, and keeps each fault once."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -41,7 +40,6 @@ _Inside = Brk | Cursor | Damage | Fault
 _OF_SBRK = "sbrk-contract", "stack-reserve"
 _ROUTINE_OPS = frozenset({"alloc", "calloc", "memalign", "realloc"})
 _NOWHERE = Area(0, 0)
-_NOTHING: list[Any] = []
 _FINDINGS_LIMIT = 200
 
 
@@ -70,9 +68,15 @@ class Judge:
         self._state: ArenaState | None = None
         self._interrupted: tuple[Interruption, CallRecord] | None = None
         self._progress = Progress()
-        self._rules = [*placement.rules(), *breaks.rules(), self._progress, *errno.rules()]
+        self._rules: list[Rule] = [
+            *placement.rules(),
+            *breaks.rules(),
+            self._progress,
+            *errno.rules(),
+        ]
         is_traced_heap = header.contract == "heap" and not header.driven
         self._has_routine = is_traced_heap and "last-block-free" not in counted
+        self._judges_progress = "no-progress" in counted
         self._last_area, self._last_reach = _NOWHERE, 0
         self._last_rules: list[Rule] = [ArenaRules(), *[Statistics()] * ("statistics" in counted)]
         audits = "lost-memory" in counted and header.contract == "heap"
@@ -164,17 +168,18 @@ class Judge:
     def _record(self, call: Call) -> CallRecord:
         """With all that has happened inside the call, which is also applied to the heap."""
         heap = self.heap
-        record = CallRecord(call, [], [], [], [], heap.cursor, heap.top)
+        brks, cursors, damage, faults = list[Brk](), list[Cursor](), list[Damage](), list[Fault]()
+        record = CallRecord(call, brks, cursors, damage, faults, heap.cursor, heap.top)
         for event in self._inside.pop(call.step, ()):
             self._apply(event)
             if isinstance(event, Brk):
-                record.brks.append(event)
+                brks.append(event)
             elif isinstance(event, Cursor):
-                record.cursors += [event] if heap.cursor else []
+                cursors += [event] if heap.cursor else []
             elif isinstance(event, Damage):
-                record.damage.append(event)
+                damage.append(event)
             else:
-                record.faults.append(event)
+                faults.append(event)
         return record
 
     def _interrupt(self, event: Interruption) -> None:
@@ -192,8 +197,8 @@ class Judge:
             event, begun = self._interrupted
             if record.call.step == event.call.step:
                 moves = {
-                    "brks": begun.brks + record.brks,
-                    "cursors": begun.cursors + record.cursors,
+                    "brks": (*begun.brks, *record.brks),
+                    "cursors": (*begun.cursors, *record.cursors),
                 }
                 whole, self._interrupted = replace(record, **moves), None
                 entries = [whole if entry is begun else entry for entry in self._history]
@@ -209,16 +214,20 @@ class Judge:
         Such a call has no events inside it. Any block that it is given is live, and any that it
         gives is aligned, is clear of the others, and lies in the same memory as the last.
         """
-        heap, op, start = self.heap, call.op, call.result
+        heap, start = self.heap, call.result
         blocks, old, new = heap.blocks, None, None
-        if start is None or call.step in self._inside:
+        if start is None or self._inside:
             return False
-        if call.pointer and not ((old := blocks.at(call.pointer)) and old.placed):
+        if call.pointer and not ((old := blocks.newest_at.get(call.pointer)) and old.placed):
             return False
-        if op != "free":
-            size, (low, high, _) = call.size * call.count, self._last_area
-            misaligned = start % heap.header.alignment or start & (call.alignment or 1) - 1
-            if op not in _ROUTINE_OPS or misaligned or not low <= start < start + size <= high:
+        if call.op != "free":
+            size, area = call.size * call.count, self._last_area
+            if not (
+                call.op in _ROUTINE_OPS
+                and area[0] <= start < start + size <= area[1]
+                and not start % heap.header.alignment
+                and not (call.alignment and start % call.alignment)
+            ):
                 return False
             new = Block(block_name(blocks.allocations), start, size, call, True)
         if old:
@@ -231,9 +240,7 @@ class Judge:
                     blocks.add(old)
                 return False
         self.calls += 1
-        self.last = record = CallRecord(
-            call, _NOTHING, _NOTHING, _NOTHING, _NOTHING, heap.cursor, heap.top, old, new
-        )
+        record = CallRecord(call, (), (), (), (), heap.cursor, heap.top, old, new)
         self._history.append(record)
         if old:
             heap.freed.append(old)
@@ -242,19 +249,18 @@ class Judge:
             self.last_allocation = record
             self.succeeded += 1
             blocks.allocations += 1
-            self._progress.extend_cycle(call, size)
-            reach = start + size
             if (
-                reach > self._last_reach
+                start + size > self._last_reach
                 or blocks.bytes > self.peak_live
                 or size > heap.largest_served
             ):
                 self._note_peaks(new)
-        elif blocks:
-            self._progress.extend_cycle(call, 0)
-        else:
-            for violation in self._progress(heap, record):
-                self.report(violation, record)
+        if self._judges_progress:
+            if blocks.newest_at:
+                self._progress.extend_cycle(call, new.size if new else 0)
+            else:
+                for violation in self._progress(heap, record):
+                    self.report(violation, record)
         return True
 
     def _judge_call(self, call: Call) -> None:

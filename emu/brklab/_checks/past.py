@@ -1,14 +1,14 @@
 """The blocks that a traced program has freed, as far back as bounded memory allows."""
 
 from collections import deque
+from collections.abc import Container
 from itertools import chain, islice
 from typing import NamedTuple
 
 from brklab._trace.blocks import Block
 from brklab._trace.events import Call
 
-RECENT = 8192
-_ADDRESSES = 4 * RECENT
+_RECENT, _ADDRESSES = 8192, 32768
 
 
 class Freed(NamedTuple):
@@ -17,18 +17,24 @@ class Freed(NamedTuple):
 
 
 class PastBlocks:
-    """The most `RECENT` frees, and the last one at each of many more addresses."""
+    """The most recent frees, and the last one at each of many more addresses.
+
+    Among those addresses are always the ones that it `never_forgets`.
+    """
 
     def __init__(self) -> None:
-        self._recent: deque[tuple[Block, Call]] = deque(maxlen=RECENT)
+        self._recent: deque[tuple[Block, Call]] = deque(maxlen=_RECENT)
         self._last_at: dict[int, tuple[Block, Call]] = {}
+        self.never_forgets: Container[int] = ()
         self.has_forgotten = False
 
     def add(self, block: Block, call: Call) -> None:
         self._last_at[block.start] = pair = block, call
         self._recent.append(pair)
         if len(self._last_at) > _ADDRESSES:
-            self._last_at = dict(islice(self._last_at.items(), _ADDRESSES // 2, None))
+            for start in list(islice(self._last_at, _ADDRESSES // 2)):
+                if start not in self.never_forgets:
+                    del self._last_at[start]
             self.has_forgotten = True
 
     def at(self, start: int) -> list[Freed]:

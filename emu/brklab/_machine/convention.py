@@ -62,13 +62,6 @@ class CConvention(Struct, frozen=True):
     def argument(self, machine: Machine, index: int) -> int:
         return _word_at(machine, self.place(machine.target, machine.sp, index))
 
-    def set_argument(self, machine: Machine, index: int, value: int, caller_sp: int) -> None:
-        in_registers = machine.target.registers.arguments
-        if index < len(in_registers):
-            machine.set_register(in_registers[index], value)
-        else:
-            machine.memory.set_word(caller_sp + 4 * (index - len(in_registers)), value)
-
     def result(self, machine: Machine) -> int:
         return machine.result
 

@@ -1,7 +1,7 @@
 /* Unicorn's hooks for hot paths, built for the host. They only record what they see and then call
    Python, where the rules are. native.py has the same structures.
 
-   Guests are untrusted: a guest's value indexes host memory only in `peek`, which checks it, and
+   Guests are untrusted: a guest's value indexes host memory only in `word_at`, which checks it, and
    in the shadow, which has a byte for every address. */
 #include <stdint.h>
 
@@ -10,11 +10,11 @@ typedef uint32_t u32;
 typedef uint64_t u64;
 
 enum { REGISTERS = 16, WORDS = 32, DEPTH = 64, RULES = 1 << 14, MUTED = 256 };
-enum { PAGE_BITS = 12, READABLE = 1, UC_MEM_WRITE = 17, LONGEST_ACCESS = 16 };
+enum { PAGE_BITS = 12, READABLE = 1, WRITABLE = 2, UC_MEM_WRITE = 17, LONGEST_ACCESS = 16 };
 
 typedef struct {
     u32 start, last;
-    const u8 *host;
+    u8 *host;
 } Span;
 
 /* How to leave the frame of the instruction at `pc`. Registers go by their DWARF numbers. */
@@ -22,10 +22,11 @@ typedef struct {
     u32 pc, is_filled, has_frame, base, offset, return_register, saved_mask, saved[REGISTERS];
 } Rule;
 
-/* What the last hook saw. `sp` is as the caller has it, and `key` is a hash of the frames. */
+/* What the last hook saw. `sp` is as the caller has it, and `key` is a hash of the frames.
+   The constants are Python's. */
 typedef struct {
     u64 key;
-    u32 returns_to, sp, words[WORDS], result, depth, frames[DEPTH];
+    u32 returns_to, sp, constants[3], words[WORDS], result, depth, frames[DEPTH];
     u32 address, size, is_write, pc;
 } Seen;
 
@@ -60,17 +61,28 @@ static u32 get(State *state, void *uc, u32 id)
     return value;
 }
 
-/* 0 where the guest could not read. */
-static u32 peek(const State *state, u32 address)
+/* Where the host has a word of the guest's; or NULL, if the guest lacks this right to it. */
+static u8 *word_at(const State *state, u32 address, int right)
 {
-    if (address > UINT32_MAX - 3 || !(state->permissions[address >> PAGE_BITS] & READABLE))
+    if (address > UINT32_MAX - 3 || !(state->permissions[address >> PAGE_BITS] & right))
         return 0;
     for (const Span *span = state->spans; span < state->spans + state->span_count; span++)
-        if (span->start <= address && address + 3 <= span->last) {
-            const u8 *at = span->host + (address - span->start);
-            return at[0] | at[1] << 8 | at[2] << 16 | (u32)at[3] << 24;
-        }
+        if (span->start <= address && address + 3 <= span->last)
+            return span->host + (address - span->start);
     return 0;
+}
+
+static u32 peek(const State *state, u32 address)
+{
+    const u8 *at = word_at(state, address, READABLE);
+    return at ? at[0] | at[1] << 8 | at[2] << 16 | (u32)at[3] << 24 : 0;
+}
+
+static void poke(const State *state, u32 address, u32 value)
+{
+    u8 *at = word_at(state, address, WRITABLE);
+    for (int i = 0; at && i < 4; i++)
+        at[i] = value >> 8 * i;
 }
 
 static const Rule *rule_for(State *state, u32 pc)
@@ -126,11 +138,21 @@ static void read_call(const Hook *hook, void *uc)
                                           : peek(state, sp + 4 * (i - in_registers));
 }
 
+/* The function gets its arguments as Python leaves them. */
 void on_call(void *uc, u64 pc, u32 size, const Hook *hook)
 {
+    State *state = hook->state;
+    u32 given[WORDS], *words = state->seen.words, in_registers = state->argument_count;
     read_call(hook, uc);
-    unwind(hook->state, uc);
+    unwind(state, uc);
+    for (u32 i = 0; i < hook->words && i < WORDS; i++)
+        given[i] = words[i];
     hook->handle();
+    for (u32 i = 0; i < hook->words && i < WORDS; i++)
+        if (words[i] != given[i] && i < in_registers)
+            state->write_register(uc, state->arguments[i], &(u64){words[i]});
+        else if (words[i] != given[i])
+            poke(state, state->seen.sp + 4 * (i - in_registers), words[i]);
 }
 
 void on_routine(void *uc, u64 pc, u32 size, const Hook *hook)

@@ -15,12 +15,15 @@ from brklab._image.cache import cached
 from brklab._image.compiler import cache_folder, digest, zig
 from brklab._image.model import FrameRule
 from brklab._machine.cpu import Machine
-from brklab._words import WORD_MAX
+from brklab._words import PAGE, WORD_MAX
 
 _SOURCE = Path(__file__).with_name("hooks.c")
 _FLAGS = "-O2", "-mcpu=baseline", "-shared", "-nostdlib", "-fno-builtin", "-fno-sanitize=undefined"
 _REGISTERS, _DEPTH, _RULES, _MUTED = 16, 64, 1 << 14, 256
 WORDS = 32
+CONSTANTS = 0, 1, PAGE
+"""They are part of each call's record, to stand in for arguments that a function lacks."""
+FIRST_CONSTANT, FIRST_WORD = 3, 6
 
 
 class Device(NamedTuple):
@@ -50,6 +53,7 @@ class _Seen(ctypes.Structure):
     _fields_ = [
         ("key", c_uint64),
         *_fields(c_uint32, "returns_to sp"),
+        ("constants", c_uint32 * len(CONSTANTS)),
         ("words", c_uint32 * WORDS),
         *_fields(c_uint32, "result depth"),
         ("frames", c_uint32 * _DEPTH),
@@ -101,12 +105,12 @@ def _library() -> ctypes.CDLL:
 
 def call_format(words: int) -> struct.Struct:
     """Unpacks `NativeHooks.record` at a call: the stack's key, the return address, the caller's
-    sp, and so many words of arguments.
+    sp, the `CONSTANTS`, and so many words of arguments.
     """
-    return struct.Struct(f"=QII{words}I")
+    return struct.Struct(f"=Q5I{words}I")
 
 
-RETURN_FORMAT = struct.Struct(f"={_Seen.sp.offset}xI{4 * WORDS}xI")
+RETURN_FORMAT = struct.Struct(f"={_Seen.sp.offset}xI{_Seen.result.offset - _Seen.sp.offset - 4}xI")
 """Unpacks it at a return address: sp and the result."""
 
 
@@ -123,7 +127,7 @@ class NativeHooks:
     """The C hooks of one machine. Each leaves what it saw in `record`, and then calls its `handle`.
 
     `frame_rule` tells the unwinder how to leave the frame at an address. No access is checked
-    while the `state` is `in_allocator` or `in_routine`.
+    while the `state` is `in_allocator` or `in_routine`. A call's `handle` may change its `arguments`.
     """
 
     def __init__(self, machine: Machine, frame_rule: Callable[[int], FrameRule | None]) -> None:
@@ -132,6 +136,8 @@ class NativeHooks:
         self.state = state = _State()
         self.seen: _Seen = state.seen
         self.record = memoryview(self.seen).cast("B")
+        self.arguments = self.record[_Seen.words.offset : _Seen.result.offset].cast("I")
+        self.seen.constants[:] = CONSTANTS
         memory, registers, number = machine.memory, machine.target.registers, machine.register_id
         spans = [_Span(start, end - 1, host) for start, end, _, host in memory.reservations]
         state.spans, state.span_count = self._keep((_Span * len(spans))(*spans)), len(spans)

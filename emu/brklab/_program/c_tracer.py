@@ -86,31 +86,23 @@ class CTracer:
 
     def _enterer(self, entry: Entry) -> Callable[[], None]:
         """All that can be is looked up beforehand, since this runs for every call."""
-        process, record, opened_by, detours = (
-            self._process,
-            self.hooks.record,
-            self.open,
-            self.detours.active,
-        )
-        read, operands, defaults = entry.read, entry.operands, entry.defaults
+        process, record, stacks = self._process, self.hooks.record, self._stacks
+        calls, detours, read, operands = self.open, self.detours.active, entry.read, entry.operands
         has_fixed_size = entry.op == "alloc" and "size" not in entry.slots
 
         def enter() -> None:
-            if (opened_by or detours or entry.is_operator) and not self._is_traced(entry):
+            if (calls or detours or entry.is_operator) and not self._is_traced(entry):
                 return
             seen = read(record)
-            key, returns_to, sp = seen[:3]
-            words = seen[3:]
-            size, pointer, count, alignment = operands(words + defaults)
-            if has_fixed_size:
-                pool = entry.values(words).get("scratch", 0)
-                size = self._block_sizes.get(pool, process.allocator.block_size)
-            if (stack := self._stacks.get(key)) is None:
-                stack = self._new_stack(key, returns_to)
+            size, pointer, count, alignment = operands(seen)
+            stack = stacks.get(seen[0]) or self._new_stack(seen[0], seen[1])
             process.step = self._calls = step = self._calls + 1
-            opened_by[process.pid] = opened = OpenCall(
-                entry, step, stack, returns_to, sp, words, size, pointer, count, alignment
+            calls[process.pid] = opened = OpenCall(
+                entry, step, stack, seen[1], seen[2], seen, size, pointer, count, alignment
             )
+            if has_fixed_size:
+                pool = entry.values(opened.words).get("scratch", 0)
+                opened.size = self._block_sizes.get(pool, process.allocator.block_size)
             if self.on_entry:
                 self.on_entry(opened)
 
@@ -142,15 +134,18 @@ class CTracer:
         return stack
 
     def _leaver(self, address: int) -> Callable[[], None]:
-        process, record, read = self._process, self.hooks.record, RETURN_FORMAT.unpack_from
+        process, calls = self._process, self.open
+        record, read = self.hooks.record, RETURN_FORMAT.unpack_from
 
         def leave() -> None:
-            opened, (sp, status) = self.open.get(process.pid), read(record)
-            if opened and opened.returns_to == address and sp >= opened.sp:
-                if "out" in opened.entry.slots:
-                    self.on_return(opened, self.block_given(opened, status))
-                else:
-                    self.on_return(opened, status & opened.entry.function.mask)
+            sp, status = read(record)
+            if (
+                (opened := calls.get(process.pid))
+                and opened.returns_to == address
+                and sp >= opened.sp
+            ):
+                is_plain = opened.entry.returns_block
+                self.on_return(opened, status if is_plain else self.block_given(opened, status))
 
         return leave
 
@@ -171,41 +166,33 @@ class CTracer:
 
     def end(self, opened: OpenCall, result: int | None) -> None:
         """Tell of a call, whose `result` is None if it will never return."""
-        process, entry, step, size = self._process, opened.entry, opened.step, opened.size
-        pid, process.step = process.pid, step
-        self.open.pop(pid, None)
-        if self._cursor:
-            self._cursor.catch_up()
-        if entry.zeroes and result:
-            self._check_zero(step, result, min(size * opened.count, _ZERO_CHECK_LIMIT))
-        if entry.op == "sbrk":
-            size = signed(size)
-        operands = size, opened.pointer, opened.count, opened.alignment
+        process, entry = self._process, opened.entry
+        del self.open[process.pid]
+        if self._cursor or entry.zeroes:
+            self._look_at_memory(opened, result)
         process.step = 0
         # Keywords would take twice as long.
-        process.emit(
-            Call(
-                step,
-                entry.op,
-                entry.site,
-                result,
-                *operands,
-                None,
-                "",
-                opened.stack,
-                pid,
-                0,
-                entry.form,
-            )
-        )
+        call = Call(
+            opened.step, entry.op, entry.site, result,
+            signed(opened.size) if entry.op == "sbrk" else opened.size,
+            opened.pointer, opened.count, opened.alignment, None, "", opened.stack,
+            process.pid, 0, entry.form,
+        )  # fmt: skip
+        for listener in process.listeners:
+            listener(call)
 
-    def _check_zero(self, step: int, start: int, size: int) -> None:
-        memory = self._process.memory
-        if size and memory.allows(start, size, READ):
-            if (dirty := memory.first_nonzero(start, start + size)) is not None:
-                self._process.emit(Damage(step, "dirty", dirty, start))
+    def _look_at_memory(self, opened: OpenCall, start: int | None) -> None:
+        process, size = self._process, min(opened.size * opened.count, _ZERO_CHECK_LIMIT)
+        process.step, memory = opened.step, process.memory
+        if self._cursor:
+            self._cursor.catch_up()
+        if not (opened.entry.zeroes and start and size and memory.allows(start, size, READ)):
+            return
+        if (dirty := memory.first_nonzero(start, start + size)) is not None:
+            process.emit(Damage(opened.step, "dirty", dirty, start))
 
     def finish(self) -> None:
         """The program has ended: calls still open will never return."""
-        for self._process.pid, opened in list(self.open.items()):
+        for pid, opened in list(self.open.items()):
+            self._process.pid = pid
             self.on_return(opened, None)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
+from typing import Literal
 
 from msgspec import Struct
 
 from brklab._allocator.call import Function, Role
 from brklab._errors import BrklabError
-from brklab._machine.native import WORDS, call_format
+from brklab._machine.native import CONSTANTS, FIRST_CONSTANT, FIRST_WORD, WORDS, call_format
 from brklab._process.process import Process
+from brklab._trace.blocks import Block
 from brklab._trace.events import Stack
 from brklab._trace.forms import FORMS
 from brklab._trace.ops import ALLOCATING, OPERATIONS, Op
@@ -42,18 +44,24 @@ class Entry:
             for slot, (role, kind) in zip(slots, function.typed, strict=False)
         ]
         self.slots = {role: slot for role, slot, _ in typed if isinstance(role, str)}
+        self.returns_block = "out" not in self.slots and function.mask == WORD_MAX
         self._constants = {slot: role for role, slot, _ in typed if isinstance(role, int)}
-        self._narrow = {slot: mask for _, slot, mask in typed if mask != WORD_MAX}
+        self._narrow = {FIRST_WORD + slot: mask for _, slot, mask in typed if mask != WORD_MAX}
         self.read = call_format(self.length).unpack_from
-        self.defaults: Words = 0, 0, 1, PAGE if op == "memalign" else 0
-        places = (self.slots.get(role, index - 4) for index, role in enumerate(_OPERANDS))
+        defaults = {"count": 1, "alignment": PAGE * (op == "memalign")}
+        places = (
+            FIRST_WORD + self.slots[role]
+            if role in self.slots
+            else FIRST_CONSTANT + CONSTANTS.index(defaults.get(role, 0))
+            for role in _OPERANDS
+        )
         self._pick: Callable[[Words], Words] = itemgetter(*places)
         self.operands = self._pick_narrow if self._narrow else self._pick
-        """From the words and then the `defaults`: the size, pointer, count and alignment."""
+        """From what a hook saw: the size, pointer, count and alignment."""
 
-    def _pick_narrow(self, words: Words) -> Words:
+    def _pick_narrow(self, seen: Words) -> Words:
         masks = self._narrow
-        return self._pick(tuple(word & masks.get(i, WORD_MAX) for i, word in enumerate(words)))
+        return self._pick(tuple(word & masks.get(i, WORD_MAX) for i, word in enumerate(seen)))
 
     def values(self, words: Words) -> dict[Role, int]:
         return {role: words[slot] for role, slot in self.slots.items()}
@@ -67,19 +75,30 @@ class Entry:
 
 
 class OpenCall(Struct, gc=False):
-    """A call in progress, as the program made it. It must return to `returns_to` with `sp`."""
+    """A call in progress, as the program made it. It must return to `returns_to` with `sp`.
+
+    Under `--memcheck` it was given the `old` block, the allocator may be asked for `padding` too,
+    and the call may be at a later `stage`.
+    """
 
     entry: Entry
     step: int
     stack: Stack
     returns_to: int
     sp: int
-    words: Words
+    seen: Words
     size: int
     pointer: int
     count: int
     alignment: int
     preemptions: int = 0
+    old: Block | None = None
+    padding: int = 0
+    stage: Literal["first", "move", "retry"] = "first"
+
+    @property
+    def words(self) -> Words:
+        return self.seen[FIRST_WORD:]
 
 
 def entries_of(process: Process) -> Iterator[Entry]:

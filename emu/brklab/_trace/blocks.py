@@ -1,7 +1,7 @@
 """Which blocks are live, and what each call does to them."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -11,7 +11,7 @@ from brklab._trace.events import Call
 from brklab._trace.ops import ALLOCATING, OPERATIONS
 from brklab._trace.placed import Placed
 from brklab._trace.steps import block_name
-from brklab._words import PAGE, page_up
+from brklab._words import page_up
 
 
 class Block(Struct, eq=False, gc=False):
@@ -63,22 +63,25 @@ def may_have_freed(call: Call) -> bool:
 
 class LiveBlocks:
     """The live blocks of one run, by address. With `frees_pages`, as in Go, a free may take any
-    whole pages of them.
+    whole pages of them, and `bytes_in_pages` is kept.
+
+    Empty blocks, and those that a fault placed, may share an address with older ones.
     """
 
     def __init__(self, *, frees_pages: bool = False) -> None:
         self._frees_pages = frees_pages
         self.allocations = 0
         self.placed = Placed[Block]()
-        self._at: dict[int, list[Block]] = {}
+        self.newest_at: dict[int, Block] = {}
+        self._hidden: dict[int, list[Block]] = {}
         self.bytes = self.bytes_in_pages = 0
         self._interrupted: tuple[int, Block | None] = 0, None
 
     def __bool__(self) -> bool:
-        return bool(self._at)
+        return bool(self.newest_at)
 
     def __iter__(self) -> Iterator[Block]:
-        return (block for sharers in self._at.values() for block in sharers)
+        return chain(self.newest_at.values(), *self._hidden.values())
 
     def apply(self, call: Call) -> Change:
         """Follow a whole call. A judge takes the three parts in turn, to look in between."""
@@ -140,22 +143,30 @@ class LiveBlocks:
 
     def add(self, block: Block) -> None:
         """A block that would overlap another is no longer `placed`."""
-        self._at.setdefault(block.start, []).append(block)
+        if block.start in self.newest_at:
+            self._hidden.setdefault(block.start, []).append(self.newest_at[block.start])
+        self.newest_at[block.start] = block
         if block.placed and self.placed.add(block):
             self.bytes += block.size
-            self.bytes_in_pages += block.size + -block.size % PAGE
+            if self._frees_pages:
+                self.bytes_in_pages += page_up(block.size)
         else:
             block.placed = False
 
     def remove(self, block: Block) -> None:
-        sharers = self._at[block.start]
-        sharers.remove(block)
-        if not sharers:
-            del self._at[block.start]
+        newest = self.newest_at.pop(block.start)
+        if self._hidden and (sharers := self._hidden.pop(block.start, None)):
+            if newest is not block:
+                sharers.remove(block)
+                sharers.append(newest)
+            self.newest_at[block.start] = sharers.pop()
+            if sharers:
+                self._hidden[block.start] = sharers
         if block.placed:
             self.placed.remove(block)
             self.bytes -= block.size
-            self.bytes_in_pages -= block.size + -block.size % PAGE
+            if self._frees_pages:
+                self.bytes_in_pages -= page_up(block.size)
 
     def _release_pages(self, start: int, size: int) -> Change:
         end = start + page_up(size)
@@ -180,10 +191,10 @@ class LiveBlocks:
 
     def at(self, start: int, name: str = "") -> Block | None:
         """The block that starts here; `name` tells apart several that a fault put there."""
-        sharers = self._at.get(start)
-        if not sharers or len(sharers) == 1:
-            return sharers[0] if sharers else None
-        return next((block for block in reversed(sharers) if block.name == name), sharers[-1])
+        newest = self.newest_at.get(start)
+        if newest is None or newest.name == name or not name:
+            return newest
+        return next((b for b in reversed(self._hidden.get(start, ())) if b.name == name), newest)
 
     def touching(self, start: int, end: int) -> Iterator[Block]:
         """Placed blocks with a byte in the range, lowest first."""

@@ -65,8 +65,7 @@ class Step(Struct, frozen=True, gc=False):
 
 def block_name(index: int) -> str:
     """a to z, then a1 to z1, and so on."""
-    lap, letter = divmod(index, len(ascii_lowercase))
-    return f"{ascii_lowercase[letter]}{lap or ''}"
+    return f"{ascii_lowercase[index % 26]}{index // 26 or ''}"
 
 
 def format_step(step: Step) -> str:

@@ -23,7 +23,7 @@ _LEAST_HEADER = 8
 class AccessWatch:
     """It follows which memory is the heap's and which is in live blocks, and reports the rest.
 
-    `padding` has the bytes that were added to each live block that got some. `smallest_heap` is the
+    `padding` has the bytes that were added to each live block. `smallest_heap` is the
     size of the smallest pool, array or break that has held a block. Bad writes are noted `to_undo`.
     """
 
@@ -93,12 +93,11 @@ class AccessWatch:
         self._known = Area(0, 0)
 
     def block_began(self, start: int, size: int, padding: int) -> None:
-        if padding:
-            self.padding[start] = padding
-        if not self._known.start <= start <= self._known.end - size - padding - 1:
-            if not self._claim(start, start + size + padding):
-                return
-        self.memory.allow(start, start + size)
+        self.padding[start], known = padding, self._known
+        if known[0] <= start < known[1] - size - padding or self._claim(
+            start, start + size + padding
+        ):
+            self.memory.allow(start, size)
 
     def _claim(self, start: int, end: int) -> bool:
         """Of memory that nobody declared, only a block and what must be its header are the heap's.
@@ -117,11 +116,6 @@ class AccessWatch:
             memory.claim(max(start - header, area.start), min(max(end, start + 1), area.end))
         self._known = memory.heap.stretch_at(start)
         return True
-
-    def block_ended(self, start: int, size: int) -> int:
-        """Gives the padding that it had."""
-        self.memory.forbid(start, min(start + size, WORD_MAX))
-        return self.padding.pop(start, 0)
 
     def undo_bad_writes(self) -> None:
         """The allocator must find its headers whole, or the run could not go on."""
@@ -175,9 +169,8 @@ class AccessWatch:
                 return address
             else:
                 start, stop, _ = memory.heap.stretch_at(address)
-            memory.allow(
-                max(start, address - address % STRETCH), min(stop, (address | STRETCH - 1) + 1)
-            )
+            start = max(start, address - address % STRETCH)
+            memory.allow(start, stop - start)
             address = stop
         return None
 

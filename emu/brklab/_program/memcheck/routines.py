@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from brklab._machine.memory import BadAddress
-from brklab._machine.native import RETURN_FORMAT, NativeHooks, call_format
+from brklab._machine.native import FIRST_WORD, RETURN_FORMAT, NativeHooks, call_format
 from brklab._process.process import Process
 from brklab._program.memcheck.accesses import AccessWatch
 from brklab._program.memcheck.promises import Promises, Touched
@@ -40,9 +40,10 @@ class RoutineWatch:
         self._hooks.state.in_routine = self._process.pid in self._return_points
 
     def _enter(self, touches: Callable[..., Touched]) -> None:
-        _, returns_to, sp, *arguments = _ARGUMENTS.unpack_from(self._hooks.record)
+        seen = _ARGUMENTS.unpack_from(self._hooks.record)
+        returns_to, sp = seen[1:3]
         try:
-            touched = touches(*arguments)
+            touched = touches(*seen[FIRST_WORD:])
         except BadAddress:
             return  # it is about to crash
         for address, size, is_write in touched:

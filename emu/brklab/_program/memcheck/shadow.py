@@ -10,7 +10,7 @@ from brklab._words import Ranges
 
 STRETCH = 1 << 16
 """The most bytes that are allowed at a time. The rest of a large block waits until it is used."""
-_ALLOWED, _FORBIDDEN = memoryview(b"\1" * STRETCH), memoryview(bytes(STRETCH))
+_ALLOWED, _FORBIDDEN = b"\1" * STRETCH, bytes(STRETCH)
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 
 
@@ -42,9 +42,9 @@ class Shadow:
         self.heap.add(start, end)
         self.forbid(start, end)
 
-    def allow(self, start: int, end: int) -> None:
-        size = min(end - start, STRETCH)
-        self._bytes[start : start + size] = _ALLOWED[:size]
+    def allow(self, start: int, size: int) -> None:
+        allowed = _ALLOWED[:size]
+        self._bytes[start : start + len(allowed)] = allowed
 
     def forbid(self, start: int, end: int) -> None:
         if end - start <= STRETCH:

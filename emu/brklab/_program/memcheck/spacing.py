@@ -5,15 +5,10 @@ it is asked for, and the times at which it hears of frees, are changed. Events s
 program made them.
 """
 
-from collections import deque
 from functools import partial
-from typing import NamedTuple
-
-from msgspec import Struct
 
 from brklab._allocator.call import Function, Role
 from brklab._checks.judge import Judge
-from brklab._checks.past import RECENT
 from brklab._machine.convention import C
 from brklab._machine.memory import READ_WRITE
 from brklab._process.process import Process
@@ -22,6 +17,7 @@ from brklab._program.detours import Calls
 from brklab._program.entries import Entry, OpenCall, Words
 from brklab._program.failures import FAILURE_HOOK
 from brklab._program.memcheck.accesses import AccessWatch
+from brklab._program.memcheck.quarantine import OVERHEAD, Held, Quarantine
 from brklab._trace.blocks import Block
 from brklab._words import MIB
 
@@ -29,28 +25,10 @@ PADDING_SHARE, HELD_SHARE = 8, 4
 """Each may take one part in so many of the heap."""
 _LEAST_PADDING, _MOST_PADDING = 16, 256
 _MOST_HELD_BYTES = 32 * MIB
-_OVERHEAD = 16
 
 
 class Crowded(Exception):
     """An allocation failed, or died, and might not have done so in a heap that was not spaced."""
-
-
-class _Held(NamedTuple):
-    """A free that is put off: the call to make, and the memory that it will give back."""
-
-    entry: Entry
-    words: Words
-    start: int
-    size: int
-
-
-class _Change(Struct, gc=False):
-    """How the allocation under way differs from the program's. A realloc may be a `move`."""
-
-    padding: int = 0
-    move: Block | None = None
-    is_retry: bool = False
 
 
 class Spacing:
@@ -69,18 +47,20 @@ class Spacing:
         self._process, self._machine, self._tracer = process, process.machine, tracer
         self._blocks, self._capacity = judge.heap.blocks, judge.heap.header.capacity
         self._watch, self._state, allocator = watch, tracer.hooks.state, process.allocator
-        self._spaces, self._may_restart = spaces and allocator.contract == "heap", may_restart
-        self._pads = self._spaces and not allocator.block_size
-        self._largest = {entry: self._largest_request(entry) for entry in tracer.entries}
-        self._held: deque[_Held] = deque()
-        self._held_bytes = self._padding_bytes = 0
-        self._changes: dict[int, _Change] = {}
+        self._live, self._arguments = judge.heap.blocks.newest_at, tracer.hooks.arguments
+        spaces, self._may_restart = spaces and allocator.contract == "heap", may_restart
+        self._pads, self._most_held = spaces and not allocator.block_size, _MOST_HELD_BYTES * spaces
+        # A new may prove to be a client of malloc, which must then see the true size.
+        self._largest_padded = {
+            entry: 0 if entry.is_operator else self._largest_request(entry)
+            for entry in tracer.entries
+        }
+        self._held, self._padding_bytes = Quarantine(), 0
+        judge.heap.past.never_forgets = self._held.blocks
         self._statuses = {e: _status_of(e.function) for e in tracer.entries if e.op == "free"}
-        self._has_spaced = self._has_own_new = self.was_crowded = False
-        entries = {entry.function: entry for entry in reversed(tracer.entries)}
-        self._alloc, self._free = (
-            entries.get(allocator.functions.get(op)) for op in ("alloc", "free")
-        )
+        self._has_spaced = self.was_crowded = False
+        plain = {entry.op: entry for entry in tracer.entries if not entry.form}
+        self._alloc, self._free = plain.get("alloc"), plain.get("free")
         tracer.on_entry, tracer.on_return = self._enter, self._leave
         self._hook_others()
 
@@ -96,125 +76,118 @@ class Spacing:
             on_entry(hook.address, self._failure_hook)
 
     def _largest_request(self, entry: Entry) -> int:
-        if "size" not in entry.slots:
+        if not self._pads or "size" not in entry.slots:
             return 0
         limits = entry.function.largest("size"), self._process.allocator.max_size, self._capacity
         return min(limit for limit in limits if limit is not None)
 
     def _enter(self, opened: OpenCall) -> None:
-        self._state.in_allocator = True
+        self._state.in_allocator, entry = True, opened.entry
         if self._watch.to_undo:
             self._watch.undo_bad_writes()
-        entry, old = opened.entry, self._blocks.at(opened.pointer) if opened.pointer else None
-        if entry.op == "free":
-            if old:
-                self._free_block(opened, old)
-            elif opened.pointer:
-                self._tracer.answer(opened, self._statuses[entry] or 0)
-        elif entry.allocates:
-            self._allocate(opened, old)
+        if opened.pointer:
+            opened.old = self._live.get(opened.pointer)
+        if entry.allocates:
+            self._allocate(opened)
+        elif opened.old:
+            self._free_block(opened, opened.old)
+        elif opened.pointer:
+            self._tracer.answer(opened, self._statuses[entry] or 0)
         elif entry.op == "trim":
             self._tracer.detours.take(self._release(0), lambda: None)
 
     def _set(self, opened: OpenCall, role: Role, value: int) -> None:
-        """At the entry of a call, change one of its arguments."""
+        """In the hook at a call's entry, change one of its arguments."""
         if (slot := opened.entry.slots.get(role)) is not None:
-            C.set_argument(self._machine, slot, value, opened.sp)
+            self._arguments[slot] = value
 
-    def _allocate(self, opened: OpenCall, old: Block | None) -> None:
-        entry, size = opened.entry, opened.size * opened.count
+    def _padded(self, block: Block) -> int:
+        return block.size + self._watch.padding.get(block.start, 0)
+
+    def _allocate(self, opened: OpenCall) -> None:
+        entry, size, old = opened.entry, opened.size * opened.count, opened.old
+        padding = (
+            _LEAST_PADDING if size < 128 else _MOST_PADDING if size > 1024 else size >> 2 & -16
+        )
+        if opened.alignment and entry.function.needs_whole_multiples:
+            padding += -padding % opened.alignment
+        is_spare = PADDING_SHARE * (self._padding_bytes + padding) <= self._watch.smallest_heap
+        if is_spare and 0 < size <= self._largest_padded[entry] - padding:
+            opened.padding = padding
         if opened.pointer and not old:
             self._set(opened, "pointer", 0)
-        padding = self._padding_for(opened, size)
-        change = self._changes[self._process.pid] = _Change(padding)
-        if old and size and self._can_move(entry, old):
-            change.move = old
-            self._tracer.detours.take(self._move(opened, change), partial(self._moved, opened))
+        elif old and size and self._can_move(entry, old):
+            opened.stage = "move"
+            self._tracer.detours.take(self._move(opened, old), partial(self._moved, opened))
             return
-        if old and "old_size" in entry.slots:
-            self._set(opened, "old_size", old.size + self._watch.padding.get(old.start, 0))
-        if padding:
-            self._set(opened, "size", size + padding)
+        elif old:
+            self._set(opened, "old_size", self._padded(old))
+        if opened.padding:
+            self._arguments[entry.slots["size"]] = size + padding
             if opened.count != 1:
                 self._set(opened, "count", 1)
 
-    def _padding_for(self, opened: OpenCall, size: int) -> int:
-        # The first new may prove to be a client of malloc, which must then see the true size.
-        if not (self._pads and size) or (opened.entry.is_operator and not self._has_own_new):
-            return 0
-        padding = _LEAST_PADDING if size < 128 else min(size >> 2 & -_LEAST_PADDING, _MOST_PADDING)
-        if opened.alignment and opened.entry.function.needs_whole_multiples:
-            padding += -padding % opened.alignment
-        is_spare = PADDING_SHARE * (self._padding_bytes + padding) <= self._watch.smallest_heap
-        return padding if is_spare and size + padding <= self._largest[opened.entry] else 0
-
     def _room_to_hold(self) -> int:
-        return min(self._watch.smallest_heap // HELD_SHARE, _MOST_HELD_BYTES) * self._spaces
+        share = self._watch.smallest_heap // HELD_SHARE
+        return share if share < self._most_held else self._most_held
 
-    def _hold(self, entry: Entry, words: Words, block: Block, padding: int) -> None:
-        size = block.size + padding
-        if "size" in entry.slots:
-            words = entry.words({"size": size}, words)
-        self._held.append(_Held(entry, words, block.start, size))
-        self._held_bytes += size + _OVERHEAD
-        self._has_spaced = True
-
-    def _take_oldest(self) -> _Held:
-        held = self._held.popleft()
-        self._held_bytes -= held.size + _OVERHEAD
+    def _let_go(self, held: Held) -> Words:
+        self._held.remove(held)
         if self._watch.shares_memory:
             self._watch.give_back(held.start, held.start + held.size)
-        return held
+        return held.words
 
-    def _release(self, room: int) -> Calls:
-        """Free the oldest blocks, until the rest fit in `room`."""
-        while self._held_bytes > room or len(self._held) >= RECENT:
-            held = self._take_oldest()
-            yield held.entry.function.address, held.words
+    def _release(self, room: int, first: Held | None = None) -> Calls:
+        """Free the `first` block, and then the oldest until the rest fit in `room`."""
+        if first:
+            yield first.entry.function.address, self._let_go(first)
+        while self._held.bytes > room:
+            oldest = self._held.oldest()
+            yield oldest.entry.function.address, self._let_go(oldest)
 
     def _free_block(self, opened: OpenCall, block: Block) -> None:
-        """In the long run each free stands in for the oldest, which needs no call of our own."""
-        entry, held, room = opened.entry, self._held, self._room_to_hold()
-        padding, status = self._watch.padding.get(block.start, 0), self._statuses[entry]
-        if status is None or block.size + padding + _OVERHEAD > room:
-            if padding:
-                self._set(opened, "size", block.size + padding)
-            if self._watch.shares_memory:
-                self._watch.give_back(block.start, block.end + padding)
+        """In the long run each free stands in for an older one, which needs no call of our own."""
+        entry, room, size = opened.entry, self._room_to_hold(), self._padded(block)
+        if (status := self._statuses[entry]) is None or size + OVERHEAD > room:
+            if size > block.size:
+                self._set(opened, "size", size)
+            self._watch.give_back(block.start, block.start + size)
             return
-        self._hold(entry, opened.words, block, padding)
-        if len(held) == 1 or (2 * self._held_bytes <= room and len(held) < RECENT):
+        words, self._has_spaced = opened.words, True
+        if "size" in entry.slots:
+            words = entry.words({"size": size}, words)
+        older = self._held.add(Held(entry, words, block.start, size, id(block.made.stack)), room)
+        if older is None:
             self._tracer.answer(opened, status)
-        elif held[0].entry is entry and self._held_bytes - held[0].size - _OVERHEAD <= room:
-            for slot, word in enumerate(self._take_oldest().words):
-                if word != opened.words[slot]:
-                    C.set_argument(self._machine, slot, word, opened.sp)
+        elif older.entry is entry and self._held.bytes - older.size - OVERHEAD <= room:
+            for slot, word in enumerate(self._let_go(older)):
+                self._arguments[slot] = word
         else:
-            release = self._release(max(room // 2, held[-1].size + _OVERHEAD))
-            self._tracer.detours.take(release, partial(self._tracer.answer, opened, status))
+            answer = partial(self._tracer.answer, opened, status)
+            self._tracer.detours.take(self._release(room, older), answer)
 
     def _can_move(self, entry: Entry, old: Block) -> bool:
         """A realloc is made to move its block, so that a stale pointer shows."""
         alloc, free = self._alloc, self._free
-        if not (alloc and free and old.placed) or 2 * old.size > self._room_to_hold():
+        if not (alloc and free and old.placed) or 2 * self._padded(old) > self._room_to_hold():
             return False
         roles = alloc.slots.keys() | free.slots.keys()
         return "out" not in roles and roles <= entry.slots.keys() and "alignment" not in entry.slots
 
-    def _move(self, opened: OpenCall, change: _Change) -> Calls:
-        assert self._alloc and self._free and (old := change.move)
+    def _move(self, opened: OpenCall, old: Block) -> Calls:
+        assert self._alloc and self._free
         values, size = opened.entry.values(opened.words), opened.size * opened.count
-        self._moved_to = 0
-        if size > self._largest[self._alloc]:
-            return
-        words = self._alloc.words(values | {"size": size + change.padding})
-        start, kept = (yield self._alloc.function.address, words), min(size, old.size)
-        memory = self._process.memory
+        self._moved_to = start = 0
+        if size <= self._largest_padded[self._alloc]:
+            words = self._alloc.words(values | {"size": size + opened.padding})
+            start = yield self._alloc.function.address, words
+        memory, kept = self._process.memory, min(size, old.size)
         if start and all(memory.allows(at, kept, READ_WRITE) for at in (start, old.start)):
             memory.write(start, memory.read(old.start, kept))
-            padding = self._watch.padding.get(old.start, 0)
-            self._hold(self._free, self._free.words(values), old, padding)
-            yield from self._release(self._room_to_hold())
+            size, room, self._has_spaced = self._padded(old), self._room_to_hold(), True
+            words = self._free.words(values | {"size": size})
+            held = Held(self._free, words, old.start, size, id(old.made.stack))
+            yield from self._release(room, self._held.add(held, room))
         self._moved_to = start
 
     def _moved(self, opened: OpenCall) -> None:
@@ -222,50 +195,44 @@ class Spacing:
         if self._moved_to:
             self._tracer.answer(opened, self._moved_to)
         else:
-            self._changes[self._process.pid] = _Change()
+            opened.stage, opened.padding = "first", 0
 
     def _leave(self, opened: OpenCall, result: int | None) -> None:
-        entry, watch, size = opened.entry, self._watch, opened.size * opened.count
-        change = self._changes.pop(self._process.pid, None) if entry.allocates else None
-        if change and not result and size:
-            if result == 0 and self._can_retry(change):
+        entry, watch, old = opened.entry, self._watch, opened.old
+        if not result and entry.allocates and (size := opened.size * opened.count):
+            if result == 0 and self._can_retry(opened):
                 self._retry(opened)
                 return
             self._refused(size)
-        if opened.pointer and result is not None and (result or not entry.allocates or not size):
-            if old := self._blocks.at(opened.pointer):
-                self._padding_bytes -= watch.block_ended(old.start, old.size)
-                if entry.op == "free" and self._statuses[entry] is None:
-                    self._statuses[entry] = result
-        if change and result:
-            watch.block_began(result, size, change.padding)
-            self._padding_bytes += change.padding
-            self._has_spaced |= change.padding > 0
-            self._has_own_new |= entry.is_operator
+        elif old and result is not None:
+            self._padding_bytes -= watch.padding.pop(old.start, 0)
+            if old.placed:
+                watch.memory.forbid(old.start, old.start + old.size)
+            if not entry.allocates and self._statuses[entry] is None:
+                self._statuses[entry] = result
+        if result and entry.allocates:
+            watch.block_began(result, opened.size * opened.count, opened.padding)
+            if opened.padding:
+                self._padding_bytes += opened.padding
+                self._has_spaced = True
+            elif entry.is_operator:
+                self._largest_padded[entry] = self._largest_request(entry)
         self._state.in_allocator = False
         self._tracer.end(opened, result)
 
-    def _can_retry(self, change: _Change) -> bool:
-        return bool(change.padding or self._held) and not change.is_retry
+    def _can_retry(self, opened: OpenCall) -> bool:
+        return bool(opened.padding or self._held.bytes) and opened.stage != "retry"
 
     def _retry(self, opened: OpenCall) -> None:
-        """At the return from a call that failed: give up all that is held, and ask as the program did."""
-        self._changes[self._process.pid], entry, words = (
-            _Change(is_retry=True),
-            opened.entry,
-            opened.words,
-        )
-        if old := self._blocks.at(opened.pointer):
-            padding = self._watch.padding.get(old.start, 0)
-            words = entry.words({"old_size": old.size + padding}, words)
-        elif opened.pointer:
-            words = entry.words({"pointer": 0}, words)
+        """At the return from a call that failed: free all that is held, and ask for no padding."""
+        opened.stage, opened.padding, old = "retry", 0, opened.old
+        given: dict[Role, int] = {"old_size": self._padded(old)} if old else {"pointer": 0}
         status = 0
 
         def calls() -> Calls:
             nonlocal status
             yield from self._release(0)
-            status = yield entry.function.address, words
+            status = yield opened.entry.function.address, opened.entry.words(given, opened.words)
 
         # The return hook then runs again, and reads this result.
         self._tracer.detours.take(calls(), lambda: self._machine.set_result(status))
@@ -290,12 +257,11 @@ class Spacing:
         """What is held may belong to a heap that is about to be made anew, so it is dropped."""
         if self._is_between_calls():
             self._held.clear()
-            self._held_bytes = 0
             self._watch.add_pools(function.read_arguments(self._machine))
 
     def _tell_figures(self) -> None:
         """A program may test that all its memory has come back."""
-        if self._is_between_calls() and self._held:
+        if self._is_between_calls() and self._held.bytes:
             self._state.in_allocator = True
             self._watch.undo_bad_writes()
             self._tracer.detours.take(self._release(0), self._resume)
@@ -311,10 +277,14 @@ class Spacing:
 
     def _failure_hook(self) -> None:
         """The program must not hear of a failure that is brklab's doing."""
-        change, opened = self._changes.get(pid := self._process.pid), self._tracer.open.get(pid)
-        if change and (change.move or self._can_retry(change)):
+        opened = self._tracer.open.get(self._process.pid)
+        if (
+            opened
+            and self._state.in_allocator
+            and (opened.stage == "move" or self._can_retry(opened))
+        ):
             C.return_now(self._machine, 0)
-        elif change and opened:
+        elif opened and self._state.in_allocator:
             self._refused(opened.size * opened.count)
 
 
