@@ -87,8 +87,9 @@ def browse(browser: Browser, file: Path) -> str:
         return float(statistics.median(page.evaluate(PRESS, key) for key in keys))
 
     step, zoom = median(["ArrowLeft"] * 15), median([*"++++++++--------"])
+    totals = median(["b"])
     page.close()
-    return f"{opened:7.1f} {step:8.0f} {zoom:8.0f}"
+    return f"{opened:7.1f} {step:8.0f} {zoom:8.0f} {totals:10.0f}"
 
 
 def measure(browser: Browser, folder: Path, name: str, total: int) -> str:
@@ -105,9 +106,8 @@ def measure(browser: Browser, folder: Path, name: str, total: int) -> str:
 def main() -> None:
     total = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
     chromium = shutil.which("chromium") or sys.exit("chromium is not on PATH")
-    print(
-        f"{total:,} events\n         trace MB  page MB  write s  x read  open s  step ms  zoom ms"
-    )
+    print(f"{total:,} events")
+    print("         trace MB  page MB  write s  x read  open s  step ms  zoom ms  totals ms")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         for name in "churn", "scatter":

@@ -1,24 +1,19 @@
-"""The page in Chromium. Every test also fails on a console message or a request."""
+"""The page's picture, keys and runs, in Chromium."""
 
 import random
-import shutil
+import re
 
 import pytest
 
-from brklab._report.page import write_comparison, write_page
 from brklab._trace.events import Call, Cursor, Flagged, Lines, Site
 from brklab._trace.file import read_trace
-from support import stories
+from support import pages, stories
+from support.pages import click, drawn, expect, go_to, pixels, press
 from support.replays import traced
 from support.stories import START, call, header
 
-playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
-expect = playwright.expect
+browser, show = pages.browser, pages.show
 
-OFFLINE = [
-    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-    "--disable-component-update", "--disable-sync",
-]  # fmt: skip
 # The tallest upright run of pixels in one of the page's colours, and where it is.
 TALLEST_STROKE = """(name) => {
     const canvas = document.querySelector(".plot canvas"), { width, height } = canvas;
@@ -33,37 +28,6 @@ TALLEST_STROKE = """(name) => {
     }
     return best;
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=OFFLINE)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    file, page, complaints = tmp_path / "page.html", browser.new_page(), []
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", lambda error: complaints.append(error.stack))
-    page.on("request", lambda asked: asked.url == file.as_uri() or complaints.append(asked.url))
-
-    def open_page(*streams):
-        (write_page if len(streams) == 1 else write_comparison)(file, *streams)
-        page.goto(file.as_uri())
-        page.wait_for_selector("main[aria-busy=false]")
-        return page
-
-    yield open_page
-    page.close()
-    assert complaints == []
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-    page.evaluate("new Promise(requestAnimationFrame)")
 
 
 @pytest.mark.slow
@@ -105,7 +69,7 @@ def test_the_cursor_is_drawn_through_the_harmed_block(show, scheme):
 def test_keys_step_through_calls_and_follow_a_block(show):
     page = show(stories.heap())
     told = page.locator(".call")
-    press(page, "Home", "ArrowRight", "ArrowUp")
+    press(page, "Escape", "Home", "ArrowRight", "ArrowUp")
     expect(told).to_contain_text("table = calloc(4, 30) → 0x281080")
     expect(page.locator(".block")).to_contain_text(
         "Made at step 2: table = calloc(4, 30)calloc demo.c:1main demo.c:2"
@@ -124,7 +88,7 @@ def test_a_race_shows_both_callers_and_their_word(show):
     page = show(traced("lock-early-unlock", script)[1])
     expect(page.locator(".setting")).to_contain_text("4 calls")
     for words in "fight over lists", "the first caller's malloc", "the second caller's malloc":
-        expect(page.locator(".call")).to_contain_text(words)
+        expect(page.locator(".evidence")).to_contain_text(words)
 
 
 @pytest.mark.slow
@@ -138,25 +102,18 @@ def test_runs_can_be_switched(show):
 
 
 @pytest.mark.slow
-def test_before_and_after_stand_side_by_side_and_step_together(show):
-    page = show(stories.arena(doubling=True), stories.arena(doubling=False))
-    before, after = page.locator(".pane").all()
-    assert before.bounding_box()["y"] == after.bounding_box()["y"]
-    press(page, "End")
-    expect(before.locator(".call")).to_contain_text("failed")
-    expect(after.locator(".call")).to_contain_text("h = alloc(65536) → 0x304a3000")
-
-
-@pytest.mark.slow
 def test_names_stay_text(show):
     name = "</script><b>"
     site = Site(1, name, 0, name + "\udcff", 7)
     made = Call(1, "alloc", site, START, 8, name=name)
-    page = show([header(guest=name, target=name), made, Flagged(1, name, name, (site,), START)])
-    press(page, "ArrowUp")
+    flagged = Flagged(0, name, name, (site,), START, ((name, (site,)),), (1,))
+    page = show([header(guest=name, target=name), made, flagged])
+    press(page, "Home", "b")
     assert page.title().startswith(name)
-    for part in ".guest", "#runs", ".finding", ".call .stack >> nth=0", ".block":
+    for part in ".guest", "#runs", ".finding", ".call .stack >> nth=0", ".block", "#totals table":
         expect(page.locator(part)).to_contain_text(name)
+    press(page, "Escape", "n")
+    expect(page.locator(".evidence p").last).to_have_text(name)
     assert page.locator("script").count() == 2
     assert page.locator("h2 b, .stack b, b b").count() == 0
 
@@ -181,8 +138,9 @@ def test_absurd_runs_are_drawn_without_errors(show):
         page.wait_for_selector("main[aria-busy=false]")
         page.locator(".plot canvas").focus()
         press(page, "n", "ArrowUp", "z")
-        press(page, "f")
-        expect(page.locator(".pane")).not_to_contain_text("NaN")
+        press(page, "f", "+", "b")
+        expect(page.locator("body")).not_to_contain_text("NaN", use_inner_text=True)
+        press(page, "Escape")
 
 
 def test_a_real_replay_opens_on_the_fallen_cursor(show, cli, tmp_path):
@@ -203,3 +161,106 @@ def test_the_source_opens_with_the_lines_that_did_not_run(show):
     page.keyboard.press("l")
     expect(page.locator("#source .missed")).to_have_text("never();")
     expect(page.locator("#source li").nth(1)).to_have_text("/* <b>text</b> */")
+
+
+def crowd(count, freed):
+    made = [call(n + 1, "alloc", START + 32 * n, 32) for n in range(count)]
+    frees = [call(count + n + 1, "free", 0, 0, START + 32 * n) for n in range(count * freed)]
+    return [header(), *made, *frees]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [1000, 4000], ids=["rectangles", "density"])
+def test_a_crowd_has_the_colours_of_the_legend(show, count):
+    page = show([*crowd(count, freed=True), *crowd(count, freed=False)])
+    for run, (colour, other) in enumerate([("freed", "live"), ("live", "freed")]):
+        page.select_option("#runs", index=run)
+        for _theme in "light", "dark":
+            assert pixels(page, colour) > 100_000
+            assert pixels(page, other) + pixels(page, "edge") < 2000
+            click(page, "Theme")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sides", [1, 2])
+def test_in_a_narrow_window_the_picture_stays_beside_the_selected_block(show, sides):
+    page = show(*[stories.heap() for _ in range(sides)], width=600)
+    go_to(page, hex(START + 280))
+    pane = page.locator(".pane").last
+    expect(pane.locator(".block h3")).to_have_text("Block d")
+    expect(pane.locator(".block h3")).to_be_in_viewport()
+    expect(pane.locator(".plot canvas")).to_be_in_viewport(ratio=0.99)
+    assert page.evaluate("document.documentElement.scrollWidth") == 600
+
+
+@pytest.mark.slow
+def test_go_to_says_that_an_address_is_free_and_esc_leaves_it(show):
+    page = show(stories.heap())
+    go_to(page, "7")
+    go_to(page, hex(START + 130))
+    expect(page.locator(".holders")).to_contain_text("No block holds 0x281082 at step 7.")
+    expect(page.locator(".block")).to_be_empty()
+    click(page, "table", within=".holders")
+    expect(page.locator(".block")).to_contain_text("Freed at step 7")
+    click(page, "Clear")
+    expect(page.locator(".block")).to_be_empty()
+    go_to(page, "0x10")
+    field = page.get_by_label("Go to")
+    assert field.evaluate("field => field.validationMessage") == "No block ever holds 0x10"
+    press(page, "Escape", "Home")
+    expect(field).not_to_be_focused()
+    expect(page.locator(".call")).to_contain_text("At step 1")
+
+
+@pytest.mark.slow
+def test_zooming_keeps_the_selected_block_in_view(show):
+    page = show(crowd(300, freed=True))
+    go_to(page, "200")
+    go_to(page, hex(START + 32 * 40))
+    click(page, "Whole run")
+    press(page, "End")
+    click(page, "Whole run")
+    for _ in range(7):
+        click(page, "Zoom in")
+    low, high = (int(text, 16) for text in re.findall(r"0x\w+", page.inner_text(".range")))
+    assert low <= START + 32 * 40 < START + 32 * 41 <= high < low + 200
+    assert pixels(page, "accent") > 2000
+    click(page, "Zoom to it")
+    expect(page.locator(".range")).to_contain_text("step 1 to step 390")
+
+
+def whole_view(page):
+    parts = "aside", ".range", "#totals"
+    return [
+        page.input_value("#runs"),
+        page.get_attribute("html", "data-theme"),
+        page.get_attribute("[data-action=fold]", "aria-pressed"),
+        *(page.locator(part).inner_text() for part in parts if page.is_visible(part)),
+    ]
+
+
+@pytest.mark.slow
+def test_the_address_bar_brings_the_view_back(show):
+    page = show([*stories.heap(), *stories.arena(True, "armv5")])
+    page.select_option("#runs", index=1)
+    press(drawn(page), "f", "n", "ArrowDown", "+", "a", "t", "b")
+    click(page, "By line")
+    expect(page).to_have_url(re.compile("#run=2&at=10&finding=2&.*totals=line&theme=dark"))
+    view = whole_view(page)
+    page.reload()
+    assert whole_view(drawn(page)) == view
+
+    fragment = "#" + page.url.partition("#")[2]
+    show([*stories.heap(), *stories.partial_free()], fragment=fragment)
+    assert whole_view(page)[:2] == ["1. 386, shared: overlap", "dark"]
+    page.evaluate("location.hash = 'run=2&at=3'")
+    expect(page.locator(".call")).to_contain_text("At step 3")
+
+
+@pytest.mark.slow
+def test_a_fragment_that_makes_no_sense_is_ignored(show):
+    view = whole_view(show(stories.heap()))
+    keys = "run", "at", "finding", "check", "block", "address", "side", "totals", "theme", "view"
+    for value in "-1", "1e99", "1.5", "constructor", "<b>%", "NaN_1_2_Infinity":
+        page = show(fragment="#" + "&".join(f"{key}={value}" for key in keys))
+        assert whole_view(page) == view

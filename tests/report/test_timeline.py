@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from brklab._errors import BrklabError
 from brklab._report.page import timeline, write_page
 from brklab._report.page.folds import address_axis
-from brklab._trace.events import Brk, Damage
+from brklab._trace.events import Brk, Damage, Fault, Flagged
 from brklab._trace.file import parse_trace
 from support import stories
 from support.stories import K64, RESERVATION, START, call, header
@@ -62,6 +62,12 @@ def test_each_kind_of_damage_is_told(kind):
 def test_a_call_cut_off_by_the_end_of_the_trace_keeps_its_brk():
     (run,) = timeline.read_timelines([header(), Brk(1, START + K64, START, START + K64)])
     assert (run.moments.rows, list(run.breaks.column("value"))) == (1, [START + K64])
+
+
+def test_a_finding_between_calls_has_a_moment_unless_its_fault_has_one():
+    events = [Flagged(0, "overrun", ""), Fault(0, "crash", ""), Flagged(0, "crash", "")]
+    (run,) = timeline.read_timelines([header(), call(1, "alloc", START, 8), *events])
+    assert (run.moments.rows, list(run.findings.column("moment"))) == (3, [1, 2])
 
 
 @pytest.mark.parametrize(

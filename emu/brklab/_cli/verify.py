@@ -1,9 +1,11 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import click
 
 import brklab
+from brklab._checks.findings import Result
 from brklab._cli.options import (
     FILE,
     budget_options,
@@ -59,7 +61,8 @@ def command(
         **options,
     )
     advice = case_advice(after, options)
-    return outputs.deliver(result, lambda f: advice(f)[:2], comparison_lines(result), _side_by_side)
+    page = partial(_side_by_side, result)
+    return outputs.deliver(result, lambda f: advice(f)[:2], comparison_lines(result), page)
 
 
 def _side(trace: str, side: int) -> Iterator[Event]:
@@ -71,7 +74,7 @@ def _side(trace: str, side: int) -> Iterator[Event]:
             yield event
 
 
-def _side_by_side(output: str, trace: str) -> None:
+def _side_by_side(result: Result, output: str, trace: str) -> None:
     from brklab._report.page import write_comparison
 
-    write_comparison(output, _side(trace, 0), _side(trace, 1))
+    write_comparison(output, _side(trace, 0), _side(trace, 1), result)

@@ -1,7 +1,7 @@
 """`verify`'s table of checks by target."""
 
 from collections.abc import Iterator
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from brklab._checks.findings import Result, Run, State
 from brklab._text import printable
@@ -9,25 +9,40 @@ from brklab._text import printable
 _NAME_WIDTH = 18
 
 
-def _rows(run: Run, divided: set[str]) -> dict[str, str]:
+class Subject(NamedTuple):
+    """What a row is about: a check, or only its fault in one `function`."""
+
+    check: str
+    function: str | None
+
+    def __str__(self) -> str:
+        place = "" if self.function is None else f" in {self.function}"
+        return printable(self.check + place)
+
+
+def _column(run: Run, divided: set[str]) -> dict[Subject, State]:
     ordered = sorted(run._states, key=lambda item: get_args(State).index(item[1]))
     return {
-        printable(f"{check} in {function}") if check in divided else check: state
+        Subject(check, function if check in divided else None): state
         for (check, function), state in ordered
     }
 
 
-def comparison_lines(result: Result) -> Iterator[str]:
-    """A check has a row for each of its faults if one is fixed and another remains."""
+def comparison_table(result: Result) -> dict[Subject, list[State | None]]:
+    """A state for each run. A check has a row for each fault if one is fixed and one remains."""
     runs = result.runs
     divided = {check for run in runs for check in run.fixed or () if check in (run.remaining or ())}
-    columns = [_rows(run, divided) for run in runs]
-    names = dict.fromkeys(name for column in columns for name in column)
-    if not names:
+    columns = [_column(run, divided) for run in runs]
+    return {subject: [each.get(subject) for each in columns] for one in columns for subject in one}
+
+
+def comparison_lines(result: Result) -> Iterator[str]:
+    table = comparison_table(result)
+    if not table:
         return
-    rows = [["check", *(run.target for run in runs)]]
-    rows += [[name, *(column.get(name, "-") for column in columns)] for name in names]
-    width = max(_NAME_WIDTH, *map(len, names)) + 2
+    rows = [["check", *(run.target for run in result.runs)]]
+    rows += [[str(name), *(state or "-" for state in states)] for name, states in table.items()]
+    width = max(_NAME_WIDTH, *(len(row[0]) for row in rows)) + 2
     yield ""
     for name, *states in rows:
         yield f"{name:{width}}{''.join(f'{state:12}' for state in states)}".rstrip()

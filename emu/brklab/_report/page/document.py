@@ -7,19 +7,24 @@ import hashlib
 import json
 import zlib
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 from itertools import zip_longest
+from pathlib import PurePath
 
 import jinja2
 import msgspec
 
 from brklab._checks.catalog import CHECKS
+from brklab._checks.findings import Result
 from brklab._files import PathLike, write_bytes
 from brklab._report.coverage import merged
-from brklab._report.page.folds import Axis, address_axis
+from brklab._report.page.folds import Axis, address_axis, own_fold_edges
+from brklab._report.page.outcomes import Outcome, Pair, outcome_rows, unmended
 from brklab._report.page.table import Layout
 from brklab._report.page.timeline import Timeline, read_timelines
+from brklab._report.summary import verdict_lines
 from brklab._trace.events import Event
 
 _CHECKS_IN_LABEL = 3
@@ -34,18 +39,31 @@ class _Contents(msgspec.Struct, frozen=True):
     rules: list[tuple[str, str]]
 
 
-class _Side(msgspec.Struct, frozen=True):
+class _Side(msgspec.Struct, frozen=True, rename="camel"):
+    """`elsewhere` are the faults that this side has only in other runs."""
+
     role: str
     guest: str
     setting: str
+    fold_edges: list[int]
+    elsewhere: list[Outcome]
     packed: str
 
 
 class _Scene(msgspec.Struct, frozen=True):
+    """By `checksum`, a link knows that the file has since been written with other runs."""
+
     label: str
-    flagged: bool
+    checksum: str
     axis: Axis
     sides: list[_Side]
+
+
+class _Verdict(msgspec.Struct, frozen=True):
+    """The end of `verify`'s output in the terminal."""
+
+    rows: list[list[Outcome]]
+    lines: list[str]
 
 
 class _Listing(msgspec.Struct, frozen=True):
@@ -60,18 +78,22 @@ class _Listing(msgspec.Struct, frozen=True):
 def write_page(output: PathLike, events: Iterable[Event]) -> None:
     """Draw each run in a stream of events."""
     runs = read_timelines(events)
-    _write(output, [_scene([("", run)]) for run in runs], _listings(runs))
+    _write(output, list(_single_scenes(runs)), _first_flagged(runs), _listings(runs))
 
 
 def write_comparison(
-    output: PathLike, before_events: Iterable[Event], after_events: Iterable[Event]
+    output: PathLike, before_events: Iterable[Event], after_events: Iterable[Event], result: Result
 ) -> None:
-    """Draw the nth runs of two streams side by side. A run without a partner stands alone."""
+    """Draw the nth runs of two streams side by side, under the table and verdict of `result`.
+
+    A run without a partner stands alone.
+    """
     befores, afters = read_timelines(before_events), read_timelines(after_events)
-    pairs = zip_longest(befores, afters)
-    roles = (zip(("Before", "After"), pair, strict=True) for pair in pairs)
-    scenes = [_scene([(role, run) for role, run in pair if run]) for pair in roles]
-    _write(output, scenes, _listings(afters))
+    pairs = [Pair(*runs) for runs in zip_longest(befores, afters)]
+    outcomes = outcome_rows(result, pairs)
+    scenes = [_paired_scene(pair, outcomes) for pair in pairs]
+    verdict = _Verdict(outcomes, list(verdict_lines(result)))
+    _write(output, scenes, _first_flagged(afters, befores), _listings(afters), verdict)
 
 
 def _listings(runs: Sequence[Timeline]) -> list[_Listing]:
@@ -86,21 +108,55 @@ def _listings(runs: Sequence[Timeline]) -> list[_Listing]:
     return listings
 
 
-def _scene(sides: Sequence[tuple[str, Timeline]]) -> _Scene:
-    runs = [run for _, run in sides]
-    header = runs[0].header
-    verdicts = " → ".join(map(_verdict, runs))
-    return _Scene(
-        f"{header.target}, {header.segment}: {verdicts}",
-        any(run.checks for run in runs),
-        address_axis(runs),
-        [_Side(role, run.header.guest, _setting(run), _pack(run)) for role, run in sides],
-    )
+def _scene(label: str, sides: Sequence[_Side], axis: Axis) -> _Scene:
+    checksum = zlib.crc32("".join(side.packed for side in sides).encode())
+    return _Scene(label, f"{checksum:08x}", axis, list(sides))
 
 
-def _verdict(run: Timeline) -> str:
-    more = ", …" if len(run.checks) > _CHECKS_IN_LABEL else ""
-    return ", ".join(list(run.checks)[:_CHECKS_IN_LABEL]) + more if run.checks else "no findings"
+def _side(role: str, run: Timeline, axis: Axis, elsewhere: Sequence[Outcome] = ()) -> _Side:
+    edges = own_fold_edges(axis, run)
+    return _Side(role, run.header.guest, _setting(run), edges, list(elsewhere), _pack(run))
+
+
+def _single_scenes(runs: Sequence[Timeline]) -> Iterator[_Scene]:
+    """A label has whatever tells its run from the others."""
+    several_guests = len({run.header.guest for run in runs}) > 1
+    repeats = Counter((run.header.guest, run.header.target) for run in runs)
+    for run in runs:
+        header, axis = run.header, address_axis([run])
+        parts = [PurePath(header.guest).name] * several_guests + [header.target, header.segment]
+        if repeats[header.guest, header.target] > 1 and run.first_failed_step and not header.driven:
+            parts.append(f"NULL at step {run.first_failed_step:,}")
+        yield _scene(f"{', '.join(parts)}: {_verdict(run)}", [_side("", run, axis)], axis)
+
+
+def _paired_scene(pair: Pair, outcomes: Sequence[Sequence[Outcome]]) -> _Scene:
+    runs = [run for run in pair if run]
+    header, axis, sides, verdicts = runs[0].header, address_axis(runs), [], []
+    if pair.before:
+        sides.append(_side("Before", pair.before, axis))
+        verdicts.append(_verdict(pair.before))
+    if pair.after:
+        elsewhere = unmended(outcomes, pair.after)
+        sides.append(_side("After", pair.after, axis, elsewhere))
+        verdicts.append(_verdict(pair.after, elsewhere))
+    return _scene(f"{header.target}, {header.segment}: {' → '.join(verdicts)}", sides, axis)
+
+
+def _verdict(run: Timeline, elsewhere: Sequence[Outcome] = ()) -> str:
+    if run.checks:
+        return _some(list(run.checks))
+    checks = list(dict.fromkeys(outcome.check for outcome in elsewhere))
+    return f"passes here, but fails {_some(checks)} elsewhere" if checks else "no findings"
+
+
+def _some(checks: list[str]) -> str:
+    return ", ".join(checks[:_CHECKS_IN_LABEL]) + ", …" * (len(checks) > _CHECKS_IN_LABEL)
+
+
+def _first_flagged(*choices: Sequence[Timeline]) -> int:
+    """The place of the first run with a finding, in the first sequence that has one."""
+    return next((place for runs in choices for place, run in enumerate(runs) if run.checks), 0)
 
 
 def _setting(run: Timeline) -> str:
@@ -120,6 +176,8 @@ def _pack(run: Timeline) -> str:
         "notes": run.notes.pack(),
         "interruptions": run.interruptions.pack(),
         "findings": run.findings.pack(),
+        "related": run.related.pack(),
+        "suspects": run.suspects.pack(),
     }
     contents = _Contents(
         {name: layout for name, (layout, _) in tables.items()},
@@ -131,7 +189,13 @@ def _pack(run: Timeline) -> str:
     return b64encode(zlib.compress(line + b"".join(data for _, data in tables.values()))).decode()
 
 
-def _write(output: PathLike, scenes: list[_Scene], listings: list[_Listing]) -> None:
+def _write(
+    output: PathLike,
+    scenes: list[_Scene],
+    opening: int,
+    listings: list[_Listing],
+    verdict: _Verdict | None = None,
+) -> None:
     folder = files(__package__)
     style = (folder / "page.css").read_text("utf-8")
     sources = sorted((folder / "scripts").iterdir(), key=lambda source: source.name)
@@ -141,6 +205,8 @@ def _write(output: PathLike, scenes: list[_Scene], listings: list[_Listing]) -> 
     page = template.render(
         title=" → ".join(guests) or "no runs",
         scenes=msgspec.to_builtins(scenes),
+        opening=opening,
+        verdict=verdict,
         listings=listings,
         style=style,
         script=script,

@@ -40,6 +40,12 @@ def address_axis(runs: Sequence[Timeline]) -> Axis:
     return Axis(int(marks[0]), int(marks[-1]), folds)
 
 
+def own_fold_edges(axis: Axis, run: Timeline) -> list[int]:
+    """Two runs share their folds, but an edge means something only in the run that it came from."""
+    marks = _landmarks(run)
+    return [edge for fold in axis.folds for edge in fold if any(edge in each for each in marks)]
+
+
 def _smallest_fold(runs: Sequence[Timeline]) -> int:
     """Typical blocks are the picture, and are never folded; without blocks, nor are brk's steps."""
     edges = [run.blocks.edges for run in runs]

@@ -19,8 +19,15 @@ class Texts:
     def listed(self) -> tuple[list[str], list[list[int]]]:
         sites = dict.fromkeys(site for stack in self._stacks for site in stack)
         frames = {site: [self.string(part) for part in _frame(site)] for site in sites}
-        stacks = [[part for site in stack for part in frames[site]] for stack in self._stacks]
-        return list(self._strings), stacks
+        stacks = map(_up_to_main, self._stacks)
+        parts = [[part for site in stack for part in frames[site]] for stack in stacks]
+        return list(self._strings), parts
+
+
+def _up_to_main(stack: Stack) -> Stack:
+    """The start-up code that called `main` is the same in every stack."""
+    ends = [depth for depth, site in enumerate(stack, 1) if site.function == "main"]
+    return stack[: ends[-1]] if ends else stack
 
 
 def _frame(site: Site) -> tuple[str, str]:

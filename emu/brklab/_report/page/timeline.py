@@ -1,7 +1,8 @@
 """One run as tables, indexed by moment.
 
 A moment is one column of the picture: an allocator call with all that happened inside it, or one
-event outside any call. An interrupted call has two: where it was stopped, and where it ended.
+event outside any call, which may be a finding. An interrupted call has two: where it was stopped,
+and where it ended.
 """
 
 from collections.abc import Iterable
@@ -29,7 +30,7 @@ from brklab._trace.events import (
     Stack,
     Steal,
 )
-from brklab._trace.ops import ALLOCATING, CALLS
+from brklab._trace.ops import ALLOCATING
 from brklab._words import WORD_MAX
 
 EVENT_LIMIT = 5_000_000
@@ -39,15 +40,6 @@ _LATE = EVENT_LIMIT
 
 _Inside = Brk | Cursor | Grant | Damage | Fault
 _OUTSIDE = {Brk: "brk", Cursor: "cursor", Grant: "mapping", Damage: "damage", Fault: "fault"}
-_KINDS = (
-    *CALLS,
-    *_OUTSIDE.values(),
-    "refuse_brk",
-    "steal",
-    "exit",
-    "unfinished call",
-    "start",
-)
 _DAMAGE = {
     "dirty": "the new block is not zero at",
     "changed": "a live block's bytes changed at",
@@ -62,7 +54,9 @@ class Timeline:
     """In `moments`, `kind` and `fate` are strings; the other columns are as in `Call`.
 
     `order` sorts the rows of different tables that share a moment. A row of `interruptions` has
-    the two moments of such a call, and any word that the callers fought over.
+    the two moments of such a call, and any word that the callers fought over. `related` and
+    `suspects` hold the `related` and the `blocks` of each row of `findings`. `checks` has those
+    that failed, each with the functions in its findings' stacks.
     """
 
     def __init__(self, header: Header) -> None:
@@ -86,14 +80,17 @@ class Timeline:
         self.grants = Table("moment", "start", "size", "revoked")
         self.notes = Table("moment", "order", "text", "stack")
         self.findings = Table("moment", "check", "message", "address", "stack")
+        self.related = Table("finding", "caption", "stack")
+        self.suspects = Table("finding", "step")
         self.interruptions = Table("stopped", "ended", "address", "word")
         self.origin = Table("start", "top", "cursor")
-        self.checks: dict[str, None] = {}
-        self._kinds = {kind: self.texts.string(kind) for kind in _KINDS}
+        self.checks: dict[str, set[str]] = {}
+        self.first_failed_step = 0
         self._heap = HeapState(header)
         self.blocks = Lifetimes(self._heap.blocks, self.texts)
         self._inside: dict[int, list[_Inside]] = {}
         self._interrupted_step = 0
+        self._fault_moment: int | None = None
         self.origin.add(header.start, header.top, self._heap.cursor)
 
     def observe(self, event: Event) -> None:
@@ -123,6 +120,8 @@ class Timeline:
             elif isinstance(event, Grant) and event.source == "static":
                 self._grant(event)
             else:
+                if isinstance(event, Fault | Damage):
+                    self._fault_moment = self.moments.rows
                 self._record([event])
                 self._end_moment(_OUTSIDE[type(event)])
 
@@ -138,7 +137,7 @@ class Timeline:
         self._inside.clear()
 
     def _end_moment(self, kind: str, step: int = 0) -> None:
-        self.moments.add(self._kinds[kind], step, 0, 1, 0, 0, 0, 0, 0, 0)
+        self.moments.add(self.texts.string(kind), step, 0, 1, 0, 0, 0, 0, 0, 0)
 
     def _interruption(self, event: Interruption) -> None:
         now, self._interrupted_step = self.moments.rows, event.call.step
@@ -163,15 +162,18 @@ class Timeline:
         stray = self.blocks.apply(call, self.moments.rows, interrupted=interrupted).stray
         if call.step == self._interrupted_step and self.interruptions.rows and not interrupted:
             self.interruptions.set(self.interruptions.rows - 1, "ended", self.moments.rows)
+        fate = "interrupted" if interrupted else _fate(call, stray)
+        if fate == "failed":
+            self.first_failed_step = self.first_failed_step or call.step
         self.moments.add(
-            self._kinds[call.op],
+            self.texts.string(call.op),
             call.step,
             call.size,
             call.count,
             call.alignment,
             call.pointer,
             call.result or 0,
-            self.texts.string("interrupted" if interrupted else _fate(call, stray)),
+            self.texts.string(fate),
             self.texts.stack((call.entry, *call.stack)),
             call.pid,
         )
@@ -209,7 +211,13 @@ class Timeline:
 
     def _finding(self, event: Flagged) -> None:
         texts = self.texts
-        self.checks[event.check] = None
+        self.checks.setdefault(event.check, set()).update(site.function for site in event.stack)
+        if not event.step and self._fault_moment != self.moments.rows - 1:
+            self._end_moment(event.check)
+        for caption, stack in event.related:
+            self.related.add(self.findings.rows, texts.string(caption), texts.stack(stack))
+        for step in event.blocks:
+            self.suspects.add(self.findings.rows, step)
         self.findings.add(
             max(self.moments.rows - 1, 0),
             texts.string(event.check),

@@ -1,4 +1,4 @@
-// What the keys, the buttons and the "Go to" field do to a scene.
+// What the keys and the buttons do to a scene.
 
 const ACTIONS = {
   previous: (scene, far) => scene.goTo(scene.moment - (far ? 10 : 1)),
@@ -15,7 +15,7 @@ const ACTIONS = {
   focus: (scene) =>
     scene.active.block === null
       ? scene.showMoment(scene.active, scene.moment)
-      : scene.showBlock(scene.active),
+      : scene.showBlock(scene.active, scene.active.block),
   zoomIn: (scene) => scene.zoom(2),
   zoomOut: (scene) => scene.zoom(0.5),
   whole: (scene) => [scene.time, scene.height].forEach((span) => span.showAll()),
@@ -24,7 +24,9 @@ const ACTIONS = {
   panUp: (scene) => scene.height.pan(0.2),
   panDown: (scene) => scene.height.pan(-0.2),
   fold: (scene) => scene.fold(!scene.folded),
-  theme: (scene) => setTheme(scene, document.documentElement.dataset.theme !== "dark"),
+  theme: switchTheme,
+  totals: (scene) => showTotals(scene.active, "function"),
+  search: () => document.querySelector("#go").select(),
   help: () => document.querySelector("#help").showModal(),
   source: () => document.querySelector("#source")?.showModal(),
 };
@@ -52,21 +54,11 @@ const KEYS = {
   s: "panDown",
   f: "fold",
   t: "theme",
+  b: "totals",
+  g: "search",
   l: "source",
   "?": "help",
 };
-
-function setTheme(scene, dark) {
-  document.documentElement.dataset.theme = dark ? "dark" : "light";
-  scene?.restyle();
-}
-
-function goToTrouble(scene, way) {
-  const { troubles } = scene.active.run;
-  const index =
-    way > 0 ? firstAtLeast(troubles, scene.moment + 1) : firstAtLeast(troubles, scene.moment) - 1;
-  if (troubles.length) scene.showMoment(scene.active, troubles.at(index % troubles.length));
-}
 
 function goToBlockEnd(scene, column) {
   const { run, block } = scene.active;
@@ -82,27 +74,4 @@ function selectNeighbour(scene, way) {
   const beyond = run.liveAfter(moment).filter((b) => block === null || order(b, block) > 0);
   const nearest = beyond.length ? beyond.reduce((a, b) => (order(a, b) < 0 ? a : b)) : block;
   scene.selectBlock(scene.active, own ?? nearest);
-}
-
-// Takes a step's number, or an address in hex. Returns why it could not, if it could not.
-function goToTyped(scene, text) {
-  const pane = scene.active;
-  const { run } = pane;
-  const number = Number(text.replace(/[\s,_]/g, "") || NaN);
-  if (!Number.isInteger(number)) return "Type a step number, or an address that starts with 0x";
-  if (/^\s*0x/i.test(text)) {
-    const { start, size, rows } = run.blocks;
-    const holders = indicesWhere(
-      rows,
-      (b) => start[b] <= number && number < start[b] + (size[b] || 1),
-    );
-    if (!holders.length) return `No block ever holds ${hex(number)}`;
-    pane.block = holders.findLast((b) => run.blocks.born[b] <= pane.moment) ?? holders[0];
-    scene.showBlock(pane);
-    return "";
-  }
-  const moment = run.calls.length ? run.moments.step.indexOf(number || NaN) : number - 1;
-  if (moment < 0 || moment >= run.length) return `This run has no step ${number}`;
-  scene.showMoment(pane, moment);
-  return "";
 }

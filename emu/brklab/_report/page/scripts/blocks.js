@@ -2,6 +2,8 @@
 
 const MOST_RECTANGLES = 2500;
 const THINNEST = 2;
+const THINNEST_OUTLINED = 6;
+const HATCH_SPACING = 8;
 
 // A block's left, top, right and bottom on the canvas, never too thin to see.
 function blockBox(frame, { run, placed }, b) {
@@ -29,7 +31,8 @@ function drawBlocks(frame, side) {
   const shapes =
     visible.length > MOST_RECTANGLES ? drawDensity(frame, side, visible) : [...visible];
   const { size, ended } = side.run.blocks;
-  for (const b of shapes) {
+  // Thin blocks are widened and so overlap. Those never freed must not be lost under the others.
+  for (const b of [...shapes].sort((a, b) => (ended[a] === Infinity) - (ended[b] === Infinity))) {
     const box = blockBox(frame, side, b);
     const [left, top, right, bottom] = box;
     if (!size[b])
@@ -45,87 +48,53 @@ function drawBlocks(frame, side) {
     else frame.fill(ended[b] === Infinity ? "live" : "freed", ...box);
   }
   // Outlines go on afterwards, so that a block under an overlapping one can still be seen.
+  // Thin blocks get none, or a crowd of them would take the outline's colour.
   for (const b of shapes) {
     const box = blockBox(frame, side, b);
-    if (size[b]) frame.outline("edge", box[3] - box[1] < 5 ? 0.5 : 1, ...box);
+    const across = Math.min(box[3] - box[1], box[2] - box[0]);
+    if (size[b] && across >= THINNEST_OUTLINED)
+      frame.outline("edge", across < 3 * THINNEST_OUTLINED ? 0.5 : 1, ...box);
   }
   return shapes;
 }
 
-// Shades each pixel by the share of it that blocks cover, and returns the blocks large enough to
-// be rectangles. Corners go into a table of differences, so a block costs the same at any size.
-function drawDensity(frame, { run, placed }, visible) {
-  const { born, ended } = run.blocks;
-  const { low, high } = placed;
-  const { perMoment, perByte } = frame;
-  const [width, tall] = [Math.ceil(frame.right - frame.left), Math.ceil(frame.bottom - frame.top)];
-  const [since, ceiling, stride] = [frame.time.low - 0.5, frame.height.high, width + 2];
-  const cover = new Float64Array(stride * (tall + 2));
-  const corner = (x, y, sign) => {
-    const across = x - (x | 0);
-    const down = (y - (y | 0)) * sign;
-    const at = (y | 0) * stride + (x | 0);
-    cover[at] += (1 - across) * (sign - down);
-    cover[at + 1] += across * (sign - down);
-    cover[at + stride] += (1 - across) * down;
-    cover[at + stride + 1] += across * down;
-  };
-  const large = [];
-  for (let i = 0; i < visible.length; i++) {
-    const b = visible[i];
-    const left = Math.max((born[b] - since) * perMoment, 0);
-    const right = Math.min((ended[b] - since) * perMoment, width);
-    const top = Math.max((ceiling - high[b]) * perByte, 0);
-    const bottom = Math.min((ceiling - low[b]) * perByte, tall);
-    if (bottom - top >= 4 && right - left >= 4 && large.length < MOST_RECTANGLES) {
-      large.push(b);
-      continue;
-    }
-    corner(left, top, 1);
-    corner(right, top, -1);
-    corner(left, bottom, -1);
-    corner(right, bottom, 1);
-  }
-  frame.pen.drawImage(shaded(cover, width, tall, frame.colour.edge), frame.left, frame.top);
-  return large;
-}
-
-function shaded(cover, width, tall, colour) {
-  const image = new ImageData(width, tall);
-  const above = new Float64Array(width);
-  for (let y = 0; y < tall; y++) {
-    let across = 0;
-    for (let x = 0; x < width; x++) {
-      across += cover[y * (width + 2) + x];
-      above[x] += across;
-      // A lone small block still shows.
-      if (above[x] > 1e-10) image.data[4 * (y * width + x) + 3] = 50 + 170 * above[x];
-    }
-  }
-  const canvas = new OffscreenCanvas(width, tall);
-  const pen = canvas.getContext("2d");
-  pen.putImageData(image, 0, 0);
-  Object.assign(pen, { globalCompositeOperation: "source-in", fillStyle: colour });
-  pen.fillRect(0, 0, width, tall);
-  return canvas;
-}
-
-// Hatches the block that a finding names, from the finding on.
+// Hatches the blocks that findings name: from the finding on, or all of one that ended or leaked.
 function drawHarm(frame, side) {
-  for (const { block, moment } of side.run.listed) {
-    if (block === null) continue;
-    const [born, top, right, bottom] = blockBox(frame, side, block);
-    const left = side.run.blocks.ended[block] > moment ? frame.x(moment + 0.5) : born;
-    frame.fill("harmed", left, top, right, bottom, 0.75);
-    const tall = bottom - top;
-    for (let x = left - tall; x < right; x += 8) {
-      const [from, to] = [Math.max(x, left), Math.min(x + tall, right)];
-      frame.stroke("alarm", 1, [
-        [from, bottom - (from - x)],
-        [to, bottom - (to - x)],
-      ]);
+  const { run } = side;
+  if (!run.listed.length) return;
+  const pattern = hatching(frame);
+  for (const finding of run.listed) {
+    for (const block of harmedBlocks(finding)) {
+      const [born, top, right, bottom] = blockBox(frame, side, block);
+      if (bottom < frame.top || top > frame.bottom) continue;
+      const isWhole = finding.isLeak || run.blocks.ended[block] <= finding.moment;
+      const left = isWhole ? born : frame.x(finding.moment + 0.5);
+      frame.fill("harmed", left, top, right, bottom, 0.85);
+      frame.pen.fillStyle = pattern;
+      frame.pen.fillRect(left, top, right - left, bottom - top);
+      frame.outline("alarm", 1.5, left, top, right, bottom);
     }
-    frame.outline("alarm", 1.5, left, top, right, bottom);
+  }
+}
+
+function hatching(frame) {
+  const side = Math.ceil(HATCH_SPACING * devicePixelRatio);
+  const pen = new OffscreenCanvas(side, side).getContext("2d");
+  Object.assign(pen, { strokeStyle: frame.colour.alarm, lineWidth: devicePixelRatio * 0.8 });
+  pen.moveTo(0, side);
+  pen.lineTo(side, 0);
+  pen.stroke();
+  const pattern = frame.pen.createPattern(pen.canvas, "repeat");
+  pattern.setTransform(new DOMMatrix().scale(1 / devicePixelRatio));
+  return pattern;
+}
+
+// An address without a block is a line across the picture.
+function drawSelection(frame, side) {
+  if (side.block !== null) frame.outline("accent", 3, ...blockBox(frame, side, side.block));
+  else if (side.address !== null) {
+    const y = frame.yOf(side.address);
+    frame.fill("accent", frame.left, y - 1, frame.right, y + 1);
   }
 }
 

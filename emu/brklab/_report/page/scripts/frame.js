@@ -86,6 +86,13 @@ class Frame {
     this.pen.fill();
   }
 
+  disc(colour, x, y, radius) {
+    this.pen.fillStyle = this.colour[colour];
+    this.pen.beginPath();
+    this.pen.arc(x, y, radius, 0, 2 * Math.PI);
+    this.pen.fill();
+  }
+
   outline(colour, width, left, top, right, bottom) {
     Object.assign(this.pen, { strokeStyle: this.colour[colour], lineWidth: width });
     this.pen.strokeRect(left, top, right - left, bottom - top);

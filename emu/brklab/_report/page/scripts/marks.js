@@ -64,6 +64,23 @@ function drawFindingLines(frame, run) {
   }
 }
 
+// A ring marks the address that the program misused. A line joins it to a block freed earlier.
+function drawMisuses(frame, run) {
+  for (const finding of run.listed) {
+    const address = misusedAddress(run, finding);
+    if (address === null) continue;
+    const [x, y] = [frame.x(finding.moment + 0.5), frame.yOf(address)];
+    const freed = frame.x(run.blocks.ended[finding.block] + 0.5);
+    const line = [
+      [freed, y],
+      [x, y],
+    ];
+    if (freed < x) frame.stroke("alarm", 1.5, line, [5, 3]);
+    frame.disc("alarm", x, y, 6);
+    frame.disc("paper", x, y, 3);
+  }
+}
+
 // A bracket spans the interrupted call, and the second caller's calls are shaded inside it.
 function drawInterruptions(frame, { interruptions, strings }) {
   for (let row = 0; row < interruptions.rows; row++) {
@@ -97,7 +114,6 @@ function drawInterruptions(frame, { interruptions, strings }) {
 
 // The lane above the picture. Returns the badges, which can be clicked.
 function drawLane(frame, run) {
-  const { pen } = frame;
   const y = frame.top - LANE;
   for (const moment of spaced(frame, run.failures, (m) => m, 10)) {
     const x = frame.x(moment + 0.5);
@@ -113,10 +129,7 @@ function drawLane(frame, run) {
     .filter(({ moment }) => frame.shows(moment))
     .map((finding) => {
       const x = (taken = Math.max(frame.x(finding.moment + 0.5), taken + 20));
-      pen.fillStyle = frame.colour.alarm;
-      pen.beginPath();
-      pen.arc(x, y - 9, 9, 0, 2 * Math.PI);
-      pen.fill();
+      frame.disc("alarm", x, y - 9, 9);
       frame.text("paper", finding.number, x, y - 8, { align: "center", bold: true });
       return { finding, x, y: y - 9 };
     });
@@ -128,15 +141,15 @@ function drawCaptions(frame, side, crosses) {
   const taken = crosses.map(({ x, y }) => [x - 12, y - 12, x + 12, y + 12]);
   if (finding && frame.shows(finding.moment)) {
     const box = finding.block === null ? null : blockBox(frame, side, finding.block);
-    const addresses = run.addressesAt(finding.moment, finding.block).slice(0, 100);
-    const y = box
-      ? box[1]
-      : frame.yOf(finding.address ?? addresses[0] ?? run.levelAfter(run.breaks, finding.moment));
+    const addresses = run.addressesAt(finding.moment, harmedBlocks(finding)).slice(0, 100);
+    const address = finding.address ?? addresses[0] ?? run.levelAfter(run.breaks, finding.moment);
+    const y = box && misusedAddress(run, finding) === null ? box[1] : frame.yOf(address);
     const lines = [`${finding.number} ${finding.check}`, ...wrapped(finding.message, 40)];
     const anchor = [frame.x(finding.moment + 0.5), clamp(y, frame.top, frame.bottom)];
     // No caption may hide what the finding is about.
     const ys = addresses.map((address) => frame.yOf(address));
     taken.push([anchor[0] - 8, Math.min(y, ...ys) - 8, frame.right, Math.max(y, ...ys) + 8]);
+    if (box && looksBack(run, finding)) taken.push(box);
     drawCaption(frame, lines, anchor, -1, taken);
   }
   if (crosses.length > MOST_CAPTIONS) return;

@@ -4,8 +4,10 @@ const PLOT_MARGINS = { left: 88, top: 36, right: 58, bottom: 42 };
 const NO_MARGINS = { left: 0, top: 0, right: 0, bottom: 0 };
 
 class Pane {
-  constructor(scene, run, { role, guest, setting }) {
-    Object.assign(this, { scene, run, block: null, finding: null, box: null, badges: [] });
+  constructor(scene, run, side) {
+    const { role, guest, setting } = side;
+    Object.assign(this, { scene, run, side, box: null, badges: [] });
+    Object.assign(this, { block: null, address: null, finding: null, chosen: null });
     this.element = document.querySelector("#pane").content.firstElementChild.cloneNode(true);
     this.canvas = this.part(".plot canvas");
     this.overview = this.part(".overview canvas");
@@ -23,6 +25,22 @@ class Pane {
   // Two runs side by side may differ in length.
   get moment() {
     return Math.min(this.scene.moment, this.run.length - 1);
+  }
+
+  // Selects a block, an address or both. The panel lists the holders of `address`, and scrolls to
+  // what is `chosen`.
+  choose(block, address = null) {
+    const fits = block === null || (address !== null && this.run.holds(block, address));
+    this.address = fits ? address : this.run.blocks.start[block];
+    this.block = block;
+    this.chosen = "block";
+  }
+
+  chooseFinding() {
+    const { finding } = this;
+    if (!finding) return;
+    this.choose(finding.block, finding.block === null ? null : finding.address);
+    this.chosen = "finding";
   }
 
   // The axis, the theme or the size has changed.
@@ -56,15 +74,16 @@ class Pane {
       drawFolds(frame);
       drawInterruptions(frame, run);
       drawFindingLines(frame, run);
+      drawSelection(frame, this);
       drawLines(frame, run, 1);
       drawFalls(frame, run);
       labelBlocks(frame, this, shapes);
-      if (this.block !== null) frame.outline("accent", 3, ...blockBox(frame, this, this.block));
+      drawMisuses(frame, run);
       drawCaptions(frame, this, drawRefusals(frame, run, 8));
       if (this.box) frame.outline("accent", 1, ...this.box);
     });
     frame.outline("rule", 1, frame.left, frame.top, frame.right, frame.bottom);
-    drawAddressRuler(frame, run, shapes);
+    drawAddressRuler(frame, this, shapes);
     drawTimeRuler(frame, run, moment);
     labelLines(frame, run);
     this.badges = drawLane(frame, run);

@@ -109,7 +109,7 @@ function click(pane, x, y) {
   const { finding, moment, block } = pointedAt(pane, x, y);
   if (finding) pane.scene.showFinding(pane, finding);
   if (moment === undefined) return;
-  pane.block = block;
+  pane.choose(block);
   if (block === null) pane.scene.select(moment);
 }
 

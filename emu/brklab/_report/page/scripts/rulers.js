@@ -3,12 +3,12 @@
 const MOST_EDGE_TICKS = 40;
 
 // With few blocks in view, their edges are the ticks; otherwise round addresses are.
-function addressTicks(frame, run, shapes) {
+function addressTicks(frame, { run, side }, shapes) {
   const { axis, height } = frame;
   const { start, size } = run.blocks;
-  const edges =
-    shapes.length <= MOST_EDGE_TICKS ? shapes.flatMap((b) => [start[b], start[b] + size[b]]) : [];
-  const wanted = [...edges.reverse(), ...axis.folds.flat()].map((address) => [address, 14]);
+  const few = shapes.length <= MOST_EDGE_TICKS ? [...shapes].reverse() : [];
+  const edges = [...few.map((b) => start[b]), ...few.map((b) => start[b] + size[b])];
+  const wanted = [...edges, ...side.foldEdges].map((address) => [address, 14]);
   const unit = 2 ** Math.max(0, Math.ceil(Math.log2(56 / frame.perByte)));
   for (let y = frame.top; y < frame.bottom; y += 28) {
     const address = Math.round(axis.address(frame.heightAt(y)) / unit) * unit;
@@ -23,8 +23,8 @@ function addressTicks(frame, run, shapes) {
   return ticks;
 }
 
-function drawAddressRuler(frame, run, shapes) {
-  for (const { address, y } of addressTicks(frame, run, shapes)) {
+function drawAddressRuler(frame, pane, shapes) {
+  for (const { address, y } of addressTicks(frame, pane, shapes)) {
     frame.stroke("faint", 1, [
       [frame.left - 4, y],
       [frame.left, y],

@@ -1,8 +1,6 @@
 // One run, and the questions that the picture and the panel ask of it.
 // Moment m spans the times m to m + 1, and takes effect at m + 0.5.
 
-const LISTED_FINDINGS = 100;
-
 class Run {
   constructor(contents) {
     Object.assign(this, contents);
@@ -16,8 +14,8 @@ class Run {
     this.calls = indicesWhere(this.length, (m) => moments.step[m]);
     this.failures = indicesWhere(this.length, (m) => this.hasFailed(m));
     this.refusals = indicesWhere(breaks.rows, (row) => breaks.error[row]);
-    const listed = Math.min(this.findings.rows, LISTED_FINDINGS);
-    this.listed = Array.from({ length: listed }, (_, row) => this.#finding(row));
+    this.usage = measureUsage(this);
+    this.listed = listedFindings(this);
     const refused = this.refusals.map((row) => breaks.moment[row]);
     this.troubles = Float64Array.from([
       ...this.findings.moment,
@@ -44,29 +42,42 @@ class Run {
     }
   }
 
-  #finding(row) {
-    const { findings, strings } = this;
-    const moment = findings.moment[row];
-    const address = findings.address[row] < 0 ? null : findings.address[row];
-    return {
-      number: row + 1,
-      moment,
-      address,
-      block: address === null ? null : this.blockHolding(address, moment),
-      check: strings[findings.check[row]],
-      message: strings[findings.message[row]],
-      stack: findings.stack[row],
-    };
+  // Each frame is a function and its place, innermost first.
+  frames(stack, most) {
+    const parts = this.stacks[stack];
+    return Array.from({ length: Math.min(parts.length / 2, most) }, (_, i) => [
+      this.strings[parts[2 * i]],
+      this.strings[parts[2 * i + 1]],
+    ]);
   }
 
-  // The oldest block with this address in it that the moment found, made or freed.
-  blockHolding(address, moment) {
-    const { start, size, born, ended, rows } = this.blocks;
-    for (let b = 0; b < rows && born[b] <= moment; b++) {
-      if (ended[b] >= moment && start[b] <= address && address < start[b] + (size[b] || 1))
-        return b;
+  // A call's stack starts in the allocator. A call that brklab made has no other frame.
+  caller(stack) {
+    return this.frames(stack, 2).at(-1);
+  }
+
+  momentOfStep(step) {
+    const moment = step ? this.moments.step.indexOf(step) : -1;
+    return moment < 0 ? null : moment;
+  }
+
+  lifeOf(block) {
+    const { born, ended } = this.blocks;
+    return [born[block] + 0.5, Math.min(ended[block] + 0.5, this.length)];
+  }
+
+  holds(block, address) {
+    const { start, size } = this.blocks;
+    return start[block] <= address && address < start[block] + (size[block] || 1);
+  }
+
+  // Every block that ever has this address in it, oldest first.
+  holdersOf(address) {
+    if (this.lastHolders?.address !== address) {
+      const holders = indicesWhere(this.blocks.rows, (b) => this.holds(b, address));
+      this.lastHolders = { address, holders };
     }
-    return null;
+    return this.lastHolders.holders;
   }
 
   liveAfter(moment) {
@@ -106,7 +117,7 @@ class Run {
   }
 
   // The addresses that a moment concerns: its blocks, and the moves of both lines.
-  addressesAt(moment, ...moreBlocks) {
+  addressesAt(moment, moreBlocks = []) {
     const { start, size } = this.blocks;
     const blocks = [this.blockMadeAt(moment), this.blockEndedAt(moment), ...moreBlocks];
     const edges = blocks.flatMap((b) => (b === null ? [] : [start[b], start[b] + size[b]]));

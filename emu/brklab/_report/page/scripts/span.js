@@ -33,6 +33,16 @@ class Span {
     this.show(around + (this.low - around) * scale, around + (this.high - around) * scale);
   }
 
+  overlaps(low, high) {
+    return low <= this.high && high >= this.low;
+  }
+
+  // The middle of what is in view of a range, or of the view if none of it is.
+  middleOf(low, high) {
+    if (!this.overlaps(low, high)) return this.low + this.size / 2;
+    return (Math.max(low, this.low) + Math.min(high, this.high)) / 2;
+  }
+
   // Pan no further than it takes to see a range, or one end of it if it is too long.
   reveal(low, high) {
     const margin = this.size * 0.08;

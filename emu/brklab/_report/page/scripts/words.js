@@ -20,6 +20,26 @@ function momentName(run, moment) {
   return step ? `step ${grouped(step)}` : `event ${grouped(moment + 1)}`;
 }
 
+// An event outside any call is placed by the call before it.
+function placeAmongSteps(run, moment) {
+  const before = run.calls[firstAtLeast(run.calls, moment + 1) - 1] ?? moment;
+  return (before === moment ? "" : "after ") + momentName(run, before);
+}
+
+function liveText({ usage }, moment) {
+  return `${counted(usage.blocks[moment], "block")}, ${byteSize(usage.bytes[moment])}`;
+}
+
+function addressText(run, address, block) {
+  const [offset, size] = [address - run.blocks.start[block], run.blocks.size[block]];
+  let place = `${counted(offset, "byte")} into`;
+  if (offset < 0) place = `${counted(-offset, "byte")} before`;
+  else if (offset === 0) place = "the start of";
+  else if (offset === size) place = "the first byte after";
+  else if (offset > size) place = `${counted(offset - size, "byte")} after`;
+  return `${hex(address)} is ${place} ${blockTitle(run, block)} (${counted(size, "byte")})`;
+}
+
 function callText(run, moment) {
   const { moments } = run;
   const kind = run.strings[moments.kind[moment]];
@@ -27,6 +47,7 @@ function callText(run, moment) {
   const size = number(moments.size[moment]);
   const pointer = pointerText(run, moment);
   const given = {
+    __proto__: null, // the kind of a finding's own moment is any text
     alloc: size,
     reserve: size,
     reserve_at: `hint, ${size}`,
