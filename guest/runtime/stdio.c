@@ -81,7 +81,7 @@ static const char *convert(struct sink *sink, const char *format, va_list *argum
     if (kind == 's') {
         text = va_arg(*arguments, char *);
         text = text ? text : "(null)";
-        for (stop = text; *stop && stop - text != precision;)
+        for (stop = text; stop - text != precision && *stop;)
             stop++;
     } else if (kind && strchr("diuxXop", kind)) {
         int is_signed = kind == 'd' || kind == 'i';

@@ -40,7 +40,7 @@ _Inside = Brk | Cursor | Damage | Fault
 _OF_SBRK = "sbrk-contract", "stack-reserve"
 _ROUTINE_OPS = frozenset({"alloc", "calloc", "memalign", "realloc"})
 _NOWHERE = Area(0, 0)
-_FINDINGS_LIMIT = 200
+_FINDINGS_LIMIT = 100
 
 
 class Judge:

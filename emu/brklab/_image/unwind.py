@@ -99,7 +99,9 @@ class Unwinder:
             # Hand-written routines such as memcpy carry no rules, but return through the link.
             function, caller = image.function_at(pc), image.function_at(frame.register(link) & ~1)
             if function and caller and function != caller:
-                yield frame.register(link)
+                yield (returns_to := frame.register(link))
+                if pc == image.target.instruction(function.address):
+                    rule = self.rule(pc := image.target.instruction(returns_to) - 1)
         while rule:
             address = (value(rule.base) + rule.offset) & WORD_MAX
             for number, offset in rule.saved:

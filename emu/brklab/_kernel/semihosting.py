@@ -55,7 +55,7 @@ class Semihosting:
             case _Call.WRITE0:
                 host.write(1, memory.string(block, TRANSFER_LIMIT))
             case _Call.WRITE:
-                if first not in (_OUTPUT, _ERROR) or not (data := fetch(memory, second, third)):
+                if not (data := fetch(memory, second, third)) or first not in (_OUTPUT, _ERROR):
                     return third
                 host.write(first - 1, data)
                 return third - len(data)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from brklab._allocator.call import POOLS, Role
-from brklab._allocator.source import LinkerRegion
+from brklab._allocator.source import LinkerRegion, StaticArrays
 from brklab._checks.judge import Judge
 from brklab._checks.rules.accesses import Access, bad_access
 from brklab._image.libraries import own_frames
@@ -49,7 +49,7 @@ class AccessWatch:
         tracer.hooks.use_shadow(memory.address, self._flagged)
         memory.watch(process.layout.start, process.heap.span[1])
         memory.watch(*process.layout.mappings)
-        for array in allocator.arrays:
+        for array in process.source.areas if isinstance(process.source, StaticArrays) else ():
             self.add_pool(array.start, array.end)
         if isinstance(source := process.source, LinkerRegion) and not self.shares_memory:
             self.add_pool(source.start, source.end)
