@@ -7,6 +7,7 @@ import shlex
 
 import pytest
 
+from support.debugging import frames
 from support.paths import BUNDLED, FIRMWARE
 from support.toolchains import arm_elf, glibc_elf, tool
 
@@ -23,10 +24,6 @@ with (FAULTS / "expected.tsv").open() as table:
 @pytest.fixture(autouse=True)
 def needs_gdb():
     tool("gdb-multiarch")
-
-
-def frames(printed):
-    return re.findall(r"^#\d+ +(?:0x\w+ in )?(\w+) .* at \S*?([^/\s]+:\d+)$", printed, re.MULTILINE)
 
 
 @pytest.mark.parametrize(

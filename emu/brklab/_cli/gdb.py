@@ -7,12 +7,13 @@ from typing import Any
 
 import click
 
+from brklab._checks.findings import Finding
 from brklab._text import as_argument
 
 _PORT = "1234"
 _NOT_REPEATED = {
-    "gdb", "targets", "write_baseline", "trace", "json", "junit", "html", "reproducer",
-    "heap_profile", "heap_at", "heap_format", "cpu_profile", "cpu_period",
+    "gdb", "targets", "fail_alloc", "write_baseline", "trace", "json", "junit", "html",
+    "reproducer", "heap_profile", "heap_at", "heap_format", "cpu_profile", "cpu_period",
 }  # fmt: skip
 
 gdb_option = click.option(
@@ -24,13 +25,16 @@ def gdb_flags(target: str) -> list[str]:
     return ["--target", target, "--gdb", _PORT]
 
 
-def debug_advice(target: str) -> tuple[str, str]:
+def debug_advice(target: str, finding: Finding) -> tuple[str, str]:
     """The command that is running, as the user typed it, but under gdb and with no output files."""
     context = click.get_current_context()
     name = context.info_name or ""
     typed = sys.argv[sys.argv.index(name, 1) + 1 :] if name in sys.argv[1:] else []
     values, _, order = context.command.make_parser(context).parse_args(typed)
     options, arguments = gdb_flags(target), list[str]()
+    # `--fail-alloc each` makes many runs, and gdb debugs one.
+    if number := finding._evidence.made_to_fail:
+        options += "--fail-alloc", str(number)
     for parameter in dict.fromkeys(order):
         value = values.get(parameter.name or "")
         if not isinstance(parameter, click.Option):

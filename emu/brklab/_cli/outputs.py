@@ -141,7 +141,7 @@ class Outputs:
     def _debug_advice(self, target: str, finding: Finding) -> list[tuple[str, str]]:
         """A command that has `--gdb` is repeated with it. A search's saved case is replayed."""
         if "gdb" in self._options:
-            return [debug_advice(target)]
+            return [debug_advice(target, finding)]
         if finding.case is None:
             return []
         files = as_argument(self._guest), as_argument(finding.case)

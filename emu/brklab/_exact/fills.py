@@ -88,8 +88,9 @@ class Fills(Observer):
 
     def _read_back(self, attempt: Attempt) -> Iterator[Damage]:
         call, live = attempt.call, self._heap.blocks
-        blocks, blamed = live.placed, {damage.block for damage in attempt.damage}
-        if len(blocks) > _READ_ALL_LIMIT:
+        blocks: Iterable[Block] = live.placed
+        blamed = {damage.block for damage in attempt.damage}
+        if len(live.placed) > _READ_ALL_LIMIT:
             near = (live.around(address, 2) for address in (call.pointer, call.result) if address)
             blocks = list(dict.fromkeys(block for group in near for block in group))
         for block in blocks:
