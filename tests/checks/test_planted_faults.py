@@ -15,7 +15,9 @@ BAD_FREES = GUESTS / "bad_frees.c"
 def test_the_table_has_every_guest_and_every_check_on_driven_calls():
     assert {row.guest for row in collection()} == {c.stem for c in BUNDLED.glob("faults/*.c")}
     in_go = {check for check, _ in GO_FAULTS.values()}
-    assert {row.check for row in FAULTY} | in_go == CHECKS.keys() - {"bad-free"}
+    assert {row.check for row in FAULTY} | in_go == {
+        n for n, c in CHECKS.items() if not c.traced_only
+    }
 
 
 @pytest.mark.sampled(15)

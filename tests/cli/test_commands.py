@@ -133,7 +133,7 @@ def test_colour_on_a_terminal(no_color, coloured):
         ("exp", {"explore", "explain"}),
         ("replay arena-do", {"arena-doubling"}),
         ("replay --target 3", {"386"}),
-        ("run --only hang,over", {"hang,overlap", "hang,over-read"}),
+        ("run --only hang,over", {"hang,overlap", "hang,over-read", "hang,overrun"}),
     ],
 )
 def test_shell_completion(cli, typed, offered):

@@ -2,9 +2,9 @@ import io
 from xml.etree import ElementTree
 
 from brklab._checks.findings import Evidence, Result, Run, Span
+from brklab._image.places import place
 from brklab._report.junit import as_junit
 from brklab._report.picture import draw
-from brklab._report.text import place
 from brklab._text import count, printable
 from brklab._trace.events import Site
 from support.replays import replay

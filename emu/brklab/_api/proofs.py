@@ -9,8 +9,8 @@ from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Proof, Run
 from brklab._errors import BrklabError
 from brklab._image.model import Image
+from brklab._image.places import frame
 from brklab._report.progress import ProgressLine
-from brklab._report.text import frame
 from brklab._search.campaign import Search
 from brklab._search.executor import Followed
 from brklab._search.pools.task import Pool

@@ -6,7 +6,7 @@ from typing import TextIO
 
 from brklab._files import PathLike
 from brklab._report.log import TraceLog
-from brklab._trace.events import Emit, Event
+from brklab._trace.events import Emit, to_all
 from brklab._trace.file import trace_writer
 
 
@@ -20,9 +20,4 @@ def recording(
             printer = TraceLog(log, findings_only=quiet)
             stack.callback(printer.finish)
             sinks.append(printer.observe)
-
-        def emit(event: Event) -> None:
-            for sink in sinks:
-                sink(event)
-
-        yield emit if len(sinks) > 1 else next(iter(sinks), None)
+        yield to_all(*sinks)

@@ -71,16 +71,10 @@ def _debugged(
         run = replay_on(guest, case, request, sink)
     if log:
         log.flush()
-    DebuggedReplay(guest, request.counted(guest, case), case, run.findings).serve(port, announce)
+    DebuggedReplay(guest, request.counted(guest, case), case, run.findings).serve(port)
     left = (each.image.target.name for each, _ in others)
     notes = (f"{name} was not run: gdb debugs one --target" for name in left)
     return replace(run, notes=(*run.notes, *notes))
-
-
-def announce(line: str) -> None:
-    """What the user must know of gdb goes to standard error, however quiet the command."""
-    with suppress(OSError):
-        print(line, file=sys.stderr, flush=True)
 
 
 def guests_with_cases(request: Request, cases: dict[str, Case]) -> Iterator[tuple[Guest, Case]]:

@@ -15,7 +15,8 @@ from brklab._checks.findings import Interrupted, Result, Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike, note_read
 from brklab._loader.guest import Guest
-from brklab._program.launch import Launch, parse_device
+from brklab._program.firmware.devices import parse_device
+from brklab._program.launch import Launch
 from brklab._program.one_run import INTERRUPTED
 from brklab._program.run import run_program
 from brklab._program.sampler import GO_PERIOD, PERIOD

@@ -224,10 +224,10 @@ def _dirty_bytes(inquiry: _Inquiry) -> Blame | None:
     tracer = inquiry.trace(("cursor", "free_list", block, block + 4), step=since)
     clears = [done for done in tracer.executed if done.function == GO_CLEAR]
     if clears:
-        return Blame(clears[0].stack, f"in step {since}, this cleared too little")
+        return Blame(clears[0].stack, f"in step {since}, this cleared too little", step=since)
     stores = _stores(tracer)
     return (
-        Blame(stores[0].stack, f"in step {since}, this freed the bytes uncleared")
+        Blame(stores[0].stack, f"in step {since}, this freed the bytes uncleared", step=since)
         if stores
         else None
     )

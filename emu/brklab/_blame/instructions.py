@@ -21,12 +21,16 @@ _NEAR = 1 << 16
 
 
 class Blame(NamedTuple):
-    """A better place for a finding. `related` are other places, each with a caption."""
+    """A better place for a finding. `related` are other places, each with a caption.
+
+    A line that ran in another call than the failing one has that call's `step`.
+    """
 
     stack: Stack
     label: str
     related: tuple[tuple[str, Stack], ...] = ()
     is_guess: bool = False
+    step: int | None = None
 
 
 class Executed(NamedTuple):

@@ -123,7 +123,7 @@ class Origin:
 
     def _blame(self, node: Node, what: str) -> Blame:
         when = f"step {node.step}" if node.step else "set-up"
-        return Blame(self._flow.stack_of(node), f"in {when}, {what}", is_guess=True)
+        return Blame(self._flow.stack_of(node), f"in {when}, {what}", is_guess=True, step=node.step)
 
     def state(self) -> Blame | None:
         """The store that the failing code relied on, where that seems to be the cause."""

@@ -122,6 +122,7 @@ def pinpointed(finding: Finding, guest: Guest, case: Case) -> Finding:
         related=related,
         function_called=called,
         is_guess=blame.is_guess,
+        origin_step=blame.step,
     )
     return replace(
         finding, function=site.function, file=site.file, line=site.line, _evidence=evidence

@@ -33,7 +33,8 @@ class Span(Struct, frozen=True):
 class Evidence(Struct, frozen=True):
     """What reports show of a finding. `label` goes under the blamed line, the top of `stack`.
 
-    It showed in call `step`, and that line ran in call `blamed_step`.
+    It showed in call `step`, and that line ran in call `blamed_step`; or, if it was traced back to
+    another call, in `origin_step`, which the label then names.
     Where that line was looked for afterwards, it may be a guess, and `function_called` identifies
     the fault in its place.
     `spans` and `marks` make the picture. `related` are other places, each with a caption.
@@ -63,6 +64,7 @@ class Evidence(Struct, frozen=True):
     words: tuple[Word, ...] = ()
     query: Function | None = None
     made_to_fail: int = 0
+    origin_step: int | None = None
 
 
 class Finding(Struct, frozen=True):

@@ -174,6 +174,10 @@ effort_option = click.option(
     help="Work allowed for proving one call on one heap. Default: 10K, or about ten seconds.",
 )
 
+gdb_option = click.option(
+    "--gdb", type=int, metavar="PORT", help="Wait for gdb on 127.0.0.1. 0 takes any free port."
+)
+
 worker_options = together(
     click.option(
         "-j", "--jobs", type=int, metavar="N", help="Workers. Default: one for each core."

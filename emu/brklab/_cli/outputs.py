@@ -14,7 +14,7 @@ import click
 from brklab._api.outputs import guarding
 from brklab._checks.baseline import write_baseline
 from brklab._checks.findings import Finding, Interrupted, Result
-from brklab._cli.gdb import debug_advice, gdb_flags
+from brklab._cli.repeating import gdb_flags, repeat_advice
 from brklab._errors import BrklabError
 from brklab._files import is_stream, write_bytes
 from brklab._report.coverage import as_lcov
@@ -141,7 +141,7 @@ class Outputs:
     def _debug_advice(self, target: str, finding: Finding) -> list[tuple[str, str]]:
         """A command that has `--gdb` is repeated with it. A search's saved case is replayed."""
         if "gdb" in self._options:
-            return [debug_advice(target, finding)]
+            return repeat_advice(target, finding)
         if finding.case is None:
             return []
         files = as_argument(self._guest), as_argument(finding.case)

@@ -3,8 +3,7 @@ from typing import Any
 import click
 
 import brklab
-from brklab._cli.gdb import gdb_option
-from brklab._cli.options import FILE, guest_argument, guest_options, output_options
+from brklab._cli.options import FILE, gdb_option, guest_argument, guest_options, output_options
 from brklab._cli.outputs import Outputs, command_line
 from brklab._text import as_argument
 

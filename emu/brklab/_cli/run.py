@@ -4,9 +4,9 @@ import click
 
 import brklab
 from brklab._checks.findings import Finding
-from brklab._cli.gdb import gdb_option
 from brklab._cli.options import (
     FILE,
+    gdb_option,
     guest_argument,
     guest_options,
     instructions,

@@ -1,6 +1,6 @@
 """A server for gdb's remote protocol, over one process."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from brklab._debugger.connection import listen
@@ -16,10 +16,10 @@ def check_port(port: int) -> None:
 
 
 @contextmanager
-def debugging(process: Process, port: int, announce: Callable[[str], None]) -> Iterator[Debugger]:
+def debugging(process: Process, port: int) -> Iterator[Debugger]:
     """Around all of a process's runs. Its first instruction waits for gdb to connect.
 
-    Port 0 is any free one. `announce` prints a line for the user.
+    Port 0 is any free one.
     """
-    with listen(port) as listener, closing(Debugger(process, listener, announce)) as debugger:
+    with listen(port) as listener, closing(Debugger(process, listener)) as debugger:
         yield debugger

@@ -1,6 +1,5 @@
 """Where a finding of one replay stops the next replay of the same case."""
 
-import re
 from collections import Counter
 from functools import cache, partial
 
@@ -16,8 +15,6 @@ _VISIT_LIMIT = 2000
 """Each visit is unwound, and a loop may run for millions."""
 _SHORT_CASE = 64
 """Only in a case this short is a fault followed back to other calls."""
-_NAMED_STEP = re.compile(r"in (?:step (\d+)|set-up), ")
-"""Where a store in an earlier call is blamed, only the label says which call."""
 
 
 def _lines(stack: Stack) -> set[tuple[str, str, int]]:
@@ -42,9 +39,9 @@ class FindingStop:
 
     def __init__(self, finding: Finding) -> None:
         self._finding, self._evidence = finding, finding._evidence
-        named = _NAMED_STEP.match(label := self._evidence.label)
-        self._step = int(named[1] or 0) if named else self._evidence.blamed_step
-        self._label = label[named.end() :] if named else label
+        origin, label = self._evidence.origin_step, self._evidence.label
+        self._step = self._evidence.blamed_step if origin is None else origin
+        self._label = label if origin is None else label.partition(", ")[2]
         self._is_death = self._is_access = self._is_shown = False
         self._visits = Counter[int]()
         self._hooks: list[int] = []
@@ -54,17 +51,14 @@ class FindingStop:
         if not self._evidence.stack:
             return
         self._process, site = process, self._evidence.stack[0].pc
-        size_at, last_other = (
-            cache(partial(_size_at, process)),
-            min(self._evidence.step, _SHORT_CASE),
-        )
+        size_at = cache(partial(_size_at, process))
+        last_other = min(self._evidence.step, _SHORT_CASE)
 
         def reached(pc: int) -> None:
             step = process.step
-            matters = (step == self._step or step <= last_other) and self._visits[
-                step
-            ] < _VISIT_LIMIT
-            if matters and site < pc + size_at(pc) and self._has_blamed_callers():
+            if (step != self._step and step > last_other) or self._visits[step] >= _VISIT_LIMIT:
+                return
+            if site < pc + size_at(pc) and self._has_blamed_callers():
                 self._pc = pc
                 self._visits[step] += 1
                 if self._visits[self._step] == _VISIT_LIMIT:

@@ -6,14 +6,14 @@ for the first instruction after a stop.
 """
 
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 from brklab._debugger.commands import Commands
 from brklab._debugger.connection import HOST, Connection, Disconnected
 from brklab._debugger.points import Points
 from brklab._debugger.state import GuestState
-from brklab._machine.debugging import around_runs
 from brklab._process.process import Process
 from brklab._text import printable
 from brklab._trace.events import Event, Exit, Flagged
@@ -26,6 +26,12 @@ _AT_BREAKPOINT = f"{_TRAPPED}swbreak:;"
 _KILLED = b"X09"
 
 
+def _announce(line: str) -> None:
+    """What the user must know of gdb goes to standard error, however quiet the command."""
+    with suppress(OSError):
+        print(line, file=sys.stderr, flush=True)
+
+
 class Killed(KeyboardInterrupt):
     """gdb's `kill`, which ends a run as Ctrl-C does."""
 
@@ -33,11 +39,9 @@ class Killed(KeyboardInterrupt):
 class Debugger:
     """One process under one gdb. Once gdb has gone, the guest runs on as it would without it."""
 
-    def __init__(
-        self, process: Process, listener: socket.socket, announce: Callable[[str], None]
-    ) -> None:
+    def __init__(self, process: Process, listener: socket.socket) -> None:
         self._process, self._machine = process, process.machine
-        self._listener, self._announce = listener, announce
+        self._listener = listener
         self._state = GuestState(self._machine)
         self._points = Points(self._machine, self._at_breakpoint, self._at_watchpoint)
         self._connection: Connection | None = None
@@ -48,7 +52,7 @@ class Debugger:
         self._next_stop = ""
         self._resumed_with: list[int] | None = None
         self._machine.expect_hooks()
-        around_runs(self._machine, self._running)
+        self._machine.around_runs = self._running
         self._stop_at_next_instruction(_TRAPPED)
 
     def observe(self, event: Event) -> None:
@@ -113,7 +117,7 @@ class Debugger:
             self._run_on(str(why))
 
     def _run_on(self, why: str) -> None:
-        self._announce(f"{why}; the guest runs on")
+        _announce(f"{why}; the guest runs on")
         self._let_go()
 
     def _stop_at_next_instruction(self, reason: str) -> None:
@@ -173,7 +177,7 @@ class Debugger:
         if action == "detach":
             raise Disconnected("gdb detached")
         if action == "kill":
-            self._announce("gdb killed the guest")
+            _announce("gdb killed the guest")
             self._let_go()
             raise Killed
         self._points.place_hooks()
@@ -181,8 +185,8 @@ class Debugger:
 
     def _accept(self) -> None:
         port, target = self._listener.getsockname()[1], self._machine.target.name
-        self._announce(f"waiting for gdb, on {target}. In another terminal:")
-        self._announce(f"  gdb-multiarch -ex 'target remote {HOST}:{port}'")
+        _announce(f"waiting for gdb, on {target}. In another terminal:")
+        _announce(f"  gdb-multiarch -ex 'target remote {HOST}:{port}'")
         with self._listener:
             self._connection = Connection(self._listener.accept()[0])
         self._commands = Commands(self._connection, self._process, self._state, self._points)

@@ -1,7 +1,7 @@
 """The registers and memory of a stopped guest, as gdb reads and changes them."""
 
 from brklab._machine.cpu import Machine
-from brklab._machine.debugging import in_it_block
+from brklab._machine.it_blocks import in_it_block
 from brklab._machine.memory import EXECUTE, READ
 from brklab._words import PAGE
 

@@ -32,10 +32,10 @@ class DebuggedReplay:
         self._stops = [FindingStop(finding) for finding in findings]
         self._expected: set[Flagged] = set()
 
-    def serve(self, port: int, announce: Callable[[str], None]) -> None:
+    def serve(self, port: int) -> None:
         self._replay(self._count_visits, self._learn)
         with suppress(Killed), ExitStack() as self._attached:
-            self._replay(partial(self._attach, port, announce), self._observe)
+            self._replay(partial(self._attach, port), self._observe)
             self._end()
 
     def _replay(self, prepare: Callable[[Session], None], sink: Emit) -> None:
@@ -53,8 +53,8 @@ class DebuggedReplay:
         for stop in self._stops:
             stop.learn(event)
 
-    def _attach(self, port: int, announce: Callable[[str], None], session: Session) -> None:
-        self._debugger = self._attached.enter_context(debugging(session.process, port, announce))
+    def _attach(self, port: int, session: Session) -> None:
+        self._debugger = self._attached.enter_context(debugging(session.process, port))
         session.before_probes = self._end
         for stop in self._stops:
             stop.place(session.process, self._debugger)

@@ -6,9 +6,10 @@ from brklab._allocator.call import Function
 from brklab._checks.heap import HeapState
 from brklab._checks.rules.errno import ENOMEM
 from brklab._exact.observer import Attempt, Observer
-from brklab._image.elf import thread_block_offset, thread_offset
+from brklab._image.elf import thread_block_offset
 from brklab._machine.memory import READ_WRITE
 from brklab._process.caller import Caller
+from brklab._process.errno import ERRNO_GETTERS, errno_variable
 from brklab._process.own_sbrk import GUEST_REFUSED
 from brklab._process.process import Process
 from brklab._trace.events import Brk, Event
@@ -27,15 +28,11 @@ class ErrnoWatch(Observer):
         alloc = self._process.allocator.functions.get("alloc")
         if alloc and alloc.name == "_malloc_r":
             return machine.scratch  # newlib keeps it first in the structure that it is passed
-        if getter := image.function("__errno_location", "__errno"):
+        if getter := image.function(*ERRNO_GETTERS):
             return self._caller.call(Function(getter.name, getter.address), {}, lambda: _BUDGET)
-        if pointer := image.address_of("_impure_ptr"):
-            return machine.peek(pointer)
-        block, linux = image.address_of("__tls_base"), self._caller.traps.linux
-        block = linux.thread_pointer + thread_block_offset(image) if linux else block
-        if block and (offset := thread_offset(image, "errno")) is not None:
-            return block + offset
-        return image.address_of("errno")
+        linux = self._caller.traps.linux
+        block = linux.thread_pointer + thread_block_offset(image) if linux else None
+        return errno_variable(self._process, block)
 
     def begin(self, process: Process, heap: HeapState) -> None:
         address = self._find() or 0

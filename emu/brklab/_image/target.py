@@ -46,13 +46,15 @@ class Registers(_Table, frozen=True):
     """Without `link`, the return address is on the stack; so are arguments past `arguments`.
 
     `thumb_flag` and `it_state` are a register and the mask of those bits in it. The
-    `segments` need descriptors once the `thread_segment` points at thread-local storage.
+    `segments` need descriptors once the `thread_segment` points at thread-local storage. A call
+    leaves the `kept` ones as they were.
     """
 
     pc: str
     sp: str
     result: str
     dwarf: tuple[str, ...]
+    kept: tuple[str, ...]
     link: str = ""
     arguments: tuple[str, ...] = ()
     thumb_flag: tuple[str, int] | None = None

@@ -7,7 +7,7 @@ pages from being executable, which is what lets Unicorn take its fast path for s
 import ctypes
 import importlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from typing import Any, Literal
 
@@ -73,7 +73,8 @@ class Machine:
 
     The first tool page is code: `home`, where calls return to, and `touch_pages`. The second is
     `scratch`, for arguments that must point somewhere. While `widening`, any page can be read. Add
-    hooks before the code that they concern first runs, or call `flush_code` afterwards.
+    hooks before the code that they concern first runs, or call `flush_code` afterwards. A debugger
+    gives the context that is `around_runs`.
     """
 
     register_functions = REGISTER_FUNCTIONS
@@ -98,6 +99,7 @@ class Machine:
         self._stray: tuple[int, Access] | None = None
         self._stopped = self._stops_at_access = False
         self.widening = self.expects_hooks = self.prefers_block_hooks = False
+        self.around_runs: Callable[[], AbstractContextManager[None]] | None = None
         self._devices: Ranges | None = None
         self._it_state = target.registers.it_state
         self._interrupts = Interrupts(uc.emu_stop)
@@ -366,6 +368,12 @@ class Machine:
 
         Going from bounded runs to unbounded ones, or back, needs `flush_code`.
         """
+        if self.around_runs is None:
+            return self._run(address, count)
+        with self.around_runs():
+            return self._run(address, count)
+
+    def _run(self, address: int, count: int) -> Stop:
         self._stray, self._stopped, self._stops_at_access = None, False, False
         try:
             with self._interrupts:

@@ -1,4 +1,4 @@
-"""Hooks in C, for the paths on which Python would be too slow. `hooks.c` has the same structures."""
+"""Hooks in C, for paths on which Python is too slow. `hooks.c` has the same structures."""
 
 import ctypes
 import platform
@@ -126,8 +126,9 @@ def attach_devices(machine: Machine, devices: Sequence[Device]) -> None:
 class NativeHooks:
     """The C hooks of one machine. Each leaves what it saw in `record`, and then calls its `handle`.
 
-    `frame_rule` tells the unwinder how to leave the frame at an address. No access is checked
-    while the `state` is `in_allocator` or `in_routine`. A call's `handle` may change its `arguments`.
+    `frame_rule` tells the unwinder how to leave the frame at an address. A call's `handle` may
+    change its `arguments`. No access is checked while the `state` is `in_allocator` or
+    `in_routine`.
     """
 
     def __init__(self, machine: Machine, frame_rule: Callable[[int], FrameRule | None]) -> None:

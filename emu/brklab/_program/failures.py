@@ -17,7 +17,7 @@ from brklab._process.process import Process
 from brklab._program.c_tracer import CTracer
 from brklab._program.detours import Calls
 from brklab._program.entries import OpenCall
-from brklab._program.firmware import has_halted
+from brklab._program.firmware.waiting import has_halted
 from brklab._program.launch import ProgramEnd
 from brklab._text import count
 from brklab._trace.events import Call, Emit, Event, Header
@@ -89,8 +89,18 @@ class FailingAllocation:
             yield hook.address, ()
             self._in_hook = False
 
-    def is_deliberate(self, end: ProgramEnd) -> bool:
-        """Whether the program chose this bad end: it exited, aborted, trapped or halted.
+    def excused(self, end: ProgramEnd) -> ProgramEnd:
+        """A good end in place of a bad one that the program chose."""
+        if not self._is_deliberate(end):
+            return end
+        how = f"exit status {end.status}"
+        if end.fault:
+            how = "it halted" if end.has_spent_budget else end.fault.message
+        notes = (*end.notes, f"the program gave up in good order: {how}")
+        return ProgramEnd("", notes=notes, has_given_up=bool(end.fault))
+
+    def _is_deliberate(self, end: ProgramEnd) -> bool:
+        """Whether the program exited, aborted, trapped or halted.
 
         An assertion that fails after further calls is about something other than the NULL.
         """
@@ -114,10 +124,11 @@ class FailingAllocation:
         assert self._failed
         evidence, stack = finding._evidence, own_frames(self._failed.stack)
         failure = f"allocation {self._number} was made to fail"
+        place = f" in {frame(stack[0])}" if stack else ""
         related = (*evidence.related, (failure, stack))
         return replace(
             finding,
-            message=f"{finding.message}, after {failure}{f' in {frame(stack[0])}' if stack else ''}",
+            message=f"{finding.message}, after {failure}{place}",
             _evidence=replace(evidence, related=related, made_to_fail=self._number),
         )
 

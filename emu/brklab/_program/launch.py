@@ -1,38 +1,27 @@
 """What a whole program is given when it starts, and how it ends."""
 
 import io
-import re
 import sys
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import BinaryIO, Literal, TextIO
 
 from msgspec import Struct, field
 
 from brklab._errors import BrklabError
 from brklab._machine.native import Device
 from brklab._trace.events import Fault
-from brklab._trace.script import parse_size
 from brklab._words import WORD_MAX
 
 CPU_LIMIT = _DEVICE_LIMIT = 64
 KILLED = "killed"
 
+SpacingRule = Literal["always", "unless-crowded", "never"]
+"""Whether `--memcheck` pads blocks and holds them back. The middle one may raise `Crowded`."""
+
 
 def _bytes_of(stream: TextIO | None) -> BinaryIO:
     """A stream that is closed, or takes only text, is as good as /dev/null."""
     return getattr(stream, "buffer", None) or io.BytesIO()
-
-
-def parse_device(text: str) -> Device:
-    if not (parts := re.fullmatch(r"([^+=]+)\+([^+=]+)(?:=([^+=]+))?", text)):
-        raise BrklabError(f"--mmio {text!r} is not START+SIZE or START+SIZE=VALUE")
-    try:
-        start, size, value = (parse_size(part.strip()) for part in parts.groups("0"))
-    except BrklabError as error:
-        raise BrklabError(f"--mmio {text!r}: {error}") from None
-    if not 0 <= start < start + size <= WORD_MAX + 1:
-        raise BrklabError(f"--mmio {text!r}: a device has at least 1 byte, and lies below 4 GiB")
-    return Device(start, size, value & WORD_MAX)
 
 
 class Launch(Struct, frozen=True):
@@ -55,6 +44,7 @@ class Launch(Struct, frozen=True):
     writable: bool = False
     cpu_period: int | None = None
     memcheck: bool = False
+    spacing: SpacingRule = "always"
     fail_alloc: int | None = None
     fails_each: bool = False
     devices: tuple[Device, ...] = ()
@@ -95,3 +85,8 @@ class ProgramEnd(Struct, frozen=True):
     has_spent_budget: bool = False
     is_cut_short: bool = False
     has_given_up: bool = False
+
+    @property
+    def is_orderly(self) -> bool:
+        """Whether the program had no reason to leave its pointers in a mess."""
+        return self.is_cut_short or not (self.status.startswith(KILLED) or self.has_given_up)

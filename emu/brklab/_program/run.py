@@ -11,10 +11,11 @@ from brklab._checks.findings import Finding, Run, fault_key
 from brklab._errors import BrklabError
 from brklab._loader.guest import Guest, require_allocator
 from brklab._program.failures import AllocatingStacks
-from brklab._program.launch import Launch
+from brklab._program.launch import Launch, SpacingRule
 from brklab._program.memcheck import Crowded
-from brklab._program.one_run import INTERRUPTED, OneRun, search_command
+from brklab._program.one_run import INTERRUPTED, OneRun
 from brklab._program.reruns import Reruns
+from brklab._program.summary import search_command
 from brklab._text import count
 from brklab._trace.case import Conditions
 from brklab._trace.events import Emit
@@ -32,7 +33,7 @@ def run_program(
 ) -> Run:
     _refuse_unfit(guest, launch)
     if not (launch.memcheck or launch.fails_each):
-        return OneRun(guest, conditions, launch, selection, sink).run()
+        return OneRun(guest, conditions, launch, selection).run(sink)
     with closing(Reruns(launch)) as reruns:
         attempt = partial(_attempt, guest, conditions, selection, reruns)
         if launch.fails_each:
@@ -66,18 +67,18 @@ def _attempt(
 ) -> Run:
     """If spacing blocks out crowds the heap, the program starts again with none."""
 
-    def fresh(*, spaces: bool) -> OneRun:
-        launch = replace(reruns.launch(silent=silent), fail_alloc=number)
-        may_restart = spaces and not launch.writable and launch.gdb is None
-        return OneRun(
-            guest, conditions, launch, selection, sink, spaces=spaces, may_restart=may_restart
-        )
+    def fresh(spacing: SpacingRule) -> OneRun:
+        launch = reruns.launch(silent=silent)
+        if spacing == "unless-crowded" and (launch.writable or launch.gdb is not None):
+            spacing = "always"  # a second run would meet the first one's files, or lose gdb
+        launch = replace(launch, fail_alloc=number, spacing=spacing)
+        return OneRun(guest, conditions, launch, selection)
 
-    first = fresh(spaces=True)
+    first = fresh("unless-crowded")
     try:
-        return first.run()
+        return first.run(sink)
     except Crowded:
-        run = fresh(spaces=False).run()
+        run = fresh("never").run(sink)
     note = (
         f"call {first.judge.calls + 1:,} found no room, so the program was run again with no block "
         "padded or held back; from there on, a misuse that lands in a live block is missed"
@@ -106,6 +107,6 @@ def _failing_each(attempt: _Attempt, sink: Emit | None) -> Run:
         failure = again.failure and f"with --fail-alloc {number}, {again.failure}"
         failure = INTERRUPTED if again.failure == INTERRUPTED else run.failure or failure
         run = replace(run, findings=findings, failure=failure)
-    which = "its" if tried == len(numbers) else f"the first {tried:,} of its"
-    note = f"it was run again for each of {which} {count(len(numbers), 'allocating stack')}, with one failure"
+    stacks_seen = count(len(numbers), "allocating stack")
+    note = f"an allocation was made to fail at {tried:,} of its {stacks_seen}, each in a new run"
     return replace(run, notes=(*run.notes, note))

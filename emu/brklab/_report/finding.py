@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from brklab._checks.catalog import CHECKS
-from brklab._checks.findings import Evidence, Finding, Identity, Result, identity
+from brklab._checks.findings import Evidence, FaultKey, Finding, Result, fault_key
+from brklab._image.places import frame, place
 from brklab._report.picture import draw
-from brklab._report.text import frame, place
 from brklab._text import byte_size, count, printable
 from brklab._trace.events import Stack
 
@@ -18,10 +18,10 @@ Sightings = Sequence[tuple[str, Finding]]
 
 
 def by_fault(result: Result) -> list[Sightings]:
-    groups: dict[Identity, list[tuple[str, Finding]]] = {}
+    groups: dict[FaultKey, list[tuple[str, Finding]]] = {}
     for run in result.runs:
         for finding in run.findings:
-            groups.setdefault(identity(finding), []).append((run.target, finding))
+            groups.setdefault(fault_key(finding), []).append((run.target, finding))
     return list(groups.values())
 
 
@@ -49,7 +49,7 @@ def _culprit(evidence: Evidence) -> Iterator[str]:
 
 def _history(finding: Finding) -> Iterator[str]:
     evidence, rows = finding._evidence, finding._evidence.rows
-    if not rows or (not evidence.step and finding.check == "hang"):
+    if not rows or (not evidence.step and finding.check in ("hang", "leak")):
         return
     steps = count(len(finding.steps), "step")
     if not evidence.shrunk_from:

@@ -5,7 +5,8 @@ from typing import TextIO
 from msgspec.structs import replace
 
 from brklab._image.model import without_parameters
-from brklab._report.text import place, print_line
+from brklab._image.places import place
+from brklab._report.text import print_line
 from brklab._text import count
 from brklab._trace.events import (
     Brk,

@@ -1,12 +1,9 @@
-"""Small pieces of text that every report shares."""
+"""Printing a line while work goes on."""
 
 from contextlib import suppress
 from typing import TextIO
 
-from brklab._image.places import frame, place, short_path
 from brklab._text import printable
-
-__all__ = ["frame", "place", "print_line", "short_path"]
 
 
 def print_line(stream: TextIO, text: str) -> None:

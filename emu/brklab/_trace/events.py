@@ -319,3 +319,14 @@ Event = (
     | Exit
 )
 Emit = Callable[[Event], None]
+
+
+def to_all(*sinks: Emit | None) -> Emit | None:
+    """One sink that stands for all those that there are."""
+    present = list(filter(None, sinks))
+
+    def emit(event: Event) -> None:
+        for sink in present:
+            sink(event)
+
+    return emit if len(present) > 1 else next(iter(present), None)

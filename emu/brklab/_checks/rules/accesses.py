@@ -1,6 +1,6 @@
 """`use-after-free` and `overrun`: a program's access to heap memory that is in no live block."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from itertools import chain
 from typing import NamedTuple
 
@@ -37,10 +37,8 @@ def _distance(block: Block, address: int) -> int:
     return max(2 * (block.start - address), address - block.end + 1, 0)
 
 
-def bad_access(
-    heap: HeapState, access: Access, padding: Callable[[Block], int]
-) -> Violation | None:
-    """None if no block, live or freed, lies near."""
+def bad_access(heap: HeapState, access: Access, padding: Mapping[int, int]) -> Violation | None:
+    """None if no block, live or freed, lies near. `padding` is by each live block's start."""
     address = access.bad
     for block in heap.blocks.touching(access.address, address):
         return _overrun(access, block)
@@ -49,7 +47,7 @@ def bad_access(
     live = min(near, key=lambda block: _distance(block, address), default=None)
     past = heap.past.near(address, _REACH)
     freed = next((each for each in past if not _distance(each.block, address)), None)
-    if freed and not (live and _has_replaced(live, freed, padding(live), address)):
+    if freed and not (live and _has_replaced(live, freed, padding.get(live.start, 0), address)):
         return _use_after_free(access, freed)
     whole = (
         each for each in past if not any(heap.blocks.touching(each.block.start, each.block.end))

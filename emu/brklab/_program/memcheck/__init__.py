@@ -1,10 +1,13 @@
 """`--memcheck`: checking a C program's use of its blocks."""
 
+from collections.abc import Iterable, Iterator
+
 from brklab._checks.judge import Judge
 from brklab._process.process import Process
 from brklab._program.c_tracer import CTracer
+from brklab._program.launch import ProgramEnd, SpacingRule
 from brklab._program.memcheck.accesses import AccessWatch
-from brklab._program.memcheck.leaks import LeakScan
+from brklab._program.memcheck.heap_map import HeapMap
 from brklab._program.memcheck.routines import RoutineWatch
 from brklab._program.memcheck.spacing import Crowded, Spacing
 
@@ -12,24 +15,31 @@ __all__ = ["Crowded", "Memcheck"]
 
 
 class Memcheck:
-    """All its parts, on one process. Unless it `spaces` blocks out, the heap is as without it.
+    """All its parts, on one process."""
 
-    If it `may_restart`, it raises `Crowded` once that spacing may have changed the program's course.
-    """
+    def __init__(self, process: Process, tracer: CTracer, judge: Judge, rule: SpacingRule) -> None:
+        from brklab._program.memcheck.leaks import LeakScan  # numpy is slow to import
 
-    def __init__(
-        self, process: Process, tracer: CTracer, judge: Judge, *, spaces: bool, may_restart: bool
-    ) -> None:
-        watch = AccessWatch(process, tracer, judge)
-        routines = RoutineWatch(process, tracer.hooks, watch)
-        self.spacing = Spacing(
-            process, tracer, judge, watch, spaces=spaces, may_restart=may_restart
-        )
-        self.leaks = LeakScan(process, tracer, judge, watch.memory)
+        self._process, self._tracer = process, tracer
+        heap = HeapMap(process, tracer, judge.heap)
+        watch = AccessWatch(process, tracer, judge, heap)
+        self._routines = RoutineWatch(process, tracer.hooks, watch)
+        self._spacing = Spacing(process, tracer, judge.heap, heap, watch, rule)
+        self._leaks = LeakScan(process, tracer, judge, heap.owned)
+        tracer.on_switch = self._switched
 
-        def switched() -> None:
-            is_busy = process.pid in tracer.open or process.pid in tracer.detours.active
-            tracer.hooks.state.in_allocator = is_busy
-            routines.switched()
+    def _switched(self) -> None:
+        pid, tracer = self._process.pid, self._tracer
+        tracer.hooks.state.in_allocator = pid in tracer.open or pid in tracer.detours.active
+        self._routines.switched()
 
-        tracer.on_switch = switched
+    def finish(self, end: ProgramEnd, other_stacks: Iterable[bytes]) -> None:
+        """`other_stacks` are those of the procs that are not on the CPU."""
+        if end.is_orderly:
+            self._leaks.report(other_stacks, was_stopped=end.is_cut_short)
+        elif end.fault:
+            self._spacing.before_fault()
+
+    def notes(self) -> Iterator[str]:
+        if self._spacing.was_crowded:
+            yield "an allocation failed that might have fitted without --memcheck's padding"

@@ -10,15 +10,10 @@ from brklab._checks.rules.leaks import leaks
 from brklab._machine.memory import BadAddress
 from brklab._process.process import Process
 from brklab._program.c_tracer import CTracer
-from brklab._program.memcheck.shadow import Shadow
-from brklab._words import MIB
+from brklab._words import MIB, Ranges
 
 _Words = NDArray[np.int64]
 _ROOT = -1
-
-
-def _KEPT(registers):  # type: ignore
-    return [r for r in registers.dwarf if r in "ebx ebp esi edi r4 r5 r6 r7 r8 r9 r10 r11".split()]
 
 
 def _words(data: bytes) -> _Words:
@@ -31,14 +26,14 @@ class LeakScan:
     A stack is read where `exit` is called, since later frames take in stale pointers.
     """
 
-    def __init__(self, process: Process, tracer: CTracer, judge: Judge, shadow: Shadow) -> None:
-        self._process, self._tracer, self._judge, self._shadow = process, tracer, judge, shadow
+    def __init__(self, process: Process, tracer: CTracer, judge: Judge, heap: Ranges) -> None:
+        self._process, self._tracer, self._judge, self._heap = process, tracer, judge, heap
         self._at_exit: _Words | None = None
         if symbol := process.image.function("exit"):
             process.machine.on_entry(symbol.address, self._exiting)
 
     def _exiting(self) -> None:
-        self._at_exit = self._cpu_words(_KEPT(self._process.image.target.registers))
+        self._at_exit = self._cpu_words(self._process.image.target.registers.kept)
 
     def _cpu_words(self, registers: Iterable[str]) -> _Words:
         machine, layout = self._process.machine, self._process.layout
@@ -54,7 +49,7 @@ class LeakScan:
         registers = self._process.image.target.registers
         cpu = self._at_exit
         if cpu is None:
-            cpu = self._cpu_words(registers.dwarf if was_stopped else _KEPT(registers))
+            cpu = self._cpu_words(registers.dwarf if was_stopped else registers.kept)
         in_calls = [opened.pointer for opened in self._tracer.open.values()]
         self._starts = np.array([block.start for block in blocks], np.int64)
         self._ends = self._starts + [max(block.size, 1) for block in blocks]
@@ -79,8 +74,8 @@ class LeakScan:
         return np.where((index >= 0) & (addresses < self._ends[index]), index, -1)
 
     def _pointers(self) -> Iterator[tuple[int, int]]:
-        """For each word that points into a block: the block that holds it or `_ROOT`, and that one."""
-        process, heap = self._process, self._shadow.heap
+        """For each pointer into a block: the block that holds it or `_ROOT`, and its target."""
+        process, heap = self._process, self._heap
         edges = np.array([edge for span in heap for edge in span], np.int64)
         for low, high in process.writable_spans():
             for start in range(low, high, MIB):

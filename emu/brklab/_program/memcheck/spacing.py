@@ -8,7 +8,7 @@ program made them.
 from functools import partial
 
 from brklab._allocator.call import Function, Role
-from brklab._checks.judge import Judge
+from brklab._checks.heap import HeapState
 from brklab._machine.convention import C
 from brklab._machine.memory import READ_WRITE
 from brklab._process.process import Process
@@ -16,7 +16,9 @@ from brklab._program.c_tracer import CTracer
 from brklab._program.detours import Calls
 from brklab._program.entries import Entry, OpenCall, Words
 from brklab._program.failures import FAILURE_HOOK
+from brklab._program.launch import SpacingRule
 from brklab._program.memcheck.accesses import AccessWatch
+from brklab._program.memcheck.heap_map import HeapMap
 from brklab._program.memcheck.quarantine import OVERHEAD, Held, Quarantine
 from brklab._trace.blocks import Block
 from brklab._words import MIB
@@ -32,23 +34,23 @@ class Crowded(Exception):
 
 
 class Spacing:
-    """It stands between one program and its allocator. See `Memcheck` for the two switches."""
+    """It stands between one program and its allocator."""
 
     def __init__(
         self,
         process: Process,
         tracer: CTracer,
-        judge: Judge,
+        state: HeapState,
+        heap: HeapMap,
         watch: AccessWatch,
-        *,
-        spaces: bool,
-        may_restart: bool,
+        rule: SpacingRule,
     ) -> None:
         self._process, self._machine, self._tracer = process, process.machine, tracer
-        self._blocks, self._capacity = judge.heap.blocks, judge.heap.header.capacity
-        self._watch, self._state, allocator = watch, tracer.hooks.state, process.allocator
-        self._live, self._arguments = judge.heap.blocks.newest_at, tracer.hooks.arguments
-        spaces, self._may_restart = spaces and allocator.contract == "heap", may_restart
+        self._blocks, self._capacity = state.blocks, state.header.capacity
+        self._watch, self._flags, allocator = watch, tracer.hooks.state, process.allocator
+        self._live, self._arguments = state.blocks.newest_at, tracer.hooks.arguments
+        self._heap, self._may_restart = heap, rule == "unless-crowded"
+        spaces = rule != "never" and allocator.contract == "heap"
         self._pads, self._most_held = spaces and not allocator.block_size, _MOST_HELD_BYTES * spaces
         # A new may prove to be a client of malloc, which must then see the true size.
         self._largest_padded = {
@@ -56,7 +58,7 @@ class Spacing:
             for entry in tracer.entries
         }
         self._held, self._padding_bytes = Quarantine(), 0
-        judge.heap.past.never_forgets = self._held.blocks
+        state.past.never_forgets = self._held.blocks
         self._statuses = {e: _status_of(e.function) for e in tracer.entries if e.op == "free"}
         self._has_spaced = self.was_crowded = False
         plain = {entry.op: entry for entry in tracer.entries if not entry.form}
@@ -82,7 +84,7 @@ class Spacing:
         return min(limit for limit in limits if limit is not None)
 
     def _enter(self, opened: OpenCall) -> None:
-        self._state.in_allocator, entry = True, opened.entry
+        self._flags.in_allocator, entry = True, opened.entry
         if self._watch.to_undo:
             self._watch.undo_bad_writes()
         if opened.pointer:
@@ -102,7 +104,7 @@ class Spacing:
             self._arguments[slot] = value
 
     def _padded(self, block: Block) -> int:
-        return block.size + self._watch.padding.get(block.start, 0)
+        return block.size + self._heap.padding.get(block.start, 0)
 
     def _allocate(self, opened: OpenCall) -> None:
         entry, size, old = opened.entry, opened.size * opened.count, opened.old
@@ -111,7 +113,7 @@ class Spacing:
         )
         if opened.alignment and entry.function.needs_whole_multiples:
             padding += -padding % opened.alignment
-        is_spare = PADDING_SHARE * (self._padding_bytes + padding) <= self._watch.smallest_heap
+        is_spare = PADDING_SHARE * (self._padding_bytes + padding) <= self._heap.smallest
         if is_spare and 0 < size <= self._largest_padded[entry] - padding:
             opened.padding = padding
         if opened.pointer and not old:
@@ -128,13 +130,13 @@ class Spacing:
                 self._set(opened, "count", 1)
 
     def _room_to_hold(self) -> int:
-        share = self._watch.smallest_heap // HELD_SHARE
+        share = self._heap.smallest // HELD_SHARE
         return share if share < self._most_held else self._most_held
 
     def _let_go(self, held: Held) -> Words:
         self._held.remove(held)
-        if self._watch.shares_memory:
-            self._watch.give_back(held.start, held.start + held.size)
+        if self._heap.shares_memory:
+            self._heap.give_back(held.start, held.start + held.size)
         return held.words
 
     def _release(self, room: int, first: Held | None = None) -> Calls:
@@ -151,7 +153,7 @@ class Spacing:
         if (status := self._statuses[entry]) is None or size + OVERHEAD > room:
             if size > block.size:
                 self._set(opened, "size", size)
-            self._watch.give_back(block.start, block.start + size)
+            self._heap.give_back(block.start, block.start + size)
             return
         words, self._has_spaced = opened.words, True
         if "size" in entry.slots:
@@ -191,33 +193,33 @@ class Spacing:
         self._moved_to = start
 
     def _moved(self, opened: OpenCall) -> None:
-        """Back at the entry of a realloc. If no new block was to be had, it runs as it was asked."""
+        """Back at the entry of a realloc. If there is no new block, it runs as it was asked."""
         if self._moved_to:
             self._tracer.answer(opened, self._moved_to)
         else:
             opened.stage, opened.padding = "first", 0
 
     def _leave(self, opened: OpenCall, result: int | None) -> None:
-        entry, watch, old = opened.entry, self._watch, opened.old
+        entry, heap, old = opened.entry, self._heap, opened.old
         if not result and entry.allocates and (size := opened.size * opened.count):
             if result == 0 and self._can_retry(opened):
                 self._retry(opened)
                 return
             self._refused(size)
         elif old and result is not None:
-            self._padding_bytes -= watch.padding.pop(old.start, 0)
+            self._padding_bytes -= heap.padding.pop(old.start, 0)
             if old.placed:
-                watch.memory.forbid(old.start, old.start + old.size)
+                heap.shadow.forget(old.start, old.start + old.size)
             if not entry.allocates and self._statuses[entry] is None:
                 self._statuses[entry] = result
         if result and entry.allocates:
-            watch.block_began(result, opened.size * opened.count, opened.padding)
+            heap.block_began(result, opened.size * opened.count, opened.padding)
             if opened.padding:
                 self._padding_bytes += opened.padding
                 self._has_spaced = True
             elif entry.is_operator:
                 self._largest_padded[entry] = self._largest_request(entry)
-        self._state.in_allocator = False
+        self._flags.in_allocator = False
         self._tracer.end(opened, result)
 
     def _can_retry(self, opened: OpenCall) -> bool:
@@ -251,23 +253,23 @@ class Spacing:
             self._refused(opened.size * opened.count)
 
     def _is_between_calls(self) -> bool:
-        return not self._state.in_allocator
+        return not self._flags.in_allocator
 
     def _init(self, function: Function) -> None:
         """What is held may belong to a heap that is about to be made anew, so it is dropped."""
         if self._is_between_calls():
             self._held.clear()
-            self._watch.add_pools(function.read_arguments(self._machine))
+            self._heap.add_pools(function.read_arguments(self._machine))
 
     def _tell_figures(self) -> None:
         """A program may test that all its memory has come back."""
         if self._is_between_calls() and self._held.bytes:
-            self._state.in_allocator = True
+            self._flags.in_allocator = True
             self._watch.undo_bad_writes()
             self._tracer.detours.take(self._release(0), self._resume)
 
     def _resume(self) -> None:
-        self._state.in_allocator = False
+        self._flags.in_allocator = False
 
     def _tell_size(self, function: Function) -> None:
         """A program may use all that it is told of, so it is told only what it asked for."""
@@ -280,11 +282,11 @@ class Spacing:
         opened = self._tracer.open.get(self._process.pid)
         if (
             opened
-            and self._state.in_allocator
+            and self._flags.in_allocator
             and (opened.stage == "move" or self._can_retry(opened))
         ):
             C.return_now(self._machine, 0)
-        elif opened and self._state.in_allocator:
+        elif opened and self._flags.in_allocator:
             self._refused(opened.size * opened.count)
 
 

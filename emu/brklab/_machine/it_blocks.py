@@ -1,24 +1,10 @@
-"""What a debugger needs of a machine, and nothing else does."""
+"""Thumb-2's IT blocks, inside which a debugger cannot change registers."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-
-from brklab._machine.cpu import Machine, Stop
+from brklab._machine.cpu import Machine
 from brklab._machine.memory import EXECUTE
 
 _LONGEST_IT_BLOCK = 14
 _FIRST_WIDE_HALFWORD = 0xE800
-
-
-def around_runs(machine: Machine, context: Callable[[], AbstractContextManager[None]]) -> None:
-    """Make each of this machine's runs inside a context, whoever starts it."""
-    plain = machine.run
-
-    def run(address: int, count: int = 0) -> Stop:
-        with context():
-            return plain(address, count)
-
-    machine.run = run  # type: ignore[method-assign]
 
 
 def in_it_block(machine: Machine) -> bool:

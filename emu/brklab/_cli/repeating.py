@@ -1,4 +1,4 @@
-"""`--gdb`, and the commands that repeat a finding under it."""
+"""The commands that repeat a finding: alone, or under gdb."""
 
 import shlex
 import sys
@@ -16,32 +16,36 @@ _NOT_REPEATED = {
     "reproducer", "heap_profile", "heap_at", "heap_format", "cpu_profile", "cpu_period",
 }  # fmt: skip
 
-gdb_option = click.option(
-    "--gdb", type=int, metavar="PORT", help="Wait for gdb on 127.0.0.1. 0 takes any free port."
-)
-
 
 def gdb_flags(target: str) -> list[str]:
     return ["--target", target, "--gdb", _PORT]
 
 
-def debug_advice(target: str, finding: Finding) -> tuple[str, str]:
-    """The command that is running, as the user typed it, but under gdb and with no output files."""
+def repeat_advice(target: str, finding: Finding) -> list[tuple[str, str]]:
+    """`--fail-alloc each` makes many runs, and only one of them had the finding."""
+    if not (number := finding._evidence.made_to_fail):
+        return [("debug", _this_command(gdb_flags(target)))]
+    failure = "--fail-alloc", str(number)
+    return [
+        ("repeat", _this_command(["--target", target, *failure])),
+        ("debug", _this_command([*gdb_flags(target), *failure])),
+    ]
+
+
+def _this_command(options: list[str]) -> str:
+    """As the user typed it, but with these options first and with no output files."""
     context = click.get_current_context()
     name = context.info_name or ""
     typed = sys.argv[sys.argv.index(name, 1) + 1 :] if name in sys.argv[1:] else []
     values, _, order = context.command.make_parser(context).parse_args(typed)
-    options, arguments = gdb_flags(target), list[str]()
-    # `--fail-alloc each` makes many runs, and gdb debugs one.
-    if number := finding._evidence.made_to_fail:
-        options += "--fail-alloc", str(number)
+    arguments: list[str] = []
     for parameter in dict.fromkeys(order):
         value = values.get(parameter.name or "")
         if not isinstance(parameter, click.Option):
             arguments += _texts(value) if parameter.nargs < 0 else map(as_argument, _texts(value))
         elif parameter.name not in _NOT_REPEATED:
             options += _option_words(parameter, value)
-    return "debug", shlex.join(["brklab", name, *options, *arguments])
+    return shlex.join(["brklab", name, *options, *arguments])
 
 
 def _texts(value: Any) -> list[str]:

@@ -1,0 +1,1 @@
+"""What a program needs that was written for a board, and loops for ever."""
