@@ -85,7 +85,8 @@ class Finding(Struct, frozen=True):
 
 Identity = tuple[str, str]
 """A check, and the function that broke it."""
-FaultKey = tuple[Identity, tuple[tuple[str, int], ...]]
+Places = tuple[tuple[str, int], ...]
+FaultKey = tuple[Identity, Places]
 State = Literal["fixed", "remaining", "introduced"]
 
 
@@ -96,8 +97,17 @@ def identity(finding: Finding) -> Identity:
 
 def fault_key(finding: Finding) -> FaultKey:
     """What tells two findings of one run apart: one function may misuse the heap in many places."""
-    sites = finding._evidence.stack[: CHECKS[finding.check].frames]
-    return identity(finding), tuple((site.function, site.line or site.offset) for site in sites)
+    return identity(finding), places_of(finding._evidence.stack, CHECKS[finding.check].frames)
+
+
+def places_of(stack: Stack, frames: int) -> Places:
+    """The innermost lines of a stack. Targets differ above `main`, and so that is left out."""
+    places: Places = ()
+    for site in stack[:frames]:
+        places += ((site.function, site.line or site.offset),)
+        if site.function == "main":
+            break
+    return places
 
 
 def case_of(finding: Finding) -> Case | None:
@@ -161,6 +171,7 @@ class Run(Struct, frozen=True, kw_only=True):
     _coverage: tuple[Lines, ...] = ()
     _states: tuple[tuple[Identity, State], ...] = ()
     _out_of_memory: bool = False
+    _calls_before_main: int = 0
 
     @property
     def fragmentation(self) -> float:

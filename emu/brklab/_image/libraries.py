@@ -7,7 +7,7 @@ from brklab._image.bundled import guest_folder
 from brklab._trace.events import Site, Stack
 
 _FILE = re.compile(
-    r"/(newlib/lib[cm]|libgloss|libgcc|libstdc\+\+-v3|libcxx(abi)?|sysdeps|include/c\+\+)/"
+    r"/(newlib/lib[cm]|libgloss|libgcc|libstdc\+\+(-v3)?|libcxx(abi)?|sysdeps|include/c\+\+)/"
     r"|\.\./(semihost|picocrt)/|^/usr/(lib|include)/"
 )
 _RESERVED_NAME = re.compile(r"std::|_[_A-Z]")
@@ -26,6 +26,10 @@ def _is_library(site: Site) -> bool:
         return bool(_STANDARD_NAME.fullmatch(site.function))
     runtime = str(guest_folder().resolve() / "runtime")
     return site.file.startswith(runtime) or bool(_FILE.search(site.file))
+
+
+def has_own_line(stack: Stack) -> bool:
+    return any(site.file and not _is_library(site) for site in stack)
 
 
 def own_frames(stack: Stack) -> Stack:

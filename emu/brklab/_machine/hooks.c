@@ -38,7 +38,8 @@ typedef struct {
     const u8 *permissions, *shadow;
     const Span *spans;
     u32 span_count, registers[REGISTERS], pc, sp, link, result, arguments[4], argument_count;
-    u32 sp_number, code_mask, it_register, it_mask, rules_filled, in_allocator, in_routine;
+    u32 sp_number, code_mask, it_register, it_mask, rules_filled, in_allocator;
+    u32 in_routine, routine_sp; /* where it returns to, and with which sp */
     u32 muted[MUTED];
     Seen seen;
     Rule rules[RULES];
@@ -53,6 +54,13 @@ typedef struct {
 typedef struct {
     u32 start, last, value;
 } Device;
+
+/* The list ends with a device that covers every address. */
+typedef struct {
+    u64 reads;
+    u32 last_read;
+    Device list[];
+} Devices;
 
 static u32 get(State *state, void *uc, u32 id)
 {
@@ -163,6 +171,13 @@ void on_routine(void *uc, u64 pc, u32 size, const Hook *hook)
     hook->handle();
 }
 
+void on_routine_return(void *uc, u64 pc, u32 size, const Hook *hook)
+{
+    State *state = hook->state;
+    if ((state->in_routine & state->code_mask) == pc && get(state, uc, state->sp) >= state->routine_sp)
+        state->in_routine = 0;
+}
+
 void on_return(void *uc, u64 pc, u32 size, const Hook *hook)
 {
     State *state = hook->state;
@@ -192,9 +207,10 @@ void on_access(void *uc, int kind, u64 address, int size, int64_t value, State *
         state->on_bad_access();
 }
 
-/* The list of devices ends with one that covers every address. */
-u64 read_device(void *uc, u64 address, unsigned size, const Device *device)
+u64 read_device(void *uc, u64 address, unsigned size, Devices *devices)
 {
+    const Device *device = devices->list;
+    devices->reads++, devices->last_read = address;
     while ((u32)address < device->start || (u32)address > device->last)
         device++;
     return device->value;

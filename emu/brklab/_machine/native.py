@@ -70,7 +70,7 @@ class _State(ctypes.Structure):
         *_fields(c_uint32, "pc sp link result"),
         ("arguments", c_uint32 * 4),
         *_fields(c_uint32, "argument_count sp_number code_mask it_register it_mask"),
-        *_fields(c_uint32, "rules_filled in_allocator in_routine"),
+        *_fields(c_uint32, "rules_filled in_allocator in_routine routine_sp"),
         ("muted", c_uint32 * _MUTED),
         ("seen", _Seen),
         ("rules", _Rule * _RULES),
@@ -114,13 +114,20 @@ RETURN_FORMAT = struct.Struct(f"={_Seen.sp.offset}xI{_Seen.result.offset - _Seen
 """Unpacks it at a return address: sp and the result."""
 
 
-def attach_devices(machine: Machine, devices: Sequence[Device]) -> None:
+class AttachedDevices:
     """Where they overlap, the smallest answers. The rest of their pages reads as 0."""
-    ordered = [*sorted(devices, key=lambda device: device.size), Device(0, 1 << 32)]
-    words = [word for start, size, value in ordered for word in (start, start + size - 1, value)]
-    spans = [(device.start, device.start + device.size) for device in devices]
-    table = (c_uint32 * len(words))(*words)
-    machine.map_devices(spans, _library().read_device, _library().write_device, table)
+
+    def __init__(self, machine: Machine, devices: Sequence[Device]) -> None:
+        ordered = [*sorted(devices, key=lambda device: device.size), Device(0, 1 << 32)]
+        words = [word for at, size, value in ordered for word in (at, at + size - 1, value)]
+        self._table = (c_uint32 * (3 + len(words)))(0, 0, 0, *words)
+        spans = [(device.start, device.start + device.size) for device in devices]
+        machine.map_devices(spans, _library().read_device, _library().write_device, self._table)
+
+    def reads(self) -> tuple[int, int]:
+        """How many there have been, and the address of the last."""
+        number, last = struct.unpack_from("=QI", self._table)
+        return number, last
 
 
 class NativeHooks:
@@ -128,7 +135,7 @@ class NativeHooks:
 
     `frame_rule` tells the unwinder how to leave the frame at an address. A call's `handle` may
     change its `arguments`. No access is checked while the `state` is `in_allocator` or
-    `in_routine`.
+    `in_routine`, which is that routine's return address.
     """
 
     def __init__(self, machine: Machine, frame_rule: Callable[[int], FrameRule | None]) -> None:
@@ -178,13 +185,13 @@ class NativeHooks:
 
     def on_block(
         self,
-        kind: Literal["call", "routine", "return"],
+        kind: Literal["call", "return", "routine", "routine_return"],
         address: int,
-        handle: Callable[[], None],
+        handle: Callable[[], None] = lambda: None,
         words: int = 0,
     ) -> None:
         """At a function's entry, or a return address. Only a "call" is unwound, and a "routine"
-        is ignored while accesses are.
+        is ignored while accesses are. Its return needs no `handle`.
         """
         hook = _Hook(ctypes.addressof(self.state), self._callback(handle), words)
         self._kept.append(hook)

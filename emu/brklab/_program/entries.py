@@ -94,7 +94,7 @@ class OpenCall(Struct, gc=False):
     preemptions: int = 0
     old: Block | None = None
     padding: int = 0
-    stage: Literal["first", "move", "retry"] = "first"
+    stage: Literal["first", "move", "retry", "made-to-fail"] = "first"
 
     @property
     def words(self) -> Words:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from brklab._checks.findings import Finding
 from brklab._checks.judge import Judge
 from brklab._checks.rules.errno import ENOMEM
-from brklab._image.libraries import own_frames
+from brklab._image.libraries import has_own_line, own_frames
 from brklab._image.places import frame
 from brklab._machine.memory import READ_WRITE
 from brklab._process.errno import ERRNO_GETTERS, errno_variable
@@ -40,7 +40,7 @@ class AllocatingStacks:
 
     def __init__(self, sink: Emit | None) -> None:
         self._sink, self._allocations = sink, 0
-        self._firsts: dict[tuple[int, ...], int] = {}
+        self._firsts: dict[tuple[int, ...], tuple[int, Call]] = {}
 
     def observe(self, event: Event) -> None:
         if self._sink:
@@ -52,11 +52,18 @@ class AllocatingStacks:
             fits = len(self._firsts) < _STACKS_KEPT
             if fits and event.result and _can_fail(event.op, event.form, event.size):
                 places = tuple(dict.fromkeys(site.pc for site in event.stack))
-                self._firsts.setdefault(places, self._allocations)
+                self._firsts.setdefault(places, (self._allocations, event))
 
-    def first_allocations(self) -> list[int]:
-        """The number of the first allocation that succeeded with each stack."""
-        return list(self._firsts.values())
+    def first_allocations(self, calls_before_main: int) -> list[int]:
+        """The number of the first allocation that succeeded with each stack.
+
+        What a library allocates for its own start-up is not the program's to check.
+        """
+        return [
+            number
+            for number, call in self._firsts.values()
+            if call.step > calls_before_main or has_own_line(call.stack)
+        ]
 
 
 class FailingAllocation:
@@ -73,7 +80,7 @@ class FailingAllocation:
         entry, is_due = opened.entry, self._judge.heap.blocks.allocations + 1 == self._number
         if is_due and not self._failed and _can_fail(entry.op, entry.form, opened.size):
             self._failed, self._earlier_findings = opened, len(self._judge.findings)
-            status = ENOMEM if entry.function.passes == 0 else 0
+            opened.stage, status = "made-to-fail", ENOMEM if entry.function.passes == 0 else 0
             self._tracer.detours.take(self._tell(), partial(self._tracer.answer, opened, status))
         elif self._otherwise:
             self._otherwise(opened)

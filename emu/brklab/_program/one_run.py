@@ -8,16 +8,17 @@ from msgspec.structs import replace
 from brklab._checks.catalog import Selection
 from brklab._checks.findings import Run
 from brklab._checks.judge import Judge
+from brklab._image.libraries import own_frames
 from brklab._kernel.timer import Runner, Timer
 from brklab._loader.guest import Guest
 from brklab._machine.cpu import Stop
-from brklab._machine.native import attach_devices
+from brklab._machine.native import AttachedDevices
 from brklab._process.process import Process
 from brklab._process.survey import traits_of
 from brklab._process.traps import replace_functions
 from brklab._program.c_tracer import CTracer
 from brklab._program.failures import FailingAllocation
-from brklab._program.firmware.devices import with_device_advice
+from brklab._program.firmware.devices import with_device_advice, with_polling_advice
 from brklab._program.firmware.handlers import HandlerWatch
 from brklab._program.firmware.progress import Progress
 from brklab._program.firmware.waiting import Waking
@@ -29,7 +30,7 @@ from brklab._program.sampler import OutputWatch, Sampler
 from brklab._program.summary import FirstCalls, summary_of
 from brklab._text import count
 from brklab._trace.case import Conditions
-from brklab._trace.events import Call, Emit, Event, Exit, to_all
+from brklab._trace.events import Call, Emit, Event, Exit, Fault, to_all
 
 _BUDGET, _GO_BUDGET, _BUDGET_PER_CALL = 300_000_000, 100_000_000_000, 20_000
 _LOOKS_AT_PROGRESS = 64
@@ -63,6 +64,7 @@ class OneRun:
         self._memcheck: Memcheck | None = None
         self._failing: FailingAllocation | None = None
         self._system: Plan9System | None = None
+        self._calls_before_main: int | None = None
 
     def run(self, sink: Emit | None) -> Run:
         process, launch = self._process, self._launch
@@ -75,6 +77,8 @@ class OneRun:
             self.judge = judge = Judge(process.header(driven=False), traits, self._counted, sink)
             process.listeners.append(judge.observe)
             first_calls, handlers = FirstCalls(process, judge), HandlerWatch(process)
+            if launch.fails_each and (main := process.image.function("main")):
+                process.machine.on_entry(main.address, self._main_begins)
             process.grant_areas()
             try:
                 end = self._trace()
@@ -88,15 +92,19 @@ class OneRun:
             run,
             findings=self._failing.marked(findings) if self._failing else findings,
             notes=(*run.notes, *(note for each in tellers if each for note in each.notes())),
+            _calls_before_main=self._calls_before_main or 0,
         )
+
+    def _main_begins(self) -> None:
+        if self._calls_before_main is None:
+            self._calls_before_main = self.judge.calls
 
     def _trace(self) -> ProgramEnd:
         process, launch, judge = self._process, self._launch, self.judge
         tracer, sampler = self._tracer(), Sampler(process, launch.cpu_period)
         self._progress = Progress(judge, self._budget)
         replace_functions(process)
-        if launch.devices:
-            attach_devices(process.machine, launch.devices)
+        self._devices = AttachedDevices(process.machine, launch.devices) if launch.devices else None
         if launch.stop_after:
             process.listeners.append(self._stop_in_time)
         if not process.image.is_go:
@@ -132,7 +140,7 @@ class OneRun:
 
     def _stop_in_time(self, event: Event) -> None:
         has_returned = type(event) is Call and event.result is not None
-        if has_returned and self.judge.calls == self._launch.stop_after:
+        if has_returned and self.judge.calls >= (self._launch.stop_after or 0):
             raise _Enough
 
     def _runner(self) -> Runner:
@@ -181,10 +189,18 @@ class OneRun:
         if self._memcheck:
             self._memcheck.finish(end, self._system.other_stacks() if self._system else ())
         if end.fault:
-            self._process.emit(with_device_advice(self._process, end.fault))
+            self._process.emit(self._explained(end.fault))
         if not (end.is_cut_short or end.has_given_up):
             tracer.finish()
         return end
+
+    def _explained(self, fault: Fault) -> Fault:
+        """Outside the allocator, it is the program that gave a library's function bad arguments."""
+        if fault.check == "hang" and self._devices:
+            return with_polling_advice(fault, self._devices, self._budget)
+        if fault.check != "crash" or fault.step:
+            return fault
+        return with_device_advice(self._process, replace(fault, stack=own_frames(fault.stack)))
 
 
 def _go_faulted(process: Process, tracer: GoTracer, cause: Stop | int) -> None:

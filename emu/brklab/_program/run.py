@@ -1,5 +1,6 @@
 """Running a whole program: once, or as often as `--memcheck` and `--fail-alloc each` need."""
 
+import gc
 from contextlib import closing
 from functools import partial
 from typing import Protocol
@@ -20,7 +21,7 @@ from brklab._text import count
 from brklab._trace.case import Conditions
 from brklab._trace.events import Emit
 
-_RERUN_LIMIT = 1000
+_RERUN_LIMIT, _RUNS_PER_COLLECTION = 1000, 16
 
 
 class _Attempt(Protocol):
@@ -96,11 +97,13 @@ def _failing_each(attempt: _Attempt, sink: Emit | None) -> Run:
     """Only the first run is heard. A later one joins the trace if it has a new finding."""
     stacks = AllocatingStacks(sink)
     run = attempt(stacks.observe, None, silent=False)
-    numbers, tried = stacks.first_allocations(), 0
+    numbers, tried = stacks.first_allocations(run._calls_before_main), 0
     for number in numbers[:_RERUN_LIMIT]:
         if run.failure == INTERRUPTED:
             break
         again, tried = attempt(None, number, silent=True), tried + 1
+        if not tried % _RUNS_PER_COLLECTION:
+            gc.collect()  # a machine is in a cycle, and holds far more memory than Python can see
         findings = _joined(run.findings, again.findings)
         if sink and len(findings) > len(run.findings) and again.failure != INTERRUPTED:
             again = attempt(sink, number, silent=True)

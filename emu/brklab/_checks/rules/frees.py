@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from brklab._checks.findings import Places, places_of
 from brklab._checks.heap import HeapState, Violation
 from brklab._checks.past import Freed
 from brklab._image.libraries import own_frames
@@ -10,7 +11,7 @@ from brklab._trace.blocks import Block, Change
 from brklab._trace.events import Call, Stack
 from brklab._words import page_up
 
-_EARLIER_SHOWN = 3
+_EARLIER_SHOWN, _FRAMES = 3, 3
 
 
 def made(block: Block) -> tuple[str, Stack]:
@@ -70,9 +71,9 @@ def _second_free(heap: HeapState, call: Call, holders: list[Freed]) -> Violation
 
 def _one_for_each_stack(holders: list[Freed]) -> list[Freed]:
     """The last holder, and then those from rare stacks, which a busy loop would crowd out."""
-    groups: dict[Stack, list[Freed]] = {}
+    groups: dict[Places, list[Freed]] = {}
     for holder in holders:
-        groups.setdefault(holder.block.made.stack, []).append(holder)
+        groups.setdefault(places_of(made(holder.block)[1], _FRAMES), []).append(holder)
     last, *others = groups.values()
     return [group[0] for group in (last, *sorted(others, key=len))]
 

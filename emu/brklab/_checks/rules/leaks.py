@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import cache
 
 from brklab._checks.catalog import CHECKS
+from brklab._checks.findings import Places, places_of
 from brklab._checks.heap import Violation
 from brklab._image.libraries import own_frames
 from brklab._text import count
@@ -14,11 +15,10 @@ _BLOCKS_LISTED = 200
 
 def leaks(lost: list[Block], pointed_to: Collection[Block]) -> Iterator[Violation]:
     """Some are `pointed_to` by other lost blocks, and may only be their consequence."""
-    groups: dict[object, list[Block]] = {}
-    trimmed = cache(own_frames)
+    groups: dict[Places, list[Block]] = {}
+    places = cache(lambda stack: places_of(own_frames(stack), CHECKS["leak"].frames))
     for block in sorted(lost, key=lambda block: block.made.step):
-        sites = trimmed(block.made.stack)[: CHECKS["leak"].frames]
-        groups.setdefault(tuple((s.function, s.line or s.offset) for s in sites), []).append(block)
+        groups.setdefault(places(block.made.stack), []).append(block)
 
     def urgency(blocks: list[Block]) -> tuple[bool, int]:
         return all(block in pointed_to for block in blocks), -sum(block.size for block in blocks)
@@ -30,7 +30,7 @@ def leaks(lost: list[Block], pointed_to: Collection[Block]) -> Iterator[Violatio
             "leak",
             f"{'only leaked blocks point' if is_indirect else 'nothing points'} to "
             f"{count(-size, 'byte')} in {count(len(blocks), 'block')}",
-            trimmed(first.made.stack) or (first.made.entry,),
+            own_frames(first.made.stack) or (first.made.entry,),
             "allocated here",
             (f"{which} {first.name}, at {first.start:#x}, from step {first.made.step}.",),
             address=first.start,

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from brklab._errors import BrklabError
-from brklab._machine.native import Device
+from brklab._machine.native import AttachedDevices, Device
 from brklab._process.process import Process
 from brklab._trace.events import Fault
 from brklab._trace.script import parse_size
@@ -17,6 +17,7 @@ _DEVICE_RANGES = (
     range(0xE0000000, 0xF0000000),
 )
 """Where ARM's memory map has peripherals, external devices and the CPU's own registers."""
+_POLLING_LOOP = 100
 
 
 def parse_device(text: str) -> Device:
@@ -29,6 +30,15 @@ def parse_device(text: str) -> Device:
     if not 0 < size <= WORD_MAX + 1 - start:
         raise BrklabError(f"--mmio {text!r}: a device has at least 1 byte, and lies below 4 GiB")
     return Device(start, size, value)
+
+
+def with_polling_advice(hang: Fault, devices: AttachedDevices, budget: int) -> Fault:
+    """For a program that spent much of its budget on reading devices."""
+    reads, last = devices.reads()
+    if reads * _POLLING_LOOP < budget:
+        return hang
+    advice = f"If it waits for the device at {last:#x}, add --mmio {last:#x}+4=VALUE"
+    return replace(hang, message=f"{hang.message}. {advice}")
 
 
 def with_device_advice(process: Process, fault: Fault) -> Fault:

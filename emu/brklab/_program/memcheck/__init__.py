@@ -21,9 +21,9 @@ class Memcheck:
         from brklab._program.memcheck.leaks import LeakScan  # numpy is slow to import
 
         self._process, self._tracer = process, tracer
-        heap = HeapMap(process, tracer, judge.heap)
+        self._heap = heap = HeapMap(process, tracer, judge.heap)
         watch = AccessWatch(process, tracer, judge, heap)
-        self._routines = RoutineWatch(process, tracer.hooks, watch)
+        self._routines = RoutineWatch(process, tracer.hooks, watch, heap.shadow)
         self._spacing = Spacing(process, tracer, judge.heap, heap, watch, rule)
         self._leaks = LeakScan(process, tracer, judge, heap.owned)
         tracer.on_switch = self._switched
@@ -41,5 +41,10 @@ class Memcheck:
             self._spacing.before_fault()
 
     def notes(self) -> Iterator[str]:
+        if self._heap.shares_memory:
+            traced = self._process.allocator.functions["alloc"].name
+            yield f"only the heap of {traced} was checked, and not malloc's; --preset chooses which"
+        if self._spacing.has_spaced:
+            yield "the peak break includes the padding and the freed blocks that --memcheck held"
         if self._spacing.was_crowded:
             yield "an allocation failed that might have fitted without --memcheck's padding"

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from functools import partial
 
 from brklab._machine.memory import BadAddress
-from brklab._machine.native import FIRST_WORD, RETURN_FORMAT, NativeHooks, call_format
+from brklab._machine.native import FIRST_WORD, NativeHooks, call_format
 from brklab._process.process import Process
 from brklab._program.memcheck.accesses import AccessWatch
 from brklab._program.memcheck.promises import Promises, Touched
+from brklab._program.memcheck.shadow import Shadow
 
 _ARGUMENTS = call_format(4)
 _VARIANT = re.compile(
@@ -24,8 +25,11 @@ _VARIANT = re.compile(
 class RoutineWatch:
     """The hooks on those functions, and on each variant that a library chooses among."""
 
-    def __init__(self, process: Process, hooks: NativeHooks, watch: AccessWatch) -> None:
+    def __init__(
+        self, process: Process, hooks: NativeHooks, watch: AccessWatch, shadow: Shadow
+    ) -> None:
         self._process, self._hooks, self._watch = process, hooks, watch
+        self._first_unknown, self._pid = shadow.first_unknown, process.pid
         self._return_points: dict[int, tuple[int, int]] = {}
         self._return_addresses: set[int] = set()
         promises, found = Promises(process.memory), dict[int, Callable[..., Touched]]()
@@ -37,26 +41,23 @@ class RoutineWatch:
             hooks.on_block("routine", address, partial(self._enter, touches), words=4)
 
     def switched(self) -> None:
-        self._hooks.state.in_routine = self._process.pid in self._return_points
+        """Each proc may be inside a routine of its own."""
+        state = self._hooks.state
+        self._return_points[self._pid] = state.in_routine, state.routine_sp
+        self._pid = self._process.pid
+        state.in_routine, state.routine_sp = self._return_points.pop(self._pid, (0, 0))
 
     def _enter(self, touches: Callable[..., Touched]) -> None:
-        seen = _ARGUMENTS.unpack_from(self._hooks.record)
-        returns_to, sp = seen[1:3]
+        hooks, seen = self._hooks, _ARGUMENTS.unpack_from(self._hooks.record)
         try:
             touched = touches(*seen[FIRST_WORD:])
         except BadAddress:
             return  # it is about to crash
         for address, size, is_write in touched:
-            self._watch.check(address, size, is_write, at_entry=True)
-        if returns_to not in self._return_addresses:
+            if self._first_unknown(address, address + size) >= 0:
+                self._watch.check(address, size, is_write, at_entry=True)
+        if (returns_to := seen[1]) not in self._return_addresses:
             self._return_addresses.add(returns_to)
-            self._hooks.on_block("return", returns_to, partial(self._leave, returns_to))
+            hooks.on_block("routine_return", returns_to)
             self._process.machine.forget_code(returns_to)
-        self._return_points[self._process.pid] = returns_to, sp
-        self._hooks.state.in_routine = True
-
-    def _leave(self, address: int) -> None:
-        returns_to, sp = self._return_points.get(pid := self._process.pid, (None, 0))
-        if returns_to == address and RETURN_FORMAT.unpack_from(self._hooks.record)[0] >= sp:
-            del self._return_points[pid]
-            self._hooks.state.in_routine = False
+        hooks.state.in_routine, hooks.state.routine_sp = returns_to, seen[2]

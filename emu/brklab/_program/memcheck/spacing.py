@@ -60,7 +60,7 @@ class Spacing:
         self._held, self._padding_bytes = Quarantine(), 0
         state.past.never_forgets = self._held.blocks
         self._statuses = {e: _status_of(e.function) for e in tracer.entries if e.op == "free"}
-        self._has_spaced = self.was_crowded = False
+        self.has_spaced = self.was_crowded = False
         plain = {entry.op: entry for entry in tracer.entries if not entry.form}
         self._alloc, self._free = plain.get("alloc"), plain.get("free")
         tracer.on_entry, tracer.on_return = self._enter, self._leave
@@ -155,7 +155,7 @@ class Spacing:
                 self._set(opened, "size", size)
             self._heap.give_back(block.start, block.start + size)
             return
-        words, self._has_spaced = opened.words, True
+        words, self.has_spaced = opened.words, True
         if "size" in entry.slots:
             words = entry.words({"size": size}, words)
         older = self._held.add(Held(entry, words, block.start, size, id(block.made.stack)), room)
@@ -186,7 +186,7 @@ class Spacing:
         memory, kept = self._process.memory, min(size, old.size)
         if start and all(memory.allows(at, kept, READ_WRITE) for at in (start, old.start)):
             memory.write(start, memory.read(old.start, kept))
-            size, room, self._has_spaced = self._padded(old), self._room_to_hold(), True
+            size, room, self.has_spaced = self._padded(old), self._room_to_hold(), True
             words = self._free.words(values | {"size": size})
             held = Held(self._free, words, old.start, size, id(old.made.stack))
             yield from self._release(room, self._held.add(held, room))
@@ -201,11 +201,11 @@ class Spacing:
 
     def _leave(self, opened: OpenCall, result: int | None) -> None:
         entry, heap, old = opened.entry, self._heap, opened.old
-        if not result and entry.allocates and (size := opened.size * opened.count):
+        if not result and entry.allocates and opened.size * opened.count:
             if result == 0 and self._can_retry(opened):
                 self._retry(opened)
                 return
-            self._refused(size)
+            self._refused(opened)
         elif old and result is not None:
             self._padding_bytes -= heap.padding.pop(old.start, 0)
             if old.placed:
@@ -216,14 +216,14 @@ class Spacing:
             heap.block_began(result, opened.size * opened.count, opened.padding)
             if opened.padding:
                 self._padding_bytes += opened.padding
-                self._has_spaced = True
+                self.has_spaced = True
             elif entry.is_operator:
                 self._largest_padded[entry] = self._largest_request(entry)
         self._flags.in_allocator = False
         self._tracer.end(opened, result)
 
     def _can_retry(self, opened: OpenCall) -> bool:
-        return bool(opened.padding or self._held.bytes) and opened.stage != "retry"
+        return bool(opened.padding or self._held.bytes) and opened.stage in ("first", "move")
 
     def _retry(self, opened: OpenCall) -> None:
         """At the return from a call that failed: free all that is held, and ask for no padding."""
@@ -239,9 +239,10 @@ class Spacing:
         # The return hook then runs again, and reads this result.
         self._tracer.detours.take(calls(), lambda: self._machine.set_result(status))
 
-    def _refused(self, size: int) -> None:
+    def _refused(self, opened: OpenCall) -> None:
         """Padding cannot be taken back, and blocks that were held have moved the later ones."""
-        if self._has_spaced and size <= self._capacity - self._blocks.bytes:
+        could_fit = opened.size * opened.count <= self._capacity - self._blocks.bytes
+        if self.has_spaced and could_fit and opened.stage != "made-to-fail":
             self.was_crowded = True
             if self._may_restart:
                 raise Crowded
@@ -250,7 +251,7 @@ class Spacing:
         """A heap may assert that it has room, and then its call is not to be judged."""
         opened = self._tracer.open.get(self._process.pid)
         if opened and opened.entry.allocates:
-            self._refused(opened.size * opened.count)
+            self._refused(opened)
 
     def _is_between_calls(self) -> bool:
         return not self._flags.in_allocator
@@ -287,7 +288,7 @@ class Spacing:
         ):
             C.return_now(self._machine, 0)
         elif opened and self._flags.in_allocator:
-            self._refused(opened.size * opened.count)
+            self._refused(opened)
 
 
 def _status_of(free: Function) -> int | None:
