@@ -3,8 +3,8 @@
 
 tools=${BRKLAB_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/brklab-test-tools}
 packages=(
-    chromium fonts-dejavu-core gcc-arm-none-eabi gcc-multilib gdb-multiarch golang-1.19-go lcov
-    libnewlib-arm-none-eabi newlib-source picolibc-arm-none-eabi qemu-user
+    chromium fonts-dejavu-core g++ gcc-arm-none-eabi gcc-multilib gdb-multiarch golang-1.19-go
+    lcov libnewlib-arm-none-eabi newlib-source picolibc-arm-none-eabi qemu-user
 )
 go=1.26.3
 dlmalloc=usr/share/emscripten/system/lib/dlmalloc.c

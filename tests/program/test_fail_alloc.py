@@ -71,6 +71,16 @@ def test_a_librarys_own_start_up_is_left_alone_and_errno_is_set(library):
     assert places(failing("each", "unchecked", program=program)) == CRASH
 
 
+def test_two_unchecked_lines_of_one_function_are_two_findings(cli, write):
+    text = """#include <stdlib.h>
+        int main(void) {
+            *(volatile char *)malloc(1) = 1;
+            *(volatile char *)malloc(2) = 2;
+        }"""
+    report = cli("run", "--fail-alloc", "each", write("two.c", text)).stderr
+    assert re.findall(r"FAILED crash in main .*:(\d)\) on 386, armv5", report) == ["3", "4"]
+
+
 def test_each_run_gets_the_same_input(run):
     options = "--target", "386", "--fail-alloc", "each", PROGRAM, "input"
     assert run(*options, input="abort").checks == []

@@ -141,11 +141,60 @@ def test_a_wrecked_header_is_one_finding_and_harms_no_allocator():
     assert "8 bytes before" in run.findings[0].message
 
 
+def test_what_an_overrun_puts_in_the_padding_stays_there(write, capfd):
+    text = """#include <stdio.h>
+        #include <stdlib.h>
+        int main(void) {
+            volatile char *block = malloc(4);
+            block[4] = 'x';
+            free(malloc(1));
+            putchar(block[4]);
+        }"""
+    assert places(memcheck(write("padding.c", text)))[:2] == [("overrun", 5), ("overrun", 7)]
+    assert capfd.readouterr().out == "x"
+
+
 @pytest.mark.slow
 def test_a_busy_loop_does_not_push_a_rare_block_out():
     [finding] = memcheck(CARE, "rare").findings
     assert (finding.check, finding.line) == ("use-after-free", marked_line(CARE, "long-after"))
     assert finding._evidence.related[1][1][0].line == marked_line(CARE, "rare")
+
+
+def test_empty_blocks_may_share_an_address(write):
+    program = write(
+        "empty.c",
+        """#include <stdlib.h>
+        static _Alignas(16) char pool[1 << 16];
+        static size_t used;
+        __attribute__((noinline)) void *malloc(size_t size) {
+            return pool + (used += size) - size;
+        }
+        __attribute__((noinline)) void free(void *block) { __asm__ volatile("" :: "r"(block)); }
+        int main(void) { for (int i = 0; i < 300; i++) free(malloc(0)); }""",
+    )
+    run = memcheck(program)
+    assert (run.findings, run.failure, run.calls) == ((), "", 600)
+
+
+def test_an_arena_is_checked_too(write):
+    program = write(
+        "arena.c",
+        f"""#define main unused_main
+        #include "{BUNDLED}/arenas/arena-freelist.c"
+        #undef main
+        void *volatile kept;
+        int main(void) {{
+            uint64_t stat;
+            initBloc();
+            volatile char *block = sysAlloc(100, &stat);
+            kept = sysAlloc(100, &stat);
+            stat = block[100];
+            sysFree((void *)block, 100, &stat);
+            return block[0] * 0;
+        }}""",
+    )
+    assert places(memcheck(program)) == [("overrun", 10), ("use-after-free", 12)]
 
 
 def test_a_huge_block_is_exact_to_the_byte():

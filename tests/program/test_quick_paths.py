@@ -51,9 +51,10 @@ def test_a_wild_stack_pointer_is_the_guests_crash(write, sp):
 
 @pytest.mark.sampled(3)
 @pytest.mark.parametrize("heap", HEAPS, ids=lambda c: c.stem)
-def test_the_routine_path_changes_no_verdict(heap, write, monkeypatch):
+@pytest.mark.parametrize("memcheck", [False, True])
+def test_the_routine_path_changes_no_verdict(heap, memcheck, write, monkeypatch):
     def judged():
-        options = {"sources": [heap], "targets": ["386"], "budget": 3_000_000}
+        options = {"sources": [heap], "targets": ["386"], "budget": 3_000_000, "memcheck": memcheck}
         return brklab.run(write("churn.c", CHURN), ["churn"], **options).runs
 
     quick = judged()

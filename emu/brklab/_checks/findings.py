@@ -95,9 +95,11 @@ def identity(finding: Finding) -> Identity:
     return finding.check, finding._evidence.function_called or finding.function
 
 
-def fault_key(finding: Finding) -> FaultKey:
-    """What tells two findings of one run apart: one function may misuse the heap in many places."""
-    return identity(finding), places_of(finding._evidence.stack, CHECKS[finding.check].frames)
+def fault_key(finding: Finding, *, by_line: bool = False) -> FaultKey:
+    """What tells findings apart: one function may misuse the heap, or a NULL, in many places."""
+    evidence = finding._evidence
+    frames = max(CHECKS[finding.check].frames, by_line or evidence.made_to_fail > 0)
+    return identity(finding), places_of(evidence.stack, frames)
 
 
 def places_of(stack: Stack, frames: int) -> Places:

@@ -18,7 +18,10 @@ from brklab._machine.cpu import Machine
 from brklab._words import PAGE, WORD_MAX
 
 _SOURCE = Path(__file__).with_name("hooks.c")
-_FLAGS = "-O2", "-mcpu=baseline", "-shared", "-nostdlib", "-fno-builtin", "-fno-sanitize=undefined"
+_FLAGS = (
+    "-O2", "-mcpu=baseline", "-shared", "-nostdlib", "-ffreestanding", "-fno-stack-protector",
+    "-fno-sanitize=undefined",
+)  # fmt: skip
 _REGISTERS, _DEPTH, _RULES, _MUTED = 16, 64, 1 << 14, 256
 WORDS = 32
 CONSTANTS = 0, 1, PAGE

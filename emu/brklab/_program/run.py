@@ -89,8 +89,8 @@ def _attempt(
 
 
 def _joined(known: tuple[Finding, ...], more: tuple[Finding, ...]) -> tuple[Finding, ...]:
-    keys = set(map(fault_key, known))
-    return (*known, *(finding for finding in more if fault_key(finding) not in keys))
+    keys = {fault_key(finding, by_line=True) for finding in known}
+    return (*known, *(each for each in more if fault_key(each, by_line=True) not in keys))
 
 
 def _failing_each(attempt: _Attempt, sink: Emit | None) -> Run:
@@ -109,7 +109,8 @@ def _failing_each(attempt: _Attempt, sink: Emit | None) -> Run:
             again = attempt(sink, number, silent=True)
         failure = again.failure and f"with --fail-alloc {number}, {again.failure}"
         failure = INTERRUPTED if again.failure == INTERRUPTED else run.failure or failure
-        run = replace(run, findings=findings, failure=failure)
+        checks = tuple(sorted({*run.checks, *again.checks}))
+        run = replace(run, findings=findings, failure=failure, checks=checks)
     stacks_seen = count(len(numbers), "allocating stack")
     note = f"an allocation was made to fail at {tried:,} of its {stacks_seen}, each in a new run"
     return replace(run, notes=(*run.notes, note))

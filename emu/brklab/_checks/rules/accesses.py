@@ -12,7 +12,7 @@ from brklab._text import count
 from brklab._trace.blocks import Block
 from brklab._trace.events import Call, Stack
 
-HEADER = 16
+_HEADER = 16
 """So many bytes below a block are taken to be the allocator's."""
 _REACH = 4096
 
@@ -49,22 +49,22 @@ def bad_access(heap: HeapState, access: Access, padding: Mapping[int, int]) -> V
     freed = next((each for each in past if not _distance(each.block, address)), None)
     if freed and not (live and _has_replaced(live, freed, padding.get(live.start, 0), address)):
         return _use_after_free(access, freed)
-    whole = (
-        each for each in past if not any(heap.blocks.touching(each.block.start, each.block.end))
-    )
-    beside = min(whole, key=lambda each: _distance(each.block, address), default=None)
-    if (
-        beside
-        and not freed
-        and (not live or 2 * _distance(beside.block, address) < _distance(live, address))
-    ):
+    beside = None if freed else _nearest_unused(heap, past, address)
+    if beside and (not live or 2 * _distance(beside.block, address) < _distance(live, address)):
         return _overrun(access, *beside)
     return _overrun(access, live) if live else None
 
 
+def _nearest_unused(heap: HeapState, past: list[Freed], address: int) -> Freed | None:
+    """Of the freed blocks whose memory no live one has."""
+    touching = heap.blocks.touching
+    unused = (each for each in past if not any(touching(each.block.start, each.block.end)))
+    return min(unused, key=lambda each: _distance(each.block, address), default=None)
+
+
 def _has_replaced(live: Block, freed: Freed, padding: int, address: int) -> bool:
     """Whether the freed block's memory now belongs to the live one, or borders on it."""
-    low, high = live.start - HEADER, live.end + padding + HEADER
+    low, high = live.start - _HEADER, live.end + padding + _HEADER
     overlaps = live.start < freed.block.end and freed.block.start < live.end + max(padding, 1)
     return live.made.step >= freed.call.step and overlaps and low <= address < high
 

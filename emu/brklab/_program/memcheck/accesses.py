@@ -75,16 +75,18 @@ class AccessWatch:
         )
 
     def _keep_for_undo(self, start: int, end: int) -> None:
-        """Only what lies between live blocks."""
+        """Only what lies between live blocks and their padding, which the allocator never reads."""
         memory = self._process.memory
         if self._bytes_to_undo >= _UNDO_LIMIT or not memory.allows(start, end - start, WRITE):
             return
-        live = [(block.start, block.end) for block in self._judge.heap.blocks.touching(start, end)]
+        blocks, padding = self._judge.heap.blocks, self._heap.padding
+        near = *blocks.placed.starting_below(start, 1), *blocks.touching(start, end)
+        live = [(block.start, block.end + padding.get(block.start, 0)) for block in near]
         for low, high in *live, (end, end):
             if start < low:
                 self.to_undo.append((start, memory.read(start, low - start)))
                 self._bytes_to_undo += low - start
-            start = high
+            start = max(start, high)
 
     def undo_bad_writes(self) -> None:
         """The allocator must find its headers whole, or the run could not go on."""

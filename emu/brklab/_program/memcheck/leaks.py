@@ -10,7 +10,7 @@ from brklab._checks.rules.leaks import leaks
 from brklab._machine.memory import BadAddress
 from brklab._process.process import Process
 from brklab._program.c_tracer import CTracer
-from brklab._words import MIB, Ranges
+from brklab._words import MIB, WORD_MAX, Ranges
 
 _Words = NDArray[np.int64]
 _ROOT = -1
@@ -18,6 +18,25 @@ _ROOT = -1
 
 def _words(data: bytes) -> _Words:
     return np.frombuffer(data[len(data) % 4 :], "<u4").astype(np.int64)
+
+
+def _pairs(holders: _Words, targets: _Words) -> _Words:
+    """As two rows, with each pair once, and without those that have no target."""
+    keys = np.unique(holders[targets >= 0] << 32 | targets[targets >= 0])
+    return np.stack([keys >> 32, keys & WORD_MAX])
+
+
+def _reached(holders: _Words, targets: _Words, blocks: int) -> NDArray[np.bool_]:
+    order = np.argsort(holders)
+    firsts = np.searchsorted(holders[order], np.arange(_ROOT, blocks + 1)).tolist()
+    targets, reached, waiting = targets[order], bytearray(blocks), [_ROOT]
+    while waiting:
+        row = waiting.pop() - _ROOT
+        for target in targets[firsts[row] : firsts[row + 1]].tolist():
+            if not reached[target]:
+                reached[target] = True
+                waiting.append(target)
+    return np.frombuffer(reached, np.bool_)
 
 
 class LeakScan:
@@ -53,19 +72,13 @@ class LeakScan:
         in_calls = [opened.pointer for opened in self._tracer.open.values()]
         self._starts = np.array([block.start for block in blocks], np.int64)
         self._ends = self._starts + [max(block.size, 1) for block in blocks]
-        roots = self._block_at(
-            np.concatenate([cpu, np.array(in_calls, np.int64), *map(_words, other_stacks)])
-        )
-        pointers: dict[int, set[int]] = {_ROOT: set(roots[roots >= 0].tolist())}
-        for holder, target in self._pointers():
-            pointers.setdefault(holder, set()).add(target)
-        waiting, unreached = [_ROOT], set(range(len(blocks)))
-        while waiting:
-            reached = pointers.pop(waiting.pop(), set()) & unreached
-            unreached -= reached
-            waiting += reached
-        pointed_to = {blocks[t] for holder in pointers for t in pointers[holder] if t != holder}
-        for leak in leaks([blocks[index] for index in unreached], pointed_to):
+        words = np.concatenate([cpu, np.array(in_calls, np.int64), *map(_words, other_stacks)])
+        roots = self._block_at(words)
+        holders, targets = np.hstack([_pairs(np.full_like(roots, _ROOT), roots), *self._pointers()])
+        is_lost = ~_reached(holders, targets, len(blocks))
+        pointed_to = targets[is_lost[targets] & (holders != targets)].tolist()
+        lost = [blocks[index] for index in np.flatnonzero(is_lost).tolist()]
+        for leak in leaks(lost, {blocks[index] for index in pointed_to}):
             self._judge.report(leak)
 
     def _block_at(self, addresses: _Words) -> _Words:
@@ -73,7 +86,7 @@ class LeakScan:
         index = np.searchsorted(self._starts, addresses, side="right") - 1
         return np.where((index >= 0) & (addresses < self._ends[index]), index, -1)
 
-    def _pointers(self) -> Iterator[tuple[int, int]]:
+    def _pointers(self) -> Iterator[_Words]:
         """For each pointer into a block: the block that holds it or `_ROOT`, and its target."""
         process, heap = self._process, self._heap
         edges = np.array([edge for span in heap for edge in span], np.int64)
@@ -87,5 +100,5 @@ class LeakScan:
                 targets, places = self._block_at(words[places]), start + 4 * places
                 holders = self._block_at(places)
                 outside = np.searchsorted(edges, places, side="right") % 2 == 0
-                counts = (targets >= 0) & ((holders >= 0) | outside)
-                yield from set(zip(holders[counts].tolist(), targets[counts].tolist(), strict=True))
+                counts = (holders >= 0) | outside
+                yield _pairs(holders[counts], targets[counts])

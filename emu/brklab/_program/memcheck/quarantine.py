@@ -5,8 +5,9 @@ from collections import OrderedDict, deque
 from msgspec import Struct
 
 from brklab._program.entries import Entry, Words
+from brklab._trace.blocks import Block
 
-MOST_BLOCKS, MOST_FROM_ONE_STACK = 8192, 128
+_MOST_BLOCKS, _MOST_FROM_ONE_STACK = 8192, 128
 OVERHEAD = 16
 """What the allocator is taken to spend on each block."""
 
@@ -32,6 +33,10 @@ class Quarantine:
         self._queues: dict[int, deque[Held]] = {}
         self.bytes = 0
 
+    def can_take(self, block: Block) -> bool:
+        """Empty blocks may share an address, and a faulty heap may give out a held one."""
+        return block.placed and block.start not in self.blocks
+
     def add(self, held: Held, room: int) -> Held | None:
         """Gives the block that should now go, if any. It aims to fill half of the `room`."""
         if (queue := self._queues.get(held.origin)) is None:
@@ -39,9 +44,9 @@ class Quarantine:
         queue.append(held)
         self.blocks[held.start] = held
         self.bytes += held.size + OVERHEAD
-        if len(queue) > MOST_FROM_ONE_STACK:
+        if len(queue) > _MOST_FROM_ONE_STACK:
             return queue[0]
-        if len(self.blocks) == 1 or (2 * self.bytes <= room and len(self.blocks) <= MOST_BLOCKS):
+        if len(self.blocks) == 1 or (2 * self.bytes <= room and len(self.blocks) <= _MOST_BLOCKS):
             return None
         return queue[0] if 2 * len(queue) > len(self.blocks) else self.oldest()
 

@@ -23,10 +23,12 @@ from brklab._program.memcheck.quarantine import OVERHEAD, Held, Quarantine
 from brklab._trace.blocks import Block
 from brklab._words import MIB
 
-PADDING_SHARE, HELD_SHARE = 8, 4
+_PADDING_SHARE, _HELD_SHARE = 8, 4
 """Each may take one part in so many of the heap."""
-_LEAST_PADDING, _MOST_PADDING = 16, 256
+_PADDINGS = 16, *range(16, 257, 16)
+"""About a quarter of a block, by its size in steps of 64 bytes."""
 _MOST_HELD_BYTES = 32 * MIB
+_FIRST_MOVES, _MOVE_PERIOD = 500, 251
 
 
 class Crowded(Exception):
@@ -57,7 +59,8 @@ class Spacing:
             entry: 0 if entry.is_operator else self._largest_request(entry)
             for entry in tracer.entries
         }
-        self._held, self._padding_bytes = Quarantine(), 0
+        self._held, self._padding_bytes, self._moved_to = Quarantine(), 0, 0
+        self._reallocs: dict[int, int] = {}
         state.past.never_forgets = self._held.blocks
         self._statuses = {e: _status_of(e.function) for e in tracer.entries if e.op == "free"}
         self.has_spaced = self.was_crowded = False
@@ -108,17 +111,15 @@ class Spacing:
 
     def _allocate(self, opened: OpenCall) -> None:
         entry, size, old = opened.entry, opened.size * opened.count, opened.old
-        padding = (
-            _LEAST_PADDING if size < 128 else _MOST_PADDING if size > 1024 else size >> 2 & -16
-        )
+        padding = _PADDINGS[size >> 6] if size < 1024 else _PADDINGS[-1]
         if opened.alignment and entry.function.needs_whole_multiples:
             padding += -padding % opened.alignment
-        is_spare = PADDING_SHARE * (self._padding_bytes + padding) <= self._heap.smallest
+        is_spare = _PADDING_SHARE * (self._padding_bytes + padding) <= self._heap.smallest
         if is_spare and 0 < size <= self._largest_padded[entry] - padding:
             opened.padding = padding
         if opened.pointer and not old:
             self._set(opened, "pointer", 0)
-        elif old and size and self._can_move(entry, old):
+        elif old and size and self._is_due_to_move(opened) and self._can_move(entry, old):
             opened.stage = "move"
             self._tracer.detours.take(self._move(opened, old), partial(self._moved, opened))
             return
@@ -130,7 +131,7 @@ class Spacing:
                 self._set(opened, "count", 1)
 
     def _room_to_hold(self) -> int:
-        share = self._heap.smallest // HELD_SHARE
+        share = self._heap.smallest // _HELD_SHARE
         return share if share < self._most_held else self._most_held
 
     def _let_go(self, held: Held) -> Words:
@@ -150,7 +151,8 @@ class Spacing:
     def _free_block(self, opened: OpenCall, block: Block) -> None:
         """In the long run each free stands in for an older one, which needs no call of our own."""
         entry, room, size = opened.entry, self._room_to_hold(), self._padded(block)
-        if (status := self._statuses[entry]) is None or size + OVERHEAD > room:
+        status = self._statuses[entry]
+        if status is None or size + OVERHEAD > room or not self._held.can_take(block):
             if size > block.size:
                 self._set(opened, "size", size)
             self._heap.give_back(block.start, block.start + size)
@@ -168,10 +170,15 @@ class Spacing:
             answer = partial(self._tracer.answer, opened, status)
             self._tracer.detours.take(self._release(room, older), answer)
 
+    def _is_due_to_move(self, opened: OpenCall) -> bool:
+        """A realloc is made to move its block, so that a stale pointer shows. That is slow."""
+        self._reallocs[opened.returns_to] = number = self._reallocs.get(opened.returns_to, 0) + 1
+        return number <= _FIRST_MOVES or not number % _MOVE_PERIOD
+
     def _can_move(self, entry: Entry, old: Block) -> bool:
-        """A realloc is made to move its block, so that a stale pointer shows."""
         alloc, free = self._alloc, self._free
-        if not (alloc and free and old.placed) or 2 * self._padded(old) > self._room_to_hold():
+        fits = 2 * self._padded(old) <= self._room_to_hold() and self._held.can_take(old)
+        if not (alloc and free and fits):
             return False
         roles = alloc.slots.keys() | free.slots.keys()
         return "out" not in roles and roles <= entry.slots.keys() and "alignment" not in entry.slots
@@ -281,13 +288,11 @@ class Spacing:
     def _failure_hook(self) -> None:
         """The program must not hear of a failure that is brklab's doing."""
         opened = self._tracer.open.get(self._process.pid)
-        if (
-            opened
-            and self._flags.in_allocator
-            and (opened.stage == "move" or self._can_retry(opened))
-        ):
+        if not (opened and self._flags.in_allocator):
+            return
+        if opened.stage == "move" or self._can_retry(opened):
             C.return_now(self._machine, 0)
-        elif opened and self._flags.in_allocator:
+        else:
             self._refused(opened)
 
 
