@@ -177,6 +177,44 @@ def test_empty_blocks_may_share_an_address(write):
     assert (run.findings, run.failure, run.calls) == ((), "", 600)
 
 
+def test_fields_beside_a_pool_are_the_programs_and_a_size_that_it_refuses_is_not_padded(write):
+    program = write(
+        "pool.c",
+        """#include <stddef.h>
+        static struct { volatile int used; _Alignas(8) char slots[64][32]; void *spare; } pool;
+        void *malloc(size_t size) {
+            void **block = pool.spare;
+            if (size > 32 || !block)
+                return size > 32 || pool.used == 64 ? NULL : pool.slots[pool.used++];
+            return pool.spare = *block, block;
+        }
+        void free(void *block) { *(void **)block = pool.spare, pool.spare = block; }
+        int main(void) {
+            char *volatile stale = malloc(32), *volatile next;
+            free(stale);
+            next = malloc(32);
+            stale[0] = pool.used;
+            free(next);
+        }""",
+    )
+    assert places(memcheck(program)) == [("use-after-free", 14)]
+
+
+def test_the_header_of_a_first_block_in_an_undeclared_array_is_the_heaps(write):
+    program = write(
+        "array.c",
+        """#include <stddef.h>
+        static _Alignas(8) size_t pool[999], used;
+        void *malloc(size_t size) {
+            size_t *header = pool + used;
+            return used += 2 + (size + 7) / 8 * 2, *header = size, header + 2;
+        }
+        void free(void *block) { __asm__ volatile("" :: "r"(block)); }
+        int main(void) { char *volatile block = malloc(9); block[-1] = 1; free(block); }""",
+    )
+    assert places(memcheck(program)) == [("overrun", 8)]
+
+
 def test_an_arena_is_checked_too(write):
     program = write(
         "arena.c",

@@ -33,7 +33,7 @@ int main(void)
         recent[round % 8] = malloc(24);
         OUTPUT ^= 1;
 #ifdef SLEEPS
-        __asm__ volatile("wfi");
+        __asm__ volatile("wfi; wfe");
 #endif
 #ifdef STICKS
         while (round == 50 && !ticks) /* sticks */

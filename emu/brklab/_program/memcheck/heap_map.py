@@ -9,7 +9,7 @@ from brklab._program.memcheck.shadow import STRETCH, Shadow
 from brklab._trace.events import Brk, Event, Grant
 from brklab._words import WORD_MAX, Area, Ranges, page_up
 
-_LEAST_HEADER = 8
+_LONGEST_HEADER, _ROUNDING = 16, 64
 _NOWHERE = Area(0, 0)
 
 
@@ -24,6 +24,7 @@ class HeapMap:
 
     def __init__(self, process: Process, tracer: CTracer, state: HeapState) -> None:
         self._hooks, self._state, source = tracer.hooks, state, process.source
+        self._memory = process.memory
         self.shadow, self.owned, self._watched = Shadow(), Ranges(), Ranges()
         self.padding: dict[int, int] = {}
         self.smallest, self._last_stretch = state.header.capacity, _NOWHERE
@@ -93,17 +94,28 @@ class HeapMap:
         self.shadow.allow(start, size)
 
     def _own_block(self, start: int, end: int) -> None:
-        """Of memory that nobody declared, only a block and what must be its header count."""
+        """Of memory that nobody declared, only a block and its header count."""
         if start not in self.owned or self.owned.stretch_at(start).end < end:
             area = self._state.area_holding(start, start + 1)
             if area and area.name:
                 self.smallest = min(self.smallest, area.size)
                 self._watch(area.start, area.end)
-                self._own(max(start - _LEAST_HEADER, area.start), min(end, area.end))
+                self._own(self._header_of(start, end - start, area), min(end, area.end))
             else:
                 self._watch(start, end)
                 self._own(start, end)
         self._last_stretch = self.owned.stretch_at(start) if start in self.owned else _NOWHERE
+
+    def _header_of(self, start: int, size: int, area: Area) -> int:
+        """Where it starts, if the block follows another or its size stands below it.
+
+        Otherwise the bytes below may be other fields of a structure that holds the pool.
+        """
+        below = self.owned.stretch_at(start - 1).start
+        if start - 1 not in self.owned and area.start < below >= start - _ROUNDING:
+            return below
+        words = range(max(start - _LONGEST_HEADER, area.start + (start - area.start) % 4), start, 4)
+        return next((at for at in words if 0 <= self._memory.word(at) - size <= _ROUNDING), start)
 
     def first_bad(self, address: int, end: int) -> int | None:
         """The first byte of a range that is the heap's and is in no live block.

@@ -233,15 +233,20 @@ class Spacing:
         return bool(opened.padding or self._held.bytes) and opened.stage in ("first", "move")
 
     def _retry(self, opened: OpenCall) -> None:
-        """At the return from a call that failed: free all that is held, and ask for no padding."""
-        opened.stage, opened.padding, old = "retry", 0, opened.old
+        """At the return from a call that failed: drop the padding, and then what is held."""
+        entry, old, padding, status = opened.entry, opened.old, opened.padding, 0
         given: dict[Role, int] = {"old_size": self._padded(old)} if old else {"pointer": 0}
-        status = 0
+        call, opened.padding = (entry.function.address, entry.words(given, opened.words)), 0
 
         def calls() -> Calls:
             nonlocal status
+            if padding and self._held.bytes:
+                status = yield call
+                if self._tracer.block_given(opened, status):
+                    return
+            opened.stage = "retry"
             yield from self._release(0)
-            status = yield opened.entry.function.address, opened.entry.words(given, opened.words)
+            status = yield call
 
         # The return hook then runs again, and reads this result.
         self._tracer.detours.take(calls(), lambda: self._machine.set_result(status))
