@@ -1,7 +1,5 @@
 /* From the kernel's stack to main, and from main to the kernel. */
 #include <plan9.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #include "runtime.h"
 
@@ -9,7 +7,8 @@ extern void (*const __init_array_start[])(void), (*const __init_array_end[])(voi
 /* An allocator on its own has no main; brklab then calls its functions directly. */
 WEAK int main(int argc, char **argv);
 
-/* Plan 9 ends a program with a string, empty for success. */
+/* Plan 9 ends a program with a string, empty for success. No header says here that these two never
+   return: on ARM they would then save no return address, and a debugger could not unwind them. */
 WEAK void _exit(int status)
 {
     char text[4] = {0}, *digit = text + 3;
