@@ -132,7 +132,7 @@ def test_suggested_commands_run_for_names_like_options(cli, write):
     write("-h.c", f"#define ROUNDING_WRAPS\n{BUMP_HEAP.read_text()}")
     options = "--target", "386", "--cases", 0, "--only", "size-wrap", "--out=-found"
     printed = cli("fuzz", *options, "--", "-h.c").stdout
-    [words] = (shlex.split(line)[2:] for line in printed.splitlines() if "brklab replay" in line)
+    [words] = (shlex.split(line)[2:] for line in printed.splitlines() if "replay  brklab" in line)
     replayed = cli(*words, "--target", "386")
     assert (replayed.returncode, "brklab fuzz ./-h.c" in replayed.stdout) == (1, True)
     assert "`brklab fuzz ./-h.c`" in cli("run", "--target", "386", "--", "-h.c").stderr
