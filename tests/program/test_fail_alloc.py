@@ -81,6 +81,13 @@ def test_two_unchecked_lines_of_one_function_are_two_findings(cli, write):
     assert re.findall(r"FAILED crash in main .*:(\d)\) on 386, armv5", report) == ["3", "4"]
 
 
+def test_a_baseline_knows_a_crash_by_the_library_function_that_it_showed_in(cli, tmp_path):
+    options = "--target", "386", "--fail-alloc", "2", PROGRAM, "unchecked"
+    assert "FAILED crash in main" in cli("run", "--write-baseline", "known", *options).stderr
+    assert "strcpy" in (tmp_path / "known").read_text()
+    assert "known from the baseline" in cli("run", "--baseline", "known", *options).stderr
+
+
 def test_each_run_gets_the_same_input(run):
     options = "--target", "386", "--fail-alloc", "each", PROGRAM, "input"
     assert run(*options, input="abort").checks == []

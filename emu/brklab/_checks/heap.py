@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from brklab._allocator.call import Function
 from brklab._checks.findings import Word
 from brklab._checks.past import PastBlocks
 from brklab._checks.traits import Traits
+from brklab._image.libraries import own_frames
 from brklab._trace.blocks import Block, LiveBlocks
 from brklab._trace.events import (
     ARENAS,
@@ -69,7 +71,8 @@ class Violation(Struct, frozen=True):
 
     It may cover `extent` bytes from `address`. One of its `words` was given a wrong value, or else
     the `query` function gave a wrong answer, which for a statistic is the `extent`. `blocks` are
-    those that a program's fault concerns, the most likely first.
+    those that a program's fault concerns, the most likely first. Where a library's frames were left
+    out of the `stack`, it `showed_in` the innermost, by which baselines know it.
     """
 
     check: str
@@ -86,6 +89,7 @@ class Violation(Struct, frozen=True):
     words: tuple[Word, ...] = ()
     query: Function | None = None
     blocks: tuple[Block, ...] = ()
+    showed_in: str = ""
 
 
 class HeapState:
@@ -142,6 +146,12 @@ class HeapState:
         """The topmost live block in the break's memory, of those that start under `below`."""
         near = self.blocks.around(below, 1)
         return next((block for block in near if self.header.start <= block.start < below), None)
+
+
+def blaming_the_program(violation: Violation) -> Violation:
+    """It gave a library's function bad arguments."""
+    stack = violation.stack
+    return replace(violation, stack=own_frames(stack), showed_in=stack[0].function if stack else "")
 
 
 Rule = Callable[[HeapState, CallRecord], Iterable[Violation]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from brklab._checks.findings import Evidence, FaultKey, Finding, Run, fault_key
-from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
+from brklab._checks.heap import CallRecord, HeapState, Rule, Violation, blaming_the_program
 from brklab._checks.history import new_history, picture, row
 from brklab._checks.rules import breaks, errno, frees, placement
 from brklab._checks.rules.go_arena import ArenaRules, list_details
@@ -161,7 +161,10 @@ class Judge:
         if isinstance(event, Brk):
             self._history.append(event)
         elif isinstance(event, Fault):
-            self.report(_violation(event))
+            header, violation = self.heap.header, _violation(event)
+            is_c_program = header.contract in ("arena", "heap") and not header.driven
+            is_programs = is_c_program and event.check == "crash"
+            self.report(blaming_the_program(violation) if is_programs else violation)
         elif isinstance(event, Damage):
             self.report(placement.stray_write(self.heap, event, event.stack))
 
@@ -312,7 +315,7 @@ class Judge:
         """Causes come before their consequences, which a fatal cause then silences."""
         heap = self.heap
         if bad_free := frees.bad_free(heap, record.call, change):
-            yield bad_free
+            yield bad_free if heap.header.contract == "go" else blaming_the_program(bad_free)
         if record.old and heap.cannot_fit(record.old.made):
             self.tainted = True
         yield from (_violation(f) for f in record.faults if f.check in _OF_SBRK)
@@ -333,16 +336,17 @@ class Judge:
             return
         site = violation.stack[0] if violation.stack else Site(0)
         finding = Finding(violation.check, violation.message, site.function, site.file, site.line)
-        finding = replace(finding, _evidence=Evidence(stack=violation.stack))
+        evidence = Evidence(stack=violation.stack, function_called=violation.showed_in)
+        finding = replace(finding, _evidence=evidence)
         if fault_key(finding) in self.findings or self.is_full:
             return
         header = self.heap.header
         spans, marks = picture(self.heap, record, violation) if record else ((), ())
         step = record.call.step if record else 0
-        evidence = Evidence(
+        evidence = replace(
+            evidence,
             step=step,
             blamed_step=violation.earlier_step or step,
-            stack=violation.stack,
             label=violation.label,
             details=(*violation.details, *(list_details(record) if record else ())),
             rows=tuple(map(row, self._history)),

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from brklab._checks.catalog import Selection
 from brklab._checks.findings import Run
 from brklab._checks.judge import Judge
-from brklab._image.libraries import own_frames
 from brklab._kernel.timer import Runner, Timer
 from brklab._loader.guest import Guest
 from brklab._machine.cpu import Stop
@@ -195,12 +194,9 @@ class OneRun:
         return end
 
     def _explained(self, fault: Fault) -> Fault:
-        """Outside the allocator, it is the program that gave a library's function bad arguments."""
         if fault.check == "hang" and self._devices:
             return with_polling_advice(fault, self._devices, self._budget)
-        if fault.check != "crash" or fault.step:
-            return fault
-        return with_device_advice(self._process, replace(fault, stack=own_frames(fault.stack)))
+        return with_device_advice(self._process, fault) if fault.check == "crash" else fault
 
 
 def _go_faulted(process: Process, tracer: GoTracer, cause: Stop | int) -> None:

@@ -59,7 +59,7 @@ def _second_free(heap: HeapState, call: Call, holders: list[Freed]) -> Violation
     return Violation(
         "bad-free",
         message,
-        own_frames(call.stack) or (call.entry,),
+        call.stack or (call.entry,),
         "second free",
         details,
         address=call.pointer,
@@ -91,7 +91,7 @@ def _bad_free(heap: HeapState, call: Call, message: str, block: Block | None) ->
     return Violation(
         "bad-free",
         message,
-        own_frames(call.stack) or (call.entry,),
+        call.stack or (call.entry,),
         address=call.pointer,
         related=(made(block),) if block else (),
         # Under --memcheck, a stray pointer never reaches the allocator.
