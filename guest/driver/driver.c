@@ -201,8 +201,11 @@ INLINE int is_from_c(u32 i)
 /* The allocator's own account of a new block, where it gives one. */
 INLINE int too_small(u32 pointer, u32 size)
 {
-    (void)pointer;
-    return HAS_USABLE_SIZE && CALL_USABLE_SIZE < size;
+    u32 counted = COUNTS ? control[COUNTED] : 0;
+    int is_small = HAS_USABLE_SIZE && CALL_USABLE_SIZE < size;
+    if (COUNTS)
+        control[COUNTED] = counted; /* the question is no part of the call */
+    return (void)pointer, is_small;
 }
 
 /* Take the block that row i returned. One that cannot be written to ends the case. */
@@ -384,7 +387,11 @@ INLINE void drive(int thorough)
             control[ACCOUNTED] = control[FIRST_CURSOR] = *cursor;
         for (; i < stop; i++) {
             control[INDEX] = i;
+            if (COUNTS)
+                control[COUNTED] = 0;
             int goes_on = operate(i, thorough);
+            if (COUNTS)
+                column(INSTRUCTIONS)[i] = control[COUNTED];
 #if GO
             goes_on = check_arena(i, goes_on);
 #endif

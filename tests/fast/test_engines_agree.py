@@ -90,7 +90,8 @@ def compare_engines(plan, segment, mode):
     results = np.where(log.flags & Flag.KEPT.value, 0, log.block)[calls]
     assert results.tolist() == [result for run in runs for result in run.results]
     assert 0 in results or plan.guest.allocator.block_size
-    assert calls_made(batch, log) == (sum(r.calls for r in runs), sum(r.succeeded for r in runs))
+    counts = [(run.calls, run.succeeded, run.failed) for run in runs]
+    assert calls_made(batch, log) == tuple(map(sum, zip(*counts, strict=True)))
     assert not suspects(batch, log, plan.counted)
 
 

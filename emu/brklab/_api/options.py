@@ -11,6 +11,7 @@ from brklab._allocator.adapter import preset_named
 from brklab._checks.baseline import Baseline, read_baseline
 from brklab._checks.catalog import MEMCHECKS, Selection
 from brklab._checks.findings import Run
+from brklab._checks.traits import InstructionBound
 from brklab._errors import BrklabError
 from brklab._files import PathLike, status_of
 from brklab._image.sources import Sources
@@ -36,6 +37,7 @@ class Options(TypedDict, total=False):
     compile_commands: PathLike | None
     preset: str | None
     call_budget: int | None
+    max_instructions: int | None
     segment: Literal["shared", "private"] | None
     brk_base: int | None
     brk_limit: int | None
@@ -82,6 +84,9 @@ class Request(Struct, frozen=True):
                 )
         if spec.traced:
             return guests
+        if case.max_instructions:
+            bound = InstructionBound(case.max_instructions)
+            guests = [replace(guest, bound=bound) for guest in guests]
         for guest in guests:
             require_init(guest, case.conditions.limit)
         return list(map(with_static_heap, guests))
@@ -89,15 +94,17 @@ class Request(Struct, frozen=True):
     def counted(self, guest: Guest, *cases: Case) -> frozenset[str]:
         """For calls that brklab makes. A heap that never frees is spared `no-progress` unasked."""
         selection = self.selection.with_checks_of(*cases)
+        if guest.bound:
+            selection = selection.naming("too-slow")
+        elif selection.names_any(frozenset({"too-slow"})):
+            raise BrklabError("too-slow needs a bound: give --max-instructions")
         counted = selection.counted(guest.allocator.contract, driven=True)
         spared = {"no-progress"} - selection.only - selection.also
         return counted - spared if counted & spared and never_frees(guest) else counted
 
     def with_races(self, wanted: bool = True) -> "Request":
         """To ask for races is to name their check."""
-        also = self.selection.also | ({"race"} if wanted else set())
-        only = self.selection.only and self.selection.only | also - self.selection.also
-        return replace(self, selection=replace(self.selection, also=also, only=only))
+        return replace(self, selection=self.selection.naming("race")) if wanted else self
 
     def with_memcheck(self) -> "Request":
         also = self.selection.also | MEMCHECKS
@@ -111,6 +118,11 @@ class Request(Struct, frozen=True):
         if self.spec.call_budget:
             raise BrklabError(
                 "--call-budget is for calls that brklab makes; a program has --budget"
+            )
+        if self.overrides.max_instructions:
+            raise BrklabError(
+                "--max-instructions is for calls that brklab makes; "
+                "save a program's calls with --trace, and replay those"
             )
         return replace(self, spec=replace(self.spec, traced=True))
 
@@ -165,10 +177,12 @@ def request_for(guest: PathLike, options: Options) -> Request:
         preset_named(preset)
     if (call_budget := options.get("call_budget")) is not None and call_budget < 1:
         raise BrklabError("--call-budget must be at least 1 instruction")
+    if (most := options.get("max_instructions")) is not None and most < 1:
+        raise BrklabError("--max-instructions must be at least 1")
     return Request(
         GuestSpec(str(guest), targets, extra, preset=preset, call_budget=call_budget),
         Selection.of(*(_names(options.get(key, ())) for key in _SELECTING)),
-        Overrides(segment, limit, base, None if sbrk is None else sbrk == "own"),
+        Overrides(segment, limit, base, None if sbrk is None else sbrk == "own", most),
         read_baseline(baseline) if baseline else Baseline(),
         options.get("reproducer"),
     )

@@ -36,6 +36,9 @@ from brklab._trace.ops import Op
 from brklab._trace.script import format_case
 from brklab._trace.steps import Step
 
+_PER_BYTE = 16
+"""A search makes up its own sizes, so it allows for clearing or copying a byte at a time."""
+
 
 def checked_seconds(seconds: float | None) -> float | None:
     if seconds is not None and not 0 < seconds < math.inf:
@@ -48,6 +51,8 @@ def plans_of(request: Request, *, steals: bool = False) -> list[SearchPlan]:
     for guest in request.load():
         require_allocator(guest)
         contract = guest.allocator.contract
+        if guest.bound:
+            guest = replace(guest, bound=replace(guest.bound, per_byte=_PER_BYTE))
         counted = request.counted(guest)
         if not counted:
             raise BrklabError(f"none of the chosen checks applies to the {contract} contract")
@@ -140,6 +145,7 @@ def run_of(search: Search, request: Request, *notes: str, only: Sequence[Op] = (
         target=plan.guest.image.target.name,
         calls=total.calls,
         succeeded=total.succeeded,
+        failed=total.failed,
         findings=findings,
         checks=tuple(sorted(plan.counted)),
         peak_live=total.peak[0],
@@ -150,6 +156,7 @@ def run_of(search: Search, request: Request, *notes: str, only: Sequence[Op] = (
         lines=sum(len(each.ran) + len(each.missed) for each in files) or None,
         interleavings=total.interleavings or None,
         _coverage=files,
+        _unused_at_failure=total.peak[2],
     )
     return request.finish(with_driven_checks(run, plan.guest), plan.guest)
 

@@ -11,7 +11,7 @@ from brklab._errors import BrklabError
 from brklab._trace.case import Case
 from brklab._trace.events import ARENAS, Contract
 
-Clue = Literal["wrapped", "chosen", "uncleared", "copied", "gave-up"]
+Clue = Literal["wrapped", "chosen", "uncleared", "copied", "gave-up", "looped"]
 """What to look for among a call's instructions, to find the line to blame."""
 
 Feature = Literal[
@@ -319,6 +319,16 @@ _CHECKS = (
         provable=True,
     ),
     Check(
+        "too-slow",
+        "no call takes more instructions than --max-instructions allows",
+        "A list is walked from its start, so a call's time grows with the number of blocks.",
+        "Keep free blocks in bins by size, and find a block's neighbours from its header.",
+        (),
+        opt_in=(*_ALLOCATORS, "sbrk"),
+        driven_only=_ALL,
+        clue="looped",
+    ),
+    Check(
         "lock-balance",
         "a call releases each lock and interrupt mask that it takes, and no other",
         "One path returns without unlocking, or locks or unlocks twice.",
@@ -403,6 +413,10 @@ class Selection(Struct, frozen=True):
     def with_checks_of(self, *cases: Case) -> "Selection":
         named = {check_named(case.check).name for case in cases if case.check}
         return replace(self, also=self.also | named)
+
+    def naming(self, check: str) -> "Selection":
+        """With a check that another option asks for."""
+        return replace(self, also=self.also | {check}, only=self.only and self.only | {check})
 
     def names_any(self, checks: frozenset[str]) -> bool:
         return bool(checks & (self.only | self.also) - self.skip)

@@ -138,10 +138,12 @@ class Proof(Struct, frozen=True):
 class Run(Struct, frozen=True, kw_only=True):
     """What happened on one target.
 
-    `calls` counts allocator calls, and `succeeded` the allocations among them that gave a block.
+    `calls` counts allocator calls. Of the allocations among them, `succeeded` gave a block, and
+    `failed` asked for one byte or more and gave none.
     `results` (replay) is what each allocating call returned, 0 for failure. `peak_break` is the
     most memory taken from the break or the pool, `peak_live` the most bytes in live blocks, and
-    `fragmentation` the share of the former that the latter left unused. `failure` says why a
+    `fragmentation` the share of the former that the latter left unused; or, if that is more, the
+    share that was unused when an allocation failed with room to spare. `failure` says why a
     run without findings still does not pass. `notes` state its bounds. `matched` counts the
     results that agree with a log's, and `known` holds the findings that a baseline excuses.
     After a search, `lines_run` of the allocator's `lines` have run, if it has a line table.
@@ -152,6 +154,7 @@ class Run(Struct, frozen=True, kw_only=True):
     target: str
     calls: int = 0
     succeeded: int = 0
+    failed: int = 0
     results: tuple[int, ...] = ()
     findings: tuple[Finding, ...] = ()
     checks: tuple[str, ...] = ()
@@ -174,10 +177,12 @@ class Run(Struct, frozen=True, kw_only=True):
     _states: tuple[tuple[Identity, State], ...] = ()
     _out_of_memory: bool = False
     _calls_before_main: int = 0
+    _unused_at_failure: float = 0.0
 
     @property
     def fragmentation(self) -> float:
-        return max(0.0, 1 - self.peak_live / self.peak_break) if self.peak_break else 0.0
+        at_peak = 1 - self.peak_live / self.peak_break if self.peak_break else 0.0
+        return max(at_peak, self._unused_at_failure)
 
 
 class Result(Struct, frozen=True):

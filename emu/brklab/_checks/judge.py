@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from brklab._checks.findings import Evidence, FaultKey, Finding, Run, fault_key
 from brklab._checks.heap import CallRecord, HeapState, Rule, Violation, blaming_the_program
 from brklab._checks.history import new_history, picture, row
-from brklab._checks.rules import breaks, errno, frees, placement
+from brklab._checks.rules import breaks, errno, frees, placement, slowness
 from brklab._checks.rules.go_arena import ArenaRules, list_details
 from brklab._checks.rules.lost_memory import LostMemory
 from brklab._checks.rules.progress import Progress
 from brklab._checks.rules.statistics import Statistics
-from brklab._checks.traits import Probe, Traits
+from brklab._checks.traits import SMALL, Probe, Traits
 from brklab._trace.blocks import Block, Change
 from brklab._trace.case import Conditions
 from brklab._trace.events import (
@@ -58,10 +58,10 @@ class Judge:
         self.counted, self._sink = counted, sink
         self.findings: dict[FaultKey, Finding] = {}
         self.tainted = False
-        self.calls = self.succeeded = self.peak_live = 0
+        self.calls = self.succeeded = self.failed = self.peak_live = 0
         self.last: CallRecord | None = None
         self.last_allocation: CallRecord | None = None
-        self._peak_reach = 0
+        self._peak_reach, self._unused_at_failure = 0, 0.0
         self._reaches: dict[int, int] = {}
         self._inside: dict[int, list[_Inside]] = {}
         self._history = new_history()
@@ -73,6 +73,7 @@ class Judge:
             *breaks.rules(),
             self._progress,
             *errno.rules(),
+            *slowness.rules(),
         ]
         is_traced_heap = header.contract == "heap" and not header.driven
         self._has_routine = is_traced_heap and "last-block-free" not in counted
@@ -125,10 +126,12 @@ class Judge:
             target=self.heap.header.target,
             calls=self.calls,
             succeeded=self.succeeded,
+            failed=self.failed,
             findings=tuple(self.findings.values()),
             checks=tuple(sorted(self.counted)),
             peak_break=self._peak_reach,
             peak_live=self.peak_live,
+            _unused_at_failure=self._unused_at_failure,
         )
 
     def _grant(self, event: Grant) -> None:
@@ -275,6 +278,8 @@ class Judge:
         self.calls += 1
         if record.allocates:
             self.last_allocation = record
+        if call.failed:
+            self._note_failure(call)
         change = heap.blocks.release(call)
         record.old, record.new = change.given, heap.blocks.block_from(call)
         if change.given and change.ended:
@@ -292,6 +297,14 @@ class Judge:
                 self.report(violation, record)
         if self._lost_memory:
             self._lost_memory.follow(record, change.ended)
+
+    def _note_failure(self, call: Call) -> None:
+        """Fragmentation is to blame if the holes and the untouched rest together had room."""
+        self.failed += 1
+        heap, reach, live = self.heap, self._peak_reach, self.heap.blocks.bytes
+        size = heap.header.capacity if heap.traits.grows else heap.memory_held()
+        if 0 < live < reach and size - reach - SMALL < call.wanted <= size - live:
+            self._unused_at_failure = max(self._unused_at_failure, 1 - live / reach)
 
     def _note_peaks(self, block: Block) -> None:
         """Where no break moves, the highest block of each pool or array stands in for it."""

@@ -7,10 +7,13 @@ from msgspec import Struct
 
 from brklab._allocator.call import Function
 from brklab._allocator.model import Allocator, Figure
+from brklab._trace.events import Call
+from brklab._trace.ops import Op
 from brklab._words import Area
 
 SMALL = 64
 PLAIN_ALIGNMENTS = (4, 8, 16, 32, 64, 4096)
+TOUCHING_ALL_BYTES: tuple[Op, ...] = "calloc", "realloc"
 
 
 def small_request(allocator: Allocator) -> int:
@@ -23,6 +26,17 @@ class HeldBack(Struct, frozen=True):
 
     blocks: int = 0
     size: int = 0
+
+
+class InstructionBound(Struct, frozen=True):
+    """The `most` instructions that a call may take, with `per_byte` more if it clears or copies."""
+
+    most: int
+    per_byte: int = 0
+
+    def allowance(self, call: Call, *, is_arena: bool) -> int:
+        """An arena clears its blocks either as it gives them out or as it takes them back."""
+        return self.per_byte * call.wanted if is_arena or call.op in TOUCHING_ALL_BYTES else 0
 
 
 class Request(NamedTuple):
@@ -109,3 +123,4 @@ class Traits(Struct, frozen=True):
     form: str = ""
     usable_size: Function | None = None
     memcheck: bool = False
+    bound: InstructionBound | None = None

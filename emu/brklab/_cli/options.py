@@ -1,6 +1,5 @@
 """Options that several commands share, so that each means the same everywhere."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +11,11 @@ from brklab._checks.catalog import CHECKS
 from brklab._errors import BrklabError
 from brklab._image.bundled import bundled_guests
 from brklab._image.target import all_targets
-from brklab._trace.script import parse_size
+from brklab._trace.script import parse_instructions, parse_size
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 FILE = click.Path()
-_MULTIPLES = {"K": 10**3, "M": 10**6, "G": 10**9}
 
 
 def size(text: str) -> int:
@@ -38,11 +36,10 @@ def _variables(
 
 
 def instructions(_ctx: click.Context, _param: click.Parameter, text: str | None) -> int | None:
-    if text is None:
-        return None
-    if not (count := re.fullmatch(r"(\d[\d,_]{0,30})([KMG]?)", text.strip().upper())):
-        raise click.BadParameter(f"{text!r} is not a count such as 5000000, 500M or 20G")
-    return int(re.sub("[,_]", "", count[1])) * _MULTIPLES.get(count[2], 1)
+    try:
+        return None if text is None else parse_instructions(text)
+    except BrklabError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def completing(names: Callable[[], dict[str, Any]], *, files: bool = False) -> Completer:
@@ -124,6 +121,12 @@ guest_options = together(
         callback=instructions,
         metavar="N",
         help="Instructions before one call is a hang. Default: from 3M, growing with the heap.",
+    ),
+    click.option(
+        "--max-instructions",
+        callback=instructions,
+        metavar="N",
+        help="Report a call that takes more instructions as too-slow.",
     ),
     _checks("--only", help="Count only these checks."),
     _checks("--skip", help="Do not count these checks."),

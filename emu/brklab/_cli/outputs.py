@@ -30,7 +30,7 @@ _BUILD_FLAGS = {
     "sources": "--source",
     "preinclude": "--preinclude",
 }
-_SINGLE_FLAGS = "compile_commands", "preset", "call_budget"
+_SINGLE_FLAGS = "compile_commands", "preset", "call_budget", "max_instructions"
 _COLOURS = {"error[": "red", "FAILED": "red", "UNFINISHED": "yellow", "PASSED": "green"}
 
 Advice = Callable[[Finding], Sequence[tuple[str, str]]]

@@ -16,6 +16,7 @@ from brklab._checks.traits import Traits
 from brklab._errors import BrklabError
 from brklab._exact.accesses import AccessWatch
 from brklab._exact.binding import Binder, Bound
+from brklab._exact.counts import CountWatch
 from brklab._exact.errno import ErrnoWatch
 from brklab._exact.observer import Attempt, Observer
 from brklab._exact.strays import StrayWatch
@@ -109,7 +110,9 @@ class Session:
         self._strays, self._largest_area = StrayWatch(process), guest.source.largest_area
         self.before_probes: Callable[[], None] = lambda: None
         self._known_traits: dict[Conditions, Traits] = {}
-        self._always = [each for each in (self._watch, _CursorObserver(process), arena) if each]
+        counts = guest.bound and CountWatch(process)
+        always = counts, self._watch, _CursorObserver(process), arena
+        self._always = [each for each in always if each]
 
     def begin(
         self,

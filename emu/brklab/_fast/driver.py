@@ -57,6 +57,7 @@ class Control(IntEnum):
     FIRST_CURSOR = auto()
     ACCOUNTED = auto()
     LOCKS_HELD = auto()
+    COUNTED = auto()
 
 
 class Column(IntEnum):
@@ -73,6 +74,7 @@ class Column(IntEnum):
     FLAGS = auto()
     CURSOR = auto()
     FELL_TO = auto()
+    INSTRUCTIONS = auto()
 
 
 class Flag(IntFlag):
@@ -142,6 +144,7 @@ def driver_macros(guest: Guest, counted: frozenset[str], tool: int, mirror: int)
         *(f"HAS_{name}={int(bool(at))}" for name, at in go_variables(allocator).items()),
         f"CHECK_ZERO={int('not-zeroed' in counted)}",
         f"CHECK_LOCKS={int(checks_locks(guest, counted))}",
+        f"COUNTS={int(bool(guest.bound))}",
         f'MASK_TEST="{guest.image.target.masks.test}"',
         f"LOG_CURSOR={int(logs_cursor(allocator, counted))}",
         *(

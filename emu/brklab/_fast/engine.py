@@ -11,6 +11,7 @@ import numpy as np
 
 from brklab._allocator.call import FIXED
 from brklab._allocator.source import OwnSbrk
+from brklab._checks.traits import InstructionBound
 from brklab._fast import driver
 from brklab._fast.batch import LONGEST_CASE, NO_ROWS, Batch, Indices, Words
 from brklab._fast.calls import functions_of
@@ -52,7 +53,7 @@ class Log(NamedTuple):
     `noted` are the rows with a flag, and `any_flags` is their union. `cases` were started, which is
     fewer than all if the batch kept hanging or met its deadline. `stops` gives the pc for each row
     that never came back, or the largest word for a hang. If the guest wrote over the columns, it is
-    not `intact`.
+    not `intact`. The `instructions` of each call are counted only if there is a `bound`.
     """
 
     header: Header
@@ -67,6 +68,8 @@ class Log(NamedTuple):
     cases: int
     stops: dict[int, int]
     intact: bool
+    instructions: Words
+    bound: InstructionBound | None
 
     @property
     def hangs(self) -> int:
@@ -89,6 +92,7 @@ class FastEngine:
         self._machine, self._control = process.machine, process.control
         self._traps, self._watchdog = Traps(process), Watchdog(process.machine.stop)
         self._traps.stop_at_throws()
+        self._bound = guest.bound
         self._stall = max(_STALL, _STALL_PER_INSTRUCTION * (guest.call_budget or 0))
         self._columns = np.frombuffer(process.columns, np.uint32).reshape(len(Column), LONGEST_CASE)
         symbols = driver_image.symbols
@@ -210,6 +214,8 @@ class FastEngine:
         if shape.takes_extra:
             columns[Column.ELEMENT], columns[Column.EXTRA] = batch.size, batch.extra
         columns[Column.BLOCK : Column.CURSOR + 1] = 0
+        if self._bound:
+            columns[Column.INSTRUCTIONS] = 0
         self._starts: list[int] = [*shape.starts.tolist(), rows]
         self._case, self._reached = -1, {}
         self._wipes = bool(self._machine.shift) and quick
@@ -220,7 +226,7 @@ class FastEngine:
             columns[Column.FLAGS][row] |= Flag.STOPPED.value
         intact = np.array_equal(columns[Column.ORDER], shape.packed)
         cases = min(self._case + 1, shape.cases)
-        block, flags, cursor, fell_to = columns[Column.BLOCK :]
+        block, flags, cursor, fell_to, instructions = columns[Column.BLOCK :]
         noted, held = (flags != 0).nonzero()[0], columns[Column.SIZE] * (block != 0)
         log = Log(
             header=snapshot.header,
@@ -235,6 +241,8 @@ class FastEngine:
             cases=cases,
             stops=stops,
             intact=intact,
+            instructions=instructions,
+            bound=self._bound,
         )
         held[log.having(Flag.OUTSIDE)] = 0
         return log

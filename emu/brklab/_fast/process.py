@@ -12,6 +12,7 @@ from brklab._kernel.segment import IN_USE, Move
 from brklab._loader.guest import Guest
 from brklab._machine.batch import BatchMachine
 from brklab._machine.convention import C
+from brklab._machine.counter import InstructionCounter
 from brklab._machine.memory import EXECUTE, READ, READ_WRITE
 from brklab._process.heap_memory import HeapMemory
 from brklab._process.process import Process
@@ -70,6 +71,9 @@ class BatchProcess(Process):
         self.machine.on_trap(lambda _number: self._take_break())
         self.patches = Patches(self)
         self._replace_functions()
+        if guest.bound:
+            word = memory.view(tool + driver.CONTROL + 4 * Control.COUNTED, 4)
+            self._counter = InstructionCounter(self.machine, self.code_spans(), word)
 
     def _replace_functions(self) -> None:
         """A jump into the driver where there is room for one; otherwise a far slower hook."""

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from brklab._checks.catalog import CHECKS
-from brklab._checks.traits import PLAIN_ALIGNMENTS
-from brklab._fast.batch import NO_ROWS, REF_SHIFT, Batch, Indices, Kind, Mask, Words
+from brklab._checks.traits import PLAIN_ALIGNMENTS, TOUCHING_ALL_BYTES
+from brklab._fast.batch import KINDS, NO_ROWS, REF_SHIFT, Batch, Indices, Kind, Mask, Words
 from brklab._fast.driver import ENDS_CASE, Flag
 from brklab._fast.engine import Log
 from brklab._trace.events import ARENAS
@@ -214,6 +214,10 @@ class _Tests:
         ]
         return rows.compress(self.log.flags[rows] & Flag.KEPT.value == 0)
 
+    def too_slow(self) -> Indices:
+        bound = self.log.bound
+        return np.flatnonzero(costs(self.batch, self.log) > bound.most) if bound else NO_ROWS
+
     def unrounded(self) -> Indices:
         log, rows = self.log, [self.log.having(Flag.ODD_REQUEST)]
         if np.bitwise_or.reduce(log.cursor) & _PAGE_MASK:
@@ -252,6 +256,7 @@ FAST_TESTS: dict[str, Callable[[_Tests], Indices]] = {
     "last-block-free": _Tests.last_block_kept,
     "free-list": lambda tests: tests.log.having(Flag.BAD_LIST | Flag.COVERED_TWICE),
     "lost-memory": _Tests.lost,
+    "too-slow": _Tests.too_slow,
     "lock-balance": lambda tests: tests.log.having(Flag.LOCKED),
 }
 """For each check, the rows that may break it."""
@@ -300,8 +305,20 @@ def suspects(batch: Batch, log: Log, counted: frozenset[str]) -> dict[SuspectKey
     return {key: row for key, (_, row) in shortest.items()}
 
 
-def calls_made(batch: Batch, log: Log) -> tuple[int, int]:
-    """How many calls the driver made, and how many of them gave a block."""
+def costs(batch: Batch, log: Log) -> Indices:
+    """The instructions of each row, less the bound's allowance for clearing or copying."""
+    assert log.bound
+    shape, sizes = batch.shape, batch.wanted().astype(np.intp)
+    if log.header.contract in ARENAS:
+        sizes[shape.frees] = log.held[shape.freed]
+    else:
+        sizes *= np.isin(shape.kind, [KINDS[op] for op in TOUCHING_ALL_BYTES])
+    excess: Indices = np.maximum(log.instructions - log.bound.per_byte * sizes, 0)
+    return excess
+
+
+def calls_made(batch: Batch, log: Log) -> tuple[int, int, int]:
+    """How many calls the driver made, how many of them gave a block, and how many failed to."""
     shape, made = batch.shape, batch.shape.is_call.copy()
     made[shape.starts[log.cases] :] = False
     made[log.having(Flag.SKIPPED)] = False
@@ -311,4 +328,6 @@ def calls_made(batch: Batch, log: Log) -> tuple[int, int]:
     skipped = np.count_nonzero(made[shape.frees[_at(needed, shape.freed) == 0]])
     served = made & (log.block != 0)
     served[log.having(Flag.KEPT)] = False
-    return int(np.count_nonzero(made) - skipped), int(np.count_nonzero(served))
+    asking = shape.births.compress(_at(batch.wanted(), shape.births) > 0)
+    failed = np.count_nonzero((made & ~served)[asking])
+    return int(np.count_nonzero(made) - skipped), int(np.count_nonzero(served)), int(failed)

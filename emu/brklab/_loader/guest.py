@@ -10,6 +10,7 @@ from brklab._allocator.inspection import has_fallback_malloc
 from brklab._allocator.model import Allocator
 from brklab._allocator.resolve import find_allocator
 from brklab._allocator.source import MemorySource
+from brklab._checks.traits import InstructionBound
 from brklab._errors import BrklabError
 from brklab._image.model import Image
 from brklab._loader.images import load_images
@@ -27,6 +28,8 @@ class Guest(Struct, frozen=True):
     source: MemorySource
     call_budget: int | None = None
     """The user's limit on the instructions of one call."""
+    bound: InstructionBound | None = None
+    """With one, the instructions of each call are counted."""
 
 
 def guest_of(image: Image, allocator: Allocator, break_base: int | None = None) -> Guest:

@@ -37,7 +37,9 @@ _SLICE = 4_000_000
 _CODE_CACHE = 32 << 20
 # Devices lie past all addresses that a guest can name, and the TLB leads there.
 _DEVICES = 1 << 32
+_HookKind = Literal["code", "block", "access"]
 _NATIVE_HOOKS = {
+    "code": const.UC_HOOK_CODE,
     "block": const.UC_HOOK_BLOCK,
     "access": const.UC_HOOK_MEM_READ | const.UC_HOOK_MEM_WRITE,
 }
@@ -265,9 +267,7 @@ class Machine:
         """At a function's entry. Each code hook slows every instruction of a counted run."""
         return (self.on_block if self.prefers_block_hooks else self.on_code)(address, handle)
 
-    def on_native(
-        self, kind: Literal["block", "access"], start: int, end: int, function: object, data: Any
-    ) -> None:
+    def on_native(self, kind: _HookKind, start: int, end: int, function: object, data: Any) -> None:
         """A C function over a range. Its caller keeps alive the ctypes `data` that it is given."""
         hook_native(self._uc, _NATIVE_HOOKS[kind], start, end, function, ctypes.addressof(data))
 

@@ -207,6 +207,8 @@ void on_access(void *uc, int kind, u64 address, int size, int64_t value, State *
         state->on_bad_access();
 }
 
+void count_instruction(void *uc, u64 pc, u32 size, u32 *count) { ++*count; }
+
 u64 read_device(void *uc, u64 address, unsigned size, Devices *devices)
 {
     const Device *device = devices->list;

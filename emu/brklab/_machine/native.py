@@ -89,7 +89,7 @@ _HANDLE = ctypes.CFUNCTYPE(None)
 
 
 @cache
-def _library() -> ctypes.CDLL:
+def hook_library() -> ctypes.CDLL:
     def make(scratch: Path) -> tuple[Path, list[str]]:
         zig("cc", *_FLAGS, _SOURCE, "-o", product := scratch / "hooks.so")
         return product, [str(_SOURCE)]
@@ -125,7 +125,9 @@ class AttachedDevices:
         words = [word for at, size, value in ordered for word in (at, at + size - 1, value)]
         self._table = (c_uint32 * (3 + len(words)))(0, 0, 0, *words)
         spans = [(device.start, device.start + device.size) for device in devices]
-        machine.map_devices(spans, _library().read_device, _library().write_device, self._table)
+        machine.map_devices(
+            spans, hook_library().read_device, hook_library().write_device, self._table
+        )
 
     def reads(self) -> tuple[int, int]:
         """How many there have been, and the address of the last."""
@@ -199,7 +201,7 @@ class NativeHooks:
         hook = _Hook(ctypes.addressof(self.state), self._callback(handle), words)
         self._kept.append(hook)
         at = self._machine.target.instruction(address)
-        self._machine.on_native("block", at, at + 1, getattr(_library(), f"on_{kind}"), hook)
+        self._machine.on_native("block", at, at + 1, getattr(hook_library(), f"on_{kind}"), hook)
 
     def frames(self) -> list[int]:
         """The return addresses of the last call, innermost first. The last may be no code."""
@@ -213,7 +215,7 @@ class NativeHooks:
         self.watch(self._machine.home, self._machine.home + 1)
 
     def watch(self, start: int, end: int) -> None:
-        self._machine.on_native("access", start, end, _library().on_access, self.state)
+        self._machine.on_native("access", start, end, hook_library().on_access, self.state)
 
     def mute(self, pc: int) -> None:
         """Hear no more of this instruction's accesses."""

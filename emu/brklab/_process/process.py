@@ -105,6 +105,11 @@ class Process:
         loads = [(load.address, load.end) for load in self.image.loads if load.writable]
         return Ranges.of_pages([*loads, *self.layout.ram, *self.heap.in_use()])
 
+    def code_spans(self) -> Ranges:
+        """Where the guest's own instructions lie."""
+        loads = [(load.address, load.end) for load in self.image.loads if load.executable]
+        return Ranges.of_pages([*loads, *helper_spans(self.image)])
+
     def reload(self, conditions: Conditions) -> None:
         """Put memory and registers back as they were first loaded, keeping translated code."""
         self.heap.mappings.restore(())

@@ -229,4 +229,5 @@ def traits_of(guest: Guest, process: Process) -> Traits:
         allocator.figures,
         alloc.form if alloc else "",
         allocator.usable_size,
+        bound=guest.bound,
     )

@@ -9,7 +9,7 @@ from brklab._checks.findings import Finding, Result, Run
 VERSION = 1
 _FINDING_KEYS = ("check", "message", "function", "file", "line", "steps", "case")
 _RUN_KEYS = (
-    "target", "calls", "succeeded", "results", "checks", "peak_break", "peak_live",
+    "target", "calls", "succeeded", "failed", "results", "checks", "peak_break", "peak_live",
     "failure", "notes", "matched", "orders", "fixed", "remaining", "introduced",
     "placement_changed", "lines_run", "lines", "interleavings",
 )  # fmt: skip

@@ -9,8 +9,8 @@ from brklab._text import count, printable
 
 def _figures(run: Run) -> str:
     text = f"{run.target}: {count(run.calls, 'call')}"
-    if run.succeeded or not run.peak_break:
-        text += f", {run.succeeded:,} gave a block"
+    if run.succeeded or run.failed or not run.peak_break:
+        text += f", {run.succeeded:,} gave a block, {run.failed:,} failed"
     if run.peak_break or run.peak_live:
         text += f"; peak break {run.peak_break:,} bytes"
     if run.peak_live:

@@ -73,12 +73,14 @@ class Search:
         total.cases += result.cases
         total.calls += result.calls
         total.succeeded += result.succeeded
+        total.failed += result.failed
         total.skipped += result.skipped
         total.interleavings += result.interleavings
         total.points += result.points
         total.instructions += result.instructions
         total.ran |= result.ran
         total.peak = max(total.peak, result.peak)
+        total.slowest = max(total.slowest, result.slowest, key=lambda slowest: slowest.cost)
 
 
 Progress = Callable[[Sequence[Search]], None]

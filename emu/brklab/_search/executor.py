@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from brklab._checks.findings import case_of
+from brklab._checks.findings import Run, case_of
 from brklab._exact.replay import Replayer
 from brklab._exact.runner import Replayed, Runner
-from brklab._fast.batch import Batch, Words
+from brklab._fast.batch import NO_ROWS, Batch, Indices, Words
 from brklab._fast.driver import Flag
-from brklab._fast.engine import FastEngine, Mode
+from brklab._fast.engine import FastEngine, Log, Mode
 from brklab._fast.snapshot import Snapshot
-from brklab._fast.suspects import SuspectKey, calls_made, suspects
+from brklab._fast.suspects import SuspectKey, calls_made, costs, suspects
 from brklab._machine.cpu import Machine
 from brklab._process.caller import Caller
 from brklab._process.points import Point
@@ -42,19 +42,28 @@ class Followed(Struct):
     trusted: set[str] = set()
 
 
+class Slowest(Struct, frozen=True):
+    """A case whose last call has this `cost`, as `costs` gives it."""
+
+    cost: int = 0
+    case: Case = Case()
+
+
 class UnitResult(Struct):
     """What one unit did and found.
 
     `discoveries` are cases, each with the basic blocks that it was the unit's first to reach.
-    `peak` is the live bytes and the break of the fullest heap on the exact engine. `skipped` counts
-    the cases that were given up, because time ran out or the guest kept hanging. `ran` has the
-    start and end of each basic block that either engine ran. Calls that made `instructions` in all
-    were interrupted at `points` of them, in so many `interleavings`.
+    `peak` is the live bytes and the break of the fullest heap on the exact engine, and its share
+    of unused memory at a failure. `skipped` counts the cases that were given up, because time ran
+    out or the guest kept hanging. `ran` has the start and end of each basic block that either
+    engine ran. Calls that made `instructions` in all were interrupted at `points` of them, in so
+    many `interleavings`.
     """
 
     cases: int = 0
     calls: int = 0
     succeeded: int = 0
+    failed: int = 0
     skipped: int = 0
     interleavings: int = 0
     points: int = 0
@@ -62,9 +71,15 @@ class UnitResult(Struct):
     timed_out: bool = False
     suspects: dict[SuspectKey, Case] = {}
     discoveries: list[tuple[frozenset[int], Case]] = []
-    peak: tuple[int, int] = (0, 0)
+    peak: tuple[int, int, float] = (0, 0, 0.0)
+    slowest: Slowest = Slowest()
     ran: set[tuple[int, int]] = set()
     followed: Followed | None = None
+
+    def count(self, run: Run) -> None:
+        self.calls += run.calls
+        self.succeeded += run.succeeded
+        self.failed += run.failed
 
     def suspect(self, key: SuspectKey, case: Case) -> None:
         known = self.suspects.get(key)
@@ -75,7 +90,8 @@ class UnitResult(Struct):
 class Executor:
     """Both engines for one plan, on which units run.
 
-    `begin` forgets all that earlier units left, so a result depends on its unit alone.
+    `begin` forgets all that earlier units left, so a result depends on its unit alone. Under a
+    bound on instructions, `costs` has those of each row of the last batch.
     """
 
     def __init__(self, plan: SearchPlan) -> None:
@@ -93,6 +109,7 @@ class Executor:
         self.result = UnitResult()
         self._deadline = float("inf") if deadline is None else deadline
         self._hangs = 0
+        self.costs: Indices = NO_ROWS
         for machine in self._machines:
             machine.flush_code()
 
@@ -138,8 +155,7 @@ class Executor:
     def interleave(self, key: SuspectKey, case: Case, point: Point) -> bool:
         """Whether the case fails, with its interruption at this point."""
         run = self._replayer.replay(case, watch=False, stacks=False, point=point).run
-        self.result.calls += run.calls
-        self.result.succeeded += run.succeeded
+        self.result.count(run)
         for finding in run.findings[:1]:
             self.result.suspect(key, case_of(finding) or case)
         return bool(run.findings)
@@ -170,20 +186,29 @@ class Executor:
         log = engine.run(batch, self.snapshot(conditions), mode, self._deadline)
         if log.cases < batch.shape.cases:
             result.timed_out = time.time() > self._deadline
-        calls, succeeded = calls_made(batch, log)
+        calls, succeeded, failed = calls_made(batch, log)
         result.cases += log.cases
         result.skipped += batch.shape.cases - log.cases
         result.calls += calls
         result.succeeded += succeeded
+        result.failed += failed
         self._hangs += log.hangs
         for key, row in suspects(batch, log, self.plan.counted).items():
             result.suspect(key, Case(batch.steps(row), conditions))
+        if log.bound and log.intact:
+            self._note_costs(batch, log, conditions)
         if not guarded:
             for row, blocks in engine.discoveries(len(batch.size)).items():
                 steps = batch.steps(row)
                 if 0 < len(steps) <= LENGTH_LIMIT:
                     result.discoveries.append((frozenset(blocks), Case(steps, conditions)))
         return len(log.having(Flag.FELL)) > 0
+
+    def _note_costs(self, batch: Batch, log: Log, conditions: Conditions) -> None:
+        self.costs = costs(batch, log)
+        row = int(self.costs.argmax())
+        if (cost := int(self.costs[row])) > self.result.slowest.cost:
+            self.result.slowest = Slowest(cost, Case(batch.steps(row), conditions))
 
     def blocks(self, batch: Batch, conditions: Conditions) -> Words:
         """The block that each row leaves live."""
@@ -213,9 +238,8 @@ class Executor:
         replayed = self._replayer.replay(case, watch=watch)
         result, run = self.result, replayed.run
         result.cases += 1
-        result.calls += run.calls
-        result.succeeded += run.succeeded
-        result.peak = max(result.peak, (run.peak_live, run.peak_break))
+        result.count(run)
+        result.peak = max(result.peak, (run.peak_live, run.peak_break, run._unused_at_failure))
         for finding, length in zip(run.findings, replayed.lengths, strict=True):
             if only and finding.check != only:
                 continue

@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from brklab._trace.forms import operation_of
-from brklab._trace.ops import Op
+from brklab._trace.ops import ALLOCATING, Op
+from brklab._words import WORD_MAX
 
 TRACE_VERSION = 1
 
@@ -70,8 +71,8 @@ class Call(_Event, frozen=True):
     `size` is the size argument (signed for sbrk), `count` is calloc's other factor, and `pointer`
     is the block passed in. `entry` is the function called and `stack` its callers. `distance` is
     how far above the cursor an address hint lay, as an unsigned word. `form` is as in a `Step`.
-    If they were asked for, `errno` is its value after the call, and `figures` are the answers of
-    the allocator's statistics functions.
+    If they were asked for, `errno` is its value after the call, `figures` are the answers of the
+    allocator's statistics functions, and `instructions` are those that the call took.
     """
 
     step: int
@@ -90,10 +91,18 @@ class Call(_Event, frozen=True):
     form: str = ""
     errno: int | None = None
     figures: tuple[int, ...] = ()
+    instructions: int | None = None
 
     @property
     def wanted(self) -> int:
         return self.size * self.count
+
+    @property
+    def failed(self) -> bool:
+        """Whether it asked for memory and got none. NULL is a fair answer to 0 bytes."""
+        if self.op == "sbrk":
+            return self.size > 0 and self.result == WORD_MAX
+        return self.op in ALLOCATING and self.wanted > 0 and not self.result
 
     @property
     def extra(self) -> int:

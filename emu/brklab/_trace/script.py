@@ -27,14 +27,15 @@ _COMMENT = re.compile(r"(?:#|//)[^\r\n]*")
 _SIZE = re.compile(r"(-?)(0x[0-9a-f_]+|[0-9][0-9_]*) ?(?:([kmg])(?:i?b)?|b|bytes?|u?l*)")
 _HINT = re.compile(r"(?:cursor|bloc) ?(?:([-+]) ?(.+))?")
 _UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+_MULTIPLES = {"k": 10**3, "m": 10**6, "g": 10**9}
 _CALL = re.compile(r"(?:([^\W\d]\w*) ?= ?)?(\w+) ?\(([^()]*)\)")
 _SECOND_CALL = re.compile(r"(?:(interrupted)(?: at (\S+)| anywhere)? by|and(?: then)? by):? (.*)")
 # A semicolon ends a call, unless it stands for the comma between two arguments.
 _BETWEEN_STEPS = re.compile(r";(?![^(]*\))|(?<=\)),? (?=interrupted |and (?:then )?by)")
 _REPEAT = re.compile(r"\brepeat[ \t]*\(([^()]{1,40})\)", re.IGNORECASE)
 _SETTING = re.compile(
-    r"(version|segment|limit|offset|regions|memory(?=\W+(?:dirty|zero)$)|base|sbrk|target|check)"
-    r"(?: ?[=:] ?| )(\S+|\d+ [a-z]+)"
+    r"(version|segment|limit|offset|regions|memory(?=\W+(?:dirty|zero)$)|base|sbrk|target|check"
+    r"|max[-_ ]instructions)(?: ?[=:] ?| )(\S+|\d+ [a-z]+)"
 )
 # In a row of a finding, a number comes before the call, and what the call did comes after it.
 _MARGIN = re.compile(r"^[> ]*(?:(?:\d+[.:)]?|[-*]) )?")
@@ -60,6 +61,13 @@ def parse_size(text: str, *, negative: bool = False) -> int:
                 raise BrklabError(f"{text[:40]} does not fit in 32 bits")
             return -size if sign else size
     raise BrklabError(f"{text[:40]!r} is not a size; write it like 65536, 0x10000 or 64K")
+
+
+def parse_instructions(text: str) -> int:
+    """Unlike a size, 1K is 1,000."""
+    if not (count := re.fullmatch(r"(\d[\d,_]{0,30})([kmg]?)", text.strip().lower())):
+        raise BrklabError(f"{text[:40]!r} is not a count such as 5000000, 500M or 20G")
+    return int(re.sub("[,_]", "", count[1])) * _MULTIPLES.get(count[2], 1)
 
 
 def _parse_hint(text: str) -> int:
@@ -175,6 +183,8 @@ class _Parser:
                 raise BrklabError(f"format version {value}; this brklab reads {CASE_VERSION}")
         elif key == "sbrk":
             self.case = replace(case, own_sbrk=value == "own")
+        elif key.startswith("max"):
+            self.case = replace(case, max_instructions=parse_instructions(value))
         elif key == "memory":
             self.case = replace(case, conditions=replace(case.conditions, dirty=value == "dirty"))
         else:
@@ -235,6 +245,7 @@ def format_case(case: Case, title: str) -> str:
         "memory": case.conditions.dirty and "dirty",
         "base": case.base and hex(case.base),
         "sbrk": case.own_sbrk and "own",
+        "max-instructions": case.max_instructions,
     }
     lines = [f"# {' '.join(title.split())}"]
     lines += [f"{key} {value}" for key, value in settings.items() if value]

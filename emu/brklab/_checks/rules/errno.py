@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
-from brklab._checks.rules.sbrk import FAILURE
 from brklab._trace.forms import is_new
 
 ENOMEM, _EINVAL = 12, 22
@@ -14,13 +13,9 @@ def errno_unset(_heap: HeapState, record: CallRecord) -> Iterator[Violation]:
     # posix_memalign returns its error, and C++ has no errno.
     if call.errno in (None, ENOMEM) or call.form == "posix_memalign" or is_new(call.form):
         return
-    if call.op == "sbrk":
-        failed = call.result == FAILURE and call.size > 0
-    else:
-        # A heap may call an alignment that it does not support invalid.
-        unsupported = call.alignment and (call.errno == _EINVAL or call.alignment.bit_count() > 1)
-        failed = record.allocates and call.wanted > 0 and not call.result and not unsupported
-    if failed:
+    # A heap may call an alignment that it does not support invalid.
+    unsupported = call.alignment and (call.errno == _EINVAL or call.alignment.bit_count() > 1)
+    if call.failed and not unsupported:
         left = f"set errno to {call.errno}" if call.errno else "did not set errno"
         yield Violation("errno", f"{call.entry.function} failed, and {left}", record.entry)
 
