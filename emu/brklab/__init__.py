@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from brklab._api.build import build
+    from brklab._api.compare import compare
     from brklab._api.explore import explore
     from brklab._api.fuzz import fuzz
     from brklab._api.init import init
@@ -35,6 +36,7 @@ _HOMES = {
     "Result": "_checks.findings",
     "Run": "_checks.findings",
     "build": "_api.build",
+    "compare": "_api.compare",
     "explore": "_api.explore",
     "fuzz": "_api.fuzz",
     "check_profile": "_profile.check",
@@ -57,6 +59,7 @@ __all__ = [
     "Run",
     "build",
     "check_profile",
+    "compare",
     "explore",
     "fuzz",
     "init",

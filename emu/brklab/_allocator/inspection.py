@@ -18,7 +18,7 @@ _FRAME_ONLY = re.compile(
 )
 
 
-def _code(image: Image, function: Symbol) -> Iterator[str]:
+def code_of(image: Image, function: Symbol) -> Iterator[str]:
     from brklab._image.disassembly import instructions
 
     start = image.target.instruction(function.address)
@@ -56,13 +56,13 @@ def idles(image: Image, stub: Symbol, value: int) -> bool:
     """Whether it may as well run: that costs a hundredth of answering in its place."""
     if is_built(image):
         return is_runtime(image, stub)
-    return not value and next(_code(image, stub), "") in ("bx lr", "ret")
+    return not value and next(code_of(image, stub), "") in ("bx lr", "ret")
 
 
 def behind_sbrk_r(image: Image, sbrk: Function) -> Function:
     """newlib's malloc calls _sbrk_r. RTOS ports replace that, and leave a _sbrk that it skips."""
     outer, callee = image.function("_sbrk_r"), hex(image.target.instruction(sbrk.address))
-    if not outer or not outer.size or any(text.endswith(callee) for text in _code(image, outer)):
+    if not outer or not outer.size or any(text.endswith(callee) for text in code_of(image, outer)):
         return sbrk
     return Function(outer.name, outer.address, ("scratch", "size"))
 
@@ -85,13 +85,13 @@ def takes_board_ram(image: Image, sbrk: Function) -> bool:
 def is_empty(image: Image, function: Function) -> bool:
     """Whether its code does no more than make and drop a stack frame."""
     symbol = image.function_at(image.target.instruction(function.address))
-    return bool(symbol and symbol.size and all(map(_FRAME_ONLY.fullmatch, _code(image, symbol))))
+    return bool(symbol and symbol.size and all(map(_FRAME_ONLY.fullmatch, code_of(image, symbol))))
 
 
 def only_masks(image: Image, address: int) -> bool:
     """Whether a function masks interrupts with the CPU's own instruction, and calls nothing."""
     symbol = image.function_at(image.target.instruction(address))
-    code = list(_code(image, symbol)) if symbol else []
+    code = list(code_of(image, symbol)) if symbol else []
     masks = any(re.match(image.target.masks.instruction, text) for text in code)
     return masks and not any(re.match(r"(call|blx?) ", text) for text in code)
 
@@ -101,7 +101,7 @@ def is_stub(image: Image, function: Function) -> bool:
     from brklab._image.operands import Operands
 
     symbol = image.function_at(image.target.instruction(function.address))
-    mnemonics = (text.partition(" ")[0] for text in (_code(image, symbol) if symbol else ()))
+    mnemonics = (text.partition(" ")[0] for text in (code_of(image, symbol) if symbol else ()))
     return not any(Operands(mnemonic).compares for mnemonic in mnemonics)
 
 

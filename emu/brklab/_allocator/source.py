@@ -18,6 +18,8 @@ class MemorySource(Struct, frozen=True, kw_only=True):
     """
 
     uses_break: ClassVar[bool] = True
+    has_fixed_size: ClassVar[bool] = False
+    """Whether no limit changes it."""
 
     areas: tuple[Area, ...] = ()
     model_sbrk: Function | None = None
@@ -120,6 +122,7 @@ class StaticArrays(MemorySource, frozen=True):
     """Variables of the image, and nothing else."""
 
     uses_break: ClassVar[bool] = False
+    has_fixed_size: ClassVar[bool] = True
 
     def capacity(self, break_room: int, mapping_room: int) -> int:
         return self.largest_area
@@ -127,6 +130,8 @@ class StaticArrays(MemorySource, frozen=True):
 
 class LinkerRegion(MemorySource, frozen=True):
     """RAM that the linker script set aside, which the allocator uses without asking."""
+
+    has_fixed_size: ClassVar[bool] = True
 
     start: int
     end: int

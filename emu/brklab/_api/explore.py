@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from brklab._api.options import Options, Request, request_for
 from brklab._api.outputs import guarding
-from brklab._api.searching import plans_of, record_findings, run_of, show_totals, start_searches
+from brklab._api.searching import (
+    plans_of,
+    record_findings,
+    run_of,
+    show_totals,
+    slowest_notes,
+    start_searches,
+)
 from brklab._checks.findings import Result, Run
 from brklab._errors import BrklabError
 from brklab._files import PathLike
@@ -42,11 +49,12 @@ def explore(
         request = request_for(guest, options)
         plans = plans_of(request)
         chosen = _checked_sizes(plans, sizes, depth)
+        folder = Path(out) if out else None
         with open_pool(jobs, scheduler) as pool, ProgressLine(log) as progress:
-            searches = start_searches(plans, request, Path(out) if out else None, progress)
+            searches = start_searches(plans, request, folder, progress)
             explore_orders(searches, chosen, depth, pool, show_totals(progress))
         record_findings(searches, trace)
-        return Result(tuple(_run(search, request, chosen, depth) for search in searches))
+        return Result(tuple(_run(search, request, chosen, depth, folder) for search in searches))
 
 
 def _checked_sizes(
@@ -70,7 +78,9 @@ def _checked_sizes(
     return tuple(sorted({legal.step(Step("alloc", size)).size for size in chosen}))
 
 
-def _run(search: Search, request: Request, sizes: tuple[int, ...], depth: int) -> Run:
+def _run(
+    search: Search, request: Request, sizes: tuple[int, ...], depth: int, folder: Path | None
+) -> Run:
     if search.dead:
         return run_of(search, request)
     longest, covered = count_orders(len(sizes), depth), orders_up_to(len(sizes), depth)
@@ -80,6 +90,7 @@ def _run(search: Search, request: Request, sizes: tuple[int, ...], depth: int) -
     ]
     if skipped := search.total.skipped:
         notes.append(f"{skipped:,} of those were given up, because the guest kept hanging")
+    notes += slowest_notes(search, request, folder)
     run = run_of(search, request, *notes, only=("alloc", "free"))
     incomplete = "not every order was run" if skipped and not run.findings else ""
     return replace(run, orders=longest, failure=run.failure or incomplete)

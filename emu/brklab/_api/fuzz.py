@@ -13,6 +13,7 @@ from brklab._api.searching import (
     record_findings,
     run_of,
     show_totals,
+    slowest_notes,
     start_searches,
 )
 from brklab._checks.findings import Result, Run
@@ -93,6 +94,7 @@ def fuzz_searches(
             notes.append("time ran out before the boundary sweep had finished; give more --time")
         if sizes := heap_sizes(plan, plan.limits):
             notes.append(f"heaps of {sizes}; {' and '.join(plan.segments)} segments")
+        notes += slowest_notes(search, request, folder)
         runs.append(run_of(search, request, *notes, *_race_notes(search)))
     return runs
 

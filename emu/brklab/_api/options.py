@@ -19,6 +19,7 @@ from brklab._loader.guest import Guest, load_guests
 from brklab._loader.spec import GuestSpec
 from brklab._process.array_probe import with_static_heap
 from brklab._process.init_check import require_init
+from brklab._process.size_macro import SizeMacro, size_macro
 from brklab._process.survey import never_frees
 from brklab._trace.case import Case, Overrides
 from brklab._words import WORD_MAX
@@ -71,11 +72,32 @@ class Request(Struct, frozen=True):
 
         The user's own base must be met. A case's is used only where it can be.
         """
-        case, required = self.case(case), self.overrides.base
+        case = self.case(case)
+        guests = self._as_written(case)
+        if case.array_size is None or self.spec.traced:
+            return guests
+        return [self._resized(guest, case, case.array_size) for guest in guests]
+
+    def _resized(self, guest: Guest, case: Case, size: int) -> Guest:
+        if macro := self.size_macro(guest, case):
+            return macro.guest_with(size)
+        note = "--brk-limit changes nothing here, since no macro was found to set the heap's size"
+        return replace(guest, notes=(note,)) if guest.source.has_fixed_size else guest
+
+    def size_macro(self, guest: Guest, case: Case) -> SizeMacro | None:
+        def rebuild(macro: str, value: int) -> Guest:
+            extra = replace(self.spec.extra, redefined=(macro, value))
+            request = replace(self, spec=replace(self.spec, extra=extra))
+            return request.on(guest.image.target.name)._as_written(case)[0]
+
+        return size_macro(guest, rebuild)
+
+    def _as_written(self, case: Case) -> list[Guest]:
+        required = self.overrides.base
         targets = self.spec.targets or ((case.target,) if case.target else ())
         limit = case.conditions.limit or 0
         spec = replace(self.spec, targets=targets, own_sbrk=case.own_sbrk, ram_size=limit)
-        guests = load_guests(spec, case.start if case.base is None else case.base)
+        guests = load_guests(spec, case.start if case.base is None else case.base, required)
         for guest in guests:
             if required not in (None, guest.layout.start):
                 raise BrklabError(
@@ -128,7 +150,7 @@ class Request(Struct, frozen=True):
 
     def finish(self, run: Run, guest: Guest) -> Run:
         """Set known findings aside, and write reproducers for the others if that was asked."""
-        run = self.baseline.excuse(run)
+        run = self.baseline.excuse(replace(run, notes=(*guest.notes, *run.notes)))
         if self.reproducer is None:
             return run
         from brklab._api.reproducers import write_reproducers

@@ -7,6 +7,7 @@ from typing import TextIO, Unpack
 
 from msgspec.structs import replace
 
+from brklab._allocator.substitutes import with_substitutes
 from brklab._api.options import Options, Request, request_for
 from brklab._api.outputs import guarding
 from brklab._api.recording import recording
@@ -78,13 +79,17 @@ def _debugged(
 
 
 def guests_with_cases(request: Request, cases: dict[str, Case]) -> Iterator[tuple[Guest, Case]]:
-    """Each guest with its case. A trace has one for each target, with a start of its own."""
+    """Each guest with its case.
+
+    A trace has one for each target, with a start of its own, and may be of another allocator.
+    """
     first = next(iter(cases.values()))
     for guest in request.load(first):
         case = cases.get(target := guest.image.target.name, first)
         if case.start != first.start:
             [guest] = request.on(target).load(case)
-        yield guest, request.case(case)
+        case = request.case(case)
+        yield guest, case if "" in cases else with_substitutes(case, guest.allocator)
 
 
 def guest_output() -> Callable[[int, bytes], None]:
@@ -100,11 +105,13 @@ def guest_output() -> Callable[[int, bytes], None]:
     return write
 
 
-def replay_on(guest: Guest, case: Case, request: Request, sink: Emit | None) -> Run:
+def replay_on(
+    guest: Guest, case: Case, request: Request, sink: Emit | None, *, watch: bool = True
+) -> Run:
     if any(step.op in CALLS for step in case.steps):
         require_allocator(guest)
     counted = request.counted(guest, case)
-    replayed = Replayer(guest, counted, output=guest_output()).replay(case, sink=sink)
+    replayed = Replayer(guest, counted, output=guest_output()).replay(case, watch=watch, sink=sink)
     run = _compared_with_log(replayed, case)
     notes = [*case.notes, *run.notes]
     if replayed.gave_up:

@@ -16,6 +16,7 @@ from brklab._api.replay import with_driven_checks
 from brklab._blame.excerpt import source_lines
 from brklab._checks.catalog import Selection
 from brklab._checks.findings import Finding, Run
+from brklab._checks.traits import TOUCHING_ALL_BYTES
 from brklab._errors import BrklabError
 from brklab._exact.replay import Replayer
 from brklab._files import PathLike, make_folder, would_lose, write_bytes
@@ -30,7 +31,7 @@ from brklab._search.plan import SearchPlan, plan_search
 from brklab._search.triage import Found
 from brklab._text import byte_size, printable
 from brklab._trace.case import Case
-from brklab._trace.events import Emit, Site
+from brklab._trace.events import Call, Emit, Event, Site
 from brklab._trace.file import LINE_LIMIT
 from brklab._trace.ops import Op
 from brklab._trace.script import format_case
@@ -63,17 +64,20 @@ def plans_of(request: Request, *, steals: bool = False) -> list[SearchPlan]:
     return plans
 
 
-def _save_case(folder: Path, request: Request, plan: SearchPlan, found: Found) -> str:
-    finding, image = found.finding, plan.guest.image
+def _save_case(
+    folder: Path, request: Request, plan: SearchPlan, found: Case, check: str | None
+) -> str:
+    """With no `check`, it is the slowest order, which need not fail and so is saved as a script."""
+    image, title = plan.guest.image, check or "slowest"
     target = None if image.target.default else image.target.name
-    case = replace(request.model, steps=found.case.steps, conditions=found.case.conditions)
-    case = replace(request.case(case), target=target, check=finding.check)
-    text = format_case(case, f"{finding.check}, found in {printable(Path(image.name).name)}")
+    case = replace(request.model, steps=found.steps, conditions=found.conditions)
+    case = replace(request.case(case), target=target, check=check, array_size=plan.guest.array_size)
+    text = format_case(case, f"{title}, found in {printable(Path(image.name).name)}")
     make_folder(folder)
-    data, stem = text.encode(), f"{finding.check}-{digest(text)[:4]}"
+    data, stem = text.encode(), f"{title}-{digest(text)[:4]}"
     # The user may have edited a case of this name, or have given it to this very command.
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    paths = (folder / f"{name}.case" for name in names)
+    paths = (folder / f"{name}.{'case' if check else 'calls'}" for name in names)
     path = next(path for path in paths if not would_lose(path, data))
     if not path.exists():
         write_bytes(path, data)
@@ -88,7 +92,9 @@ def start_searches(
     def report(plan: SearchPlan, found: Found) -> Finding:
         finding = found.finding
         if folder and found.case.steps:
-            finding = replace(finding, case=_save_case(folder, request, plan, found))
+            finding = replace(
+                finding, case=_save_case(folder, request, plan, found.case, finding.check)
+            )
         progress.found(plan.guest.image.target.name, finding)
         return finding
 
@@ -126,6 +132,25 @@ def _bounds(plan: SearchPlan, only: Sequence[Op]) -> Iterator[str]:
         yield f"{free} is empty, as in a heap that never frees; --also no-progress objects to that"
     if left_out := Selection().counted(allocator.contract, driven=True) - plan.counted:
         yield f"checks left out: {', '.join(sorted(left_out))}"
+
+
+def slowest_notes(search: Search, request: Request, folder: Path | None) -> Iterator[str]:
+    """The slowest call that was seen is counted again on the exact engine, and its order saved."""
+    plan, case = search.plan, search.total.slowest.case
+    if "too-slow" not in plan.counted or not case.steps:
+        return
+    events: list[Event] = []
+    Replayer(plan.guest).replay(case, watch=False, stacks=False, sink=events.append)
+    call = next((each for each in reversed(events) if isinstance(each, Call)), None)
+    if call and call.instructions is not None:
+        saved = f"; saved as {_save_case(folder, request, plan, case, None)}" if folder else ""
+        yield (
+            f"the slowest call found is {call.entry.function}, with {call.instructions:,} "
+            f"instructions at step {len(case.steps):,}{saved}"
+        )
+    if spared := ["each call"] if plan.is_arena else list(filter(plan.has, TOUCHING_ALL_BYTES)):
+        extra = f"{_PER_BYTE} more instructions for each byte to clear or copy"
+        yield f"{' and '.join(spared)} may take {extra}"
 
 
 def run_of(search: Search, request: Request, *notes: str, only: Sequence[Op] = ()) -> Run:

@@ -5,6 +5,7 @@ place where the block was chosen, or the last test before the call gave up. Unle
 the fault is then followed back to its origin.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from brklab._trace.case import Case
 from brklab._trace.events import Call, Stack
 
 _CALL_LIMIT, _NEAR = 2000, 2
+_WITHOUT_ORIGIN = "lock-balance", "too-slow"
 
 
 def _chose_block(call: Call, done: Executed) -> bool:
@@ -28,7 +30,8 @@ def _chose_block(call: Call, done: Executed) -> bool:
 
 
 class _Pattern(NamedTuple):
-    """How to follow a clue: blame the first instruction that `fits`, or the `last`.
+    """How to follow a clue: blame the first instruction that `fits`, or the `last`, or the line
+    that has the `most` of them.
 
     `frames` picks the part of its stack to show. A `certain` line is the fault itself: it replaces
     any other, and tells this fault from others.
@@ -37,6 +40,7 @@ class _Pattern(NamedTuple):
     fits: Callable[[Call, Executed], bool]
     label: str
     last: bool = False
+    most: bool = False
     frames: Callable[[Stack], Stack] = lambda stack: stack
     certain: bool = False
 
@@ -58,6 +62,7 @@ _PATTERNS: dict[Clue | None, _Pattern] = {
     "gave-up": _Pattern(
         lambda _call, done: done.compares, "the last test that the call made", last=True
     ),
+    "busiest": _Pattern(lambda _call, _done: True, "the call's busiest line", most=True),
 }
 
 
@@ -71,6 +76,9 @@ def _by_pattern(finding: Finding, guest: Guest, case: Case) -> Blame | None:
     fitting = [done for done in tracer.executed if pattern.fits(tracer.call, done)]
     if not fitting or (pattern.last and not tracer.is_whole):
         return None
+    if pattern.most:
+        lines = Counter((done.stack[0].file, done.stack[0].line) for done in fitting)
+        fitting.sort(key=lambda done: -lines[done.stack[0].file, done.stack[0].line])
     stack = pattern.frames((fitting[-1] if pattern.last else fitting[0]).stack)
     return Blame(stack, pattern.label, is_guess=not pattern.certain)
 
@@ -109,7 +117,7 @@ def pinpointed(finding: Finding, guest: Guest, case: Case) -> Finding:
     """`case` must lead to the finding. It comes back as it was if there is no better line."""
     evidence, blame = finding._evidence, _in_the_call(finding, guest, case)
     is_certain = blame is not None and _is_certain(finding, guest)
-    if not (is_certain or guest.allocator.go or finding.check == "lock-balance"):
+    if not (is_certain or guest.allocator.go or finding.check in _WITHOUT_ORIGIN):
         blame = _by_origin(finding, guest, case) or blame
     if blame is None:
         return finding

@@ -11,7 +11,7 @@ from brklab._errors import BrklabError
 from brklab._trace.case import Case
 from brklab._trace.events import ARENAS, Contract
 
-Clue = Literal["wrapped", "chosen", "uncleared", "copied", "gave-up", "looped"]
+Clue = Literal["wrapped", "chosen", "uncleared", "copied", "gave-up", "busiest"]
 """What to look for among a call's instructions, to find the line to blame."""
 
 Feature = Literal[
@@ -326,7 +326,7 @@ _CHECKS = (
         (),
         opt_in=(*_ALLOCATORS, "sbrk"),
         driven_only=_ALL,
-        clue="looped",
+        clue="busiest",
     ),
     Check(
         "lock-balance",

@@ -135,6 +135,18 @@ class Proof(Struct, frozen=True):
     unfinished: str = ""
 
 
+class Sizing(Struct, frozen=True):
+    """For `compare`'s plots. `peak_live` is the workload's own, as if no allocation had failed.
+
+    `percentiles` has each operation's instructions, from 0 to 100. `tried` says of each heap size
+    whether it served.
+    """
+
+    peak_live: int
+    percentiles: dict[str, list[int]]
+    tried: dict[int, bool] = {}
+
+
 class Run(Struct, frozen=True, kw_only=True):
     """What happened on one target.
 
@@ -149,6 +161,10 @@ class Run(Struct, frozen=True, kw_only=True):
     After a search, `lines_run` of the allocator's `lines` have run, if it has a line table.
     `interleavings` counts the ways that were tried for one call to interrupt another.
     After `prove`, `proofs` has each function's verdict.
+
+    After `compare`, `smallest_heap` is the least size that was found to serve `guest`'s calls, and
+    `overhead` the share by which that exceeds the workload's peak live bytes. `instructions` has
+    each operation's `median`, `p99` and `max`, and `code_size` is in bytes.
     """
 
     target: str
@@ -173,11 +189,22 @@ class Run(Struct, frozen=True, kw_only=True):
     lines: int | None = None
     interleavings: int | None = None
     proofs: tuple[Proof, ...] | None = None
+    guest: str | None = None
+    smallest_heap: int | None = None
+    overhead: float | None = None
+    instructions: dict[str, dict[str, int]] | None = None
+    code_size: int | None = None
+    _sizing: Sizing | None = None
     _coverage: tuple[Lines, ...] = ()
     _states: tuple[tuple[Identity, State], ...] = ()
     _out_of_memory: bool = False
     _calls_before_main: int = 0
     _unused_at_failure: float = 0.0
+
+    @property
+    def _label(self) -> str:
+        """What tells it from the other runs of its result."""
+        return f"{self.guest} on {self.target}" if self.guest else self.target
 
     @property
     def fragmentation(self) -> float:

@@ -15,8 +15,8 @@ from brklab._machine.interrupts import on_interrupt
 from brklab._text import printable_lines
 
 _COMMANDS = (
-    "run", "replay", "fuzz", "explore", "prove", "verify", "report", "profile",
-    "build", "init", "list", "explain",
+    "run", "replay", "fuzz", "explore", "prove", "verify", "compare", "report",
+    "profile", "build", "init", "list", "explain",
 )  # fmt: skip
 _BAD_INPUT = 2
 _SIGNALLED = 128

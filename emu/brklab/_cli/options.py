@@ -51,8 +51,8 @@ def completing(names: Callable[[], dict[str, Any]], *, files: bool = False) -> C
     return complete
 
 
-def guest_argument(name: str = "guest") -> Decorator:
-    return click.argument(name, shell_complete=completing(bundled_guests, files=True))
+def guest_argument(name: str = "guest", **more: Any) -> Decorator:
+    return click.argument(name, shell_complete=completing(bundled_guests, files=True), **more)
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -105,7 +105,7 @@ source_options = together(
 
 guest_options = together(
     source_options,
-    click.option("--brk-limit", type=size, help="How far the break may grow, or a pool's size."),
+    click.option("--brk-limit", type=size, help="The heap's size: of its break, pool or array."),
     click.option(
         "--segment",
         type=click.Choice(["shared", "private"], case_sensitive=False),
@@ -196,11 +196,12 @@ worker_options = together(
     _file("--coverage", help="Save the lines that ran, as LCOV."),
 )
 
-output_options = together(
+result_options = together(
     _file("--write-baseline", help="Save the findings as a baseline."),
-    _file("--trace", help="Save the events."),
     _file("--json", help="Save the result; - is standard output."),
     _file("--junit", help="Save the result as JUnit XML."),
     _file("--html", help="Save a page that shows the heap."),
     click.option("-q", "--quiet", is_flag=True, help="Print findings only."),
 )
+
+output_options = together(_file("--trace", help="Save the events."), result_options)

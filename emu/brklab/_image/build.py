@@ -17,6 +17,7 @@ from brklab._image.compiler import CompilerError, compile_all, digest, zig, zig_
 from brklab._image.flags import STRICT, source_flags, target_flags
 from brklab._image.guards import with_guards
 from brklab._image.header_only import as_unit
+from brklab._image.macros import redefining
 from brklab._image.model import Image, Symbol, source_name
 from brklab._image.objects import Names, is_archive, is_prebuilt, names_in
 from brklab._image.sources import HEADER_SUFFIXES, Sources
@@ -85,7 +86,7 @@ class _Build:
     def image(self) -> bytes:
         sources = self._sources
         key = [*(word for flags in self._flags.values() for word in flags), *map(str, self._files)]
-        key += [repr((sources.stubs, sources.variables, sources.arrays))]
+        key += [repr((sources.stubs, sources.variables, sources.arrays, sources.redefined))]
         key += [self._script, digest(self._runtime)]
         key += sources.entry_points if self._prebuilt or self._pruned else ()
         try:
@@ -99,15 +100,23 @@ class _Build:
 
     def _compile(self, source: Path) -> tuple[bytes, list[str]]:
         """Each object file is kept too, because a large one may be linked in several ways."""
-        flags = self._flags[source]
+        flags, redefined = self._flags[source], self._sources.redefined
 
-        def make(scratch: Path) -> tuple[Path, list[str]]:
+        def make(scratch: Path, more: Sequence[str] = ()) -> tuple[Path, list[str]]:
             is_header = source.suffix.lower() in HEADER_SUFFIXES
             unit, own = as_unit(source, flags, scratch / "unit") if is_header else (source, flags)
-            [output], inputs = compile_all([unit], own, scratch)
+            [output], inputs = compile_all([unit], [*own, *more], scratch)
             return output, [str(source), *_outside(scratch, inputs)]
 
-        return cached_with_inputs([*flags, str(source), *self._headers], [source], make)
+        key = [*flags, str(source), *self._headers]
+        content, read = cached_with_inputs(key, [source], make)
+        if not redefined:
+            return content, read
+        return cached_with_inputs(
+            [*key, repr(redefined)],
+            map(Path, read),
+            lambda scratch: make(scratch, redefining(*redefined, read, scratch)),
+        )
 
     def _with_prebuilt(self, objects: list[Path], scratch: Path) -> Path:
         """One object file. An archive gives the members that hold an entry point, or else all."""

@@ -27,6 +27,7 @@ from brklab._trace.events import Site, Stack
 _SCOPES = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine", "DW_TAG_lexical_block")
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 _SIZE_LIMIT = 1 << 30
+_AT_ADDRESS = 3  # DW_OP_addr
 
 
 class _Row(NamedTuple):
@@ -168,6 +169,16 @@ class Dwarf:
             if unit := self._unit(pc):
                 return [LineRow(row.address, unit.files[row.file], row.line) for row in unit.rows]
         return []
+
+    def declaration(self, variable: Symbol) -> Site | None:
+        location = [_AT_ADDRESS, *variable.address.to_bytes(4, "little")]
+        with suppress(Exception):
+            for unit in self._info.iter_CUs():
+                for die in unit.iter_DIEs():
+                    if attribute(die, "DW_AT_location") == location:
+                        file, line = (attribute(die, f"DW_AT_decl_{n}") for n in ("file", "line"))
+                        return Site(0, file=_Unit(unit, self._first_code).files[file], line=line)
+        return None
 
     def callers(self, pc: int, frame: Frame) -> Iterator[int]:
         return self._unwinder.callers(pc, frame)

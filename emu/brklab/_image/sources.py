@@ -16,6 +16,7 @@ class Sources(Struct, frozen=True):
     stand for another function. All are defined unless the files define them. `entry_points` are the
     names that brklab may look for, and `optional` are those that it can do without. `arrays` name
     the variables that may hold a heap, and `locks` the functions whose calls must all be kept.
+    A `redefined` macro has that value, whatever the files say.
     """
 
     files: tuple[Path, ...]
@@ -30,6 +31,7 @@ class Sources(Struct, frozen=True):
     arrays: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     locks: tuple[str, ...] = ()
+    redefined: tuple[str, int] | None = None
 
 
 def is_source(path: Path) -> bool:

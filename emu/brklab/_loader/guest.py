@@ -9,6 +9,7 @@ from brklab._allocator.adapter import Adapter
 from brklab._allocator.inspection import has_fallback_malloc
 from brklab._allocator.model import Allocator
 from brklab._allocator.resolve import find_allocator
+from brklab._allocator.signature import is_built
 from brklab._allocator.source import MemorySource
 from brklab._checks.traits import InstructionBound
 from brklab._errors import BrklabError
@@ -30,14 +31,28 @@ class Guest(Struct, frozen=True):
     """The user's limit on the instructions of one call."""
     bound: InstructionBound | None = None
     """With one, the instructions of each call are counted."""
+    array_size: int | None = None
+    """The size that its heap's array was built for, in place of its own."""
+    notes: tuple[str, ...] = ()
 
 
 def guest_of(image: Image, allocator: Allocator, break_base: int | None = None) -> Guest:
     return Guest(image, allocator, *plan_memory(image, allocator, break_base))
 
 
-def load_guests(spec: GuestSpec, break_base: int | None = None) -> list[Guest]:
-    """`break_base` is a wish: `layout.start` says where the heap does start."""
+def _is_taken(image: Image, address: int | None) -> bool:
+    """An image that was built here leaves no room for a heap between its segments."""
+    below_the_end = (load for load in image.loads if address is not None and address < load.end)
+    return any(is_built(image) or load.address <= (address or 0) for load in below_the_end)
+
+
+def load_guests(
+    spec: GuestSpec, break_base: int | None = None, required: int | None = None
+) -> list[Guest]:
+    """`break_base` is a wish: `layout.start` says where the heap does start.
+
+    One that lies inside the image is an error only if it is also `required`.
+    """
     guests, adapter = [], read_adapter(spec)
     if spec.preset:
         adapter = replace(adapter or Adapter(), preset=spec.preset)
@@ -45,7 +60,7 @@ def load_guests(spec: GuestSpec, break_base: int | None = None) -> list[Guest]:
         allocator = find_allocator(
             image, adapter, spec.name, own_sbrk=spec.own_sbrk, traced=spec.traced
         )
-        guest = guest_of(image, allocator, break_base)
+        guest = guest_of(image, allocator, required if _is_taken(image, break_base) else break_base)
         guests.append(replace(guest, call_budget=spec.call_budget))
     return guests
 

@@ -21,7 +21,7 @@ def by_fault(result: Result) -> list[Sightings]:
     groups: dict[FaultKey, list[tuple[str, Finding]]] = {}
     for run in result.runs:
         for finding in run.findings:
-            groups.setdefault(fault_key(finding), []).append((run.target, finding))
+            groups.setdefault(fault_key(finding), []).append((run._label, finding))
     return list(groups.values())
 
 

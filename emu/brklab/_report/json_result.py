@@ -13,6 +13,7 @@ _RUN_KEYS = (
     "failure", "notes", "matched", "orders", "fixed", "remaining", "introduced",
     "placement_changed", "lines_run", "lines", "interleavings",
 )  # fmt: skip
+_COMPARE_KEYS = "guest", "smallest_heap", "overhead", "instructions", "code_size"
 
 
 def _finding(finding: Finding) -> dict[str, object]:
@@ -21,6 +22,8 @@ def _finding(finding: Finding) -> dict[str, object]:
 
 def _run(run: Run) -> dict[str, object]:
     fields = {key: value for key in _RUN_KEYS if (value := getattr(run, key)) is not None}
+    if run.guest:
+        fields |= {key: getattr(run, key) for key in _COMPARE_KEYS}
     if run.proofs is not None:
         fields["proofs"] = list(map(asdict, run.proofs))
     return fields | {

@@ -9,7 +9,7 @@ from brklab._text import printable
 
 
 def _suite(run: Run, guest: str) -> ElementTree.Element:
-    name = printable(f"{guest} on {run.target}")
+    name = printable(f"{run.guest or guest} on {run.target}")
     suite = ElementTree.Element("testsuite", name=name, errors="0")
     classname = name.replace(".", "_")  # Jenkins takes what is before a dot for a package
     for check in run.checks:

@@ -8,7 +8,7 @@ from brklab._text import count, printable
 
 
 def _figures(run: Run) -> str:
-    text = f"{run.target}: {count(run.calls, 'call')}"
+    text = f"{printable(run._label)}: {count(run.calls, 'call')}"
     if run.succeeded or run.failed or not run.peak_break:
         text += f", {run.succeeded:,} gave a block, {run.failed:,} failed"
     if run.peak_break or run.peak_live:
@@ -45,13 +45,13 @@ def verdict_lines(result: Result) -> Iterator[str]:
     yield from map(verdict_line, by_fault(result))
     for run in result.runs:
         if run.failure:
-            yield printable(f"FAILED on {run.target}: {run.failure}")
+            yield printable(f"FAILED on {run._label}: {run.failure}")
     for run in result.runs:
         if left := [
             each.function for each in run.proofs or () if each.unfinished and not each.failed
         ]:
             yield printable(f"UNFINISHED on {run.target}, and so not proved: {', '.join(left)}")
     if result.passed:
-        targets = ", ".join(run.target for run in result.runs)
+        targets = ", ".join(dict.fromkeys(run.target for run in result.runs))
         checks = ", ".join(sorted({check for run in result.runs for check in run.checks}))
         yield f"PASSED on {targets}; checked {checks or 'nothing: no chosen check can fire here'}"

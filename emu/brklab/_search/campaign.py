@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from brklab._checks.findings import Finding
 from brklab._fast.suspects import SuspectKey
+from brklab._search.climb import Climb
 from brklab._search.corpus import Corpus
 from brklab._search.coverage import lines_of
 from brklab._search.executor import UnitResult
@@ -147,7 +148,10 @@ class Campaign:
     def _work_of(self, search: Search) -> Iterator[Work | None]:
         budget, corpus, sizes = self._budget, self.corpora[search], self._sizes[search]
         fixed, first, deadline = self._fixed[search], corpus.units, self._deadline()
-        yield from (Work(search, unit, self._deadline(budget.grace)) for unit in fixed)
+        plan = search.plan
+        climbs = "too-slow" in plan.counted and plan.has("alloc") and plan.has("free")
+        first_units = [*[Climb(budget.seed, first)] * climbs, *fixed]
+        yield from (Work(search, unit, self._deadline(budget.grace)) for unit in first_units)
         checked = 0
         for index in count():
             cases = UNIT_CASES
@@ -162,7 +166,9 @@ class Campaign:
             parents = corpus.parents(budget.seed, index, sizes[seen])
             yield Work(search, Fuzz(budget.seed, first + index, cases, parents), deadline)
             yield from self._rechecks(search, checked, checked := sizes[seen])
-            if search.plan.races and not index % _UNITS_FOR_EACH_OF_RACES:
+            if climbs:
+                yield Work(search, Climb(budget.seed, first + index, parents), deadline)
+            if plan.races and not index % _UNITS_FOR_EACH_OF_RACES:
                 yield Work(
                     search,
                     Races(
@@ -227,7 +233,7 @@ class Campaign:
 
 def _is_extra(unit: Unit) -> bool:
     """Whether it runs beside the numbered units, by which the corpus is known."""
-    return isinstance(unit, Recheck) or (isinstance(unit, Races) and unit.kind == "random")
+    return isinstance(unit, Recheck | Climb) or (isinstance(unit, Races) and unit.kind == "random")
 
 
 def by_length(result: UnitResult) -> list[tuple[SuspectKey, Case]]:

@@ -45,8 +45,9 @@ class Overrides(Struct, frozen=True):
 class Case(Struct, frozen=True):
     """Steps that can be made again, whether a user wrote them or a search found them.
 
-    One loaded guest serves any `conditions`. `base`, `own_sbrk`, `max_instructions` and `target`
-    decide how it is loaded. `check` is the one that the case is about, and counts even if opt-in.
+    One loaded guest serves any `conditions`. `base`, `own_sbrk`, `target`, `max_instructions` and
+    `array_size` decide how it is loaded. The last is for a heap whose array a macro sizes.
+    `check` is the one that the case is about, and counts even if it is opt-in.
     `origin` names the file that the steps were read from, and `notes` say what was odd there.
     `start` is where the heap began in a log or a trace. If an interruption `may_move`, it is tried
     everywhere else when its own place has no point.
@@ -63,6 +64,7 @@ class Case(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     may_move: bool = True
     max_instructions: int | None = None
+    array_size: int | None = None
 
     def under(self, user: Overrides) -> "Case":
         """The user's options win over the case's own."""
@@ -74,5 +76,6 @@ class Case(Struct, frozen=True):
             ),
             base=self.base if user.base is None else user.base,
             own_sbrk=self.own_sbrk if user.own_sbrk is None else user.own_sbrk,
+            array_size=self.array_size if user.limit is None else user.limit,
             max_instructions=user.max_instructions or self.max_instructions,
         )

@@ -14,6 +14,7 @@ _VALUES = {
     "base": r"0x\w+|\d{4,}|\d+[kmg]\w*",
     "sbrk": r"own|model",
     "target": r"\w*86|(arm|cortex)\S*",
+    "array-size": _SIZE,
     "max-instructions": r"\d[\d_]*[kmg]?",
     "check": r"[a-z]+[-_][a-z_-]+",
 }

@@ -35,7 +35,7 @@ _BETWEEN_STEPS = re.compile(r";(?![^(]*\))|(?<=\)),? (?=interrupted |and (?:then
 _REPEAT = re.compile(r"\brepeat[ \t]*\(([^()]{1,40})\)", re.IGNORECASE)
 _SETTING = re.compile(
     r"(version|segment|limit|offset|regions|memory(?=\W+(?:dirty|zero)$)|base|sbrk|target|check"
-    r"|max[-_ ]instructions)(?: ?[=:] ?| )(\S+|\d+ [a-z]+)"
+    r"|max[-_ ]instructions|array[-_ ]size)(?: ?[=:] ?| )(\S+|\d+ [a-z]+)"
 )
 # In a row of a finding, a number comes before the call, and what the call did comes after it.
 _MARGIN = re.compile(r"^[> ]*(?:(?:\d+[.:)]?|[-*]) )?")
@@ -185,6 +185,8 @@ class _Parser:
             self.case = replace(case, own_sbrk=value == "own")
         elif key.startswith("max"):
             self.case = replace(case, max_instructions=parse_instructions(value))
+        elif key.startswith("array"):
+            self.case = replace(case, array_size=parse_size(value))
         elif key == "memory":
             self.case = replace(case, conditions=replace(case.conditions, dirty=value == "dirty"))
         else:
@@ -245,6 +247,7 @@ def format_case(case: Case, title: str) -> str:
         "memory": case.conditions.dirty and "dirty",
         "base": case.base and hex(case.base),
         "sbrk": case.own_sbrk and "own",
+        "array-size": case.array_size,
         "max-instructions": case.max_instructions,
     }
     lines = [f"# {' '.join(title.split())}"]

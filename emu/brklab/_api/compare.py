@@ -1,0 +1,169 @@
+"""`compare`."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO, Unpack
+
+from msgspec.structs import replace
+
+from brklab._allocator.code_size import code_size
+from brklab._allocator.inspection import is_stand_in
+from brklab._allocator.source import GivenPool, LinuxBreak
+from brklab._allocator.substitutes import with_substitutes
+from brklab._api.options import Options, Request, as_list, request_for
+from brklab._api.replay import guests_with_cases, replay_on
+from brklab._checks.findings import Result, Run, Sizing
+from brklab._checks.traits import InstructionBound
+from brklab._errors import BrklabError
+from brklab._files import PathLike
+from brklab._image.model import Symbol
+from brklab._loader.guest import Guest, require_allocator
+from brklab._process.stacks import is_library
+from brklab._report.progress import ProgressLine
+from brklab._search.sizing.smallest import SizeSearch
+from brklab._search.sizing.workload import Workload, peak_live, without_queries
+from brklab._text import count
+from brklab._trace.calls import read_calls
+from brklab._trace.case import Case
+from brklab._trace.events import Call, Event
+from brklab._trace.ops import ALLOCATING
+from brklab._words import MIB, WORD_MAX
+
+_SLOW_CHECKS = frozenset({"over-read", "stray-write", "statistics"})
+_STEP, _SAMPLES, _COSTLY_SAMPLES = 8, 32, 2
+_LEAST_REACH, _GREATEST_REACH, _REACH_PER_LIVE_BYTE = 16 * MIB, 1024 * MIB, 256
+
+
+def compare(
+    workload: PathLike,
+    *guests: PathLike | Iterable[PathLike],
+    log: TextIO | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Size and time each guest's heap on the calls in a script, case, trace or Go debug log.
+
+    There is a run for each guest and target. Its figures are those of a replay under `options`,
+    and it also has a `smallest_heap`. Progress is printed on `log`.
+    """
+    names = dict.fromkeys(name for each in guests for name in as_list(each))
+    if not names:
+        raise BrklabError("give at least one guest after the workload")
+    requests, cases = [request_for(name, options) for name in names], read_calls(workload)
+    if not all(any(step.op in ALLOCATING for step in case.steps) for case in cases.values()):
+        raise BrklabError(f"{workload} allocates nothing, so there is no heap to size")
+    # A guest that cannot be built is reported before any time is spent on the others.
+    loaded = [(each, *pair) for each in requests for pair in guests_with_cases(each, cases)]
+    for _, guest, _ in loaded:
+        require_allocator(guest)
+    runs = []
+    with ProgressLine(log) as progress:
+        for request, guest, case in loaded:
+            progress.stage(f"{request.spec.name} on {guest.image.target.name}")
+            case = with_substitutes(case, guest.allocator)
+            runs.append(_sized(_timed(request, guest, case), request, guest, case))
+    return Result(tuple(runs))
+
+
+def _percentile(ordered: Sequence[int], percent: int) -> int:
+    """By nearest rank, so it is a count that some call did take."""
+    return ordered[max(math.ceil(len(ordered) * percent / 100) - 1, 0)]
+
+
+def _timed(request: Request, guest: Guest, case: Case) -> Run:
+    counts: dict[str, list[int]] = {}
+    called = {function.address for function in guest.allocator.init}
+
+    def note(event: Event) -> None:
+        if isinstance(event, Call) and event.instructions is not None:
+            counts.setdefault(event.op, []).append(event.instructions)
+            called.add(event.entry.pc)
+
+    skipped = request.selection.skip | _SLOW_CHECKS | (set() if guest.bound else {"too-slow"})
+    request = replace(request, selection=replace(request.selection, skip=skipped))
+    counting = replace(without_queries(guest), bound=guest.bound or InstructionBound(WORD_MAX))
+    run = replay_on(counting, case, request, note, watch=False)
+    ordered = {op: sorted(each) for op, each in sorted(counts.items())}
+    curves = {op: [_percentile(each, n) for n in range(101)] for op, each in ordered.items()}
+    return replace(
+        run,
+        guest=request.spec.name,
+        code_size=_code_size(guest, called),
+        instructions={
+            op: {"median": curve[50], "p99": curve[99], "max": curve[100]}
+            for op, curve in curves.items()
+        },
+        _sizing=Sizing(peak_live(case), curves),
+    )
+
+
+def _code_size(guest: Guest, called: Iterable[int]) -> int:
+    """Without sbrk, the stubs, and the library routines that any program has."""
+    image, allocator, sbrk = guest.image, guest.allocator, guest.source.sbrk
+    others = {address for address, _ in allocator.stubs} | {sbrk and sbrk.address}
+
+    def is_own(function: Symbol) -> bool:
+        if allocator.go:
+            return image.entry_site(function.address).file in allocator.go.files
+        is_supplied = is_stand_in(image, function) and function.address not in called
+        return not (function.address in others or is_library(function.name) or is_supplied)
+
+    return code_size(image, called, is_own)
+
+
+def _sized(run: Run, request: Request, guest: Guest, case: Case) -> Run:
+    assert run._sizing
+    source, peak = guest.source, run._sizing.peak_live
+    if refusal := _refusal(guest, case):
+        return replace(run, notes=(*run.notes, f"no heap can serve it: {refusal}"))
+    reach = min(max(_LEAST_REACH, _REACH_PER_LIVE_BYTE * peak), _GREATEST_REACH)
+    pools = max(source.count, case.conditions.regions) if isinstance(source, GivenPool) else 1
+    macro = request.size_macro(guest, case)
+    if source.has_fixed_size and not macro:
+        return replace(run, notes=(*run.notes, *_fixed_size(run)))
+    workload = Workload(guest, case, macro, reach)
+    most = min(reach, source.limit) if isinstance(source, GivenPool) else reach
+    search = SizeSearch(workload.serves, math.lcm(_STEP, macro.unit if macro else 1), most)
+    search.run(peak // pools, _SAMPLES if workload.is_quick_to_try else _COSTLY_SAMPLES)
+    smallest, sizing = search.smallest, replace(run._sizing, tried=search.tried)
+    notes = list(_what_was_tried(search))
+    if smallest and smallest * pools < peak and not isinstance(source, LinuxBreak):
+        smallest, notes, sizing = None, list(_fixed_size(run)), run._sizing
+    elif smallest and not workload.serves(smallest, exactly=True):
+        notes.append(f"{smallest:,} bytes only seem to serve: `replay --brk-limit` shows a fault")
+        smallest = None
+    if smallest:
+        notes += [f"the smallest heap has {macro.setting(smallest)}"] if macro else []
+        notes += [f"each of its {pools} pools has that size"] * (pools > 1)
+        notes += ["it may also mmap as much again"] * isinstance(source, LinuxBreak)
+    overhead = smallest * pools / peak - 1 if smallest and peak else None
+    notes = [*run.notes, *notes]
+    return replace(
+        run, smallest_heap=smallest, overhead=overhead, notes=tuple(notes), _sizing=sizing
+    )
+
+
+def _refusal(guest: Guest, case: Case) -> str:
+    """Why some block of the workload is too large to be asked for."""
+    allocator = guest.allocator
+    large = (step for step in case.steps if step.wanted > allocator.min_size)
+    return next(filter(None, map(allocator.objection, large)), "")
+
+
+def _fixed_size(run: Run) -> Iterator[str]:
+    yield "its heap was not sized, since neither --brk-limit nor a macro changes it"
+    if not run.failed:
+        yield f"its blocks reached {run.peak_break:,} bytes into that heap"
+
+
+def _what_was_tried(search: SizeSearch) -> Iterator[str]:
+    tried, smallest = search.tried, search.smallest
+    text = f"tried {count(len(tried), 'size')} from {min(tried):,} to {max(tried):,} bytes"
+    if smallest is None:
+        yield f"{text}, and none served every allocation"
+    elif failed := [size for size in tried if size > smallest and not tried[size]]:
+        yield (
+            f"{text}; a larger heap is not always enough: {len(failed)} failed, "
+            f"the largest at {max(failed):,}"
+        )
+    else:
+        yield f"{text}; each larger one served too"

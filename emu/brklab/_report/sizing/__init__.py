@@ -1,0 +1,1 @@
+"""What `compare` shows: one table, and a page of plots."""

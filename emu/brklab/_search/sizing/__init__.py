@@ -1,0 +1,1 @@
+"""Finding the smallest heap that serves a workload."""
