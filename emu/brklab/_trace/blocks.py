@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,6 +11,9 @@ from brklab._trace.ops import ALLOCATING, OPERATIONS
 from brklab._trace.placed import Placed
 from brklab._trace.steps import block_name
 from brklab._words import page_up
+
+_TAKING = frozenset(op for op, operation in OPERATIONS.items() if operation.takes_block)
+_IN_PAGES = frozenset(op for op, operation in OPERATIONS.items() if operation.in_pages)
 
 
 class Block(Struct, eq=False, gc=False):
@@ -33,11 +35,11 @@ class Block(Struct, eq=False, gc=False):
     @property
     def room(self) -> int:
         """What its owner may use: the size asked for, or more if a heap says so."""
-        told = 0 if OPERATIONS[self.made.op].in_pages else self.made.usable
+        told = 0 if self.made.op in _IN_PAGES else self.made.usable
         return max(self.size, told or 0)
 
 
-class Change(NamedTuple):
+class Change(Struct, gc=False):
     """What one call did to the live blocks.
 
     `given` is the block passed in, or the part of one; a `stray` pointer matches none. Where only
@@ -69,7 +71,7 @@ class LiveBlocks:
     """
 
     def __init__(self, *, frees_pages: bool = False) -> None:
-        self._frees_pages = frees_pages
+        self.frees_pages = frees_pages
         self.allocations = 0
         self.placed = Placed[Block]()
         self.newest_at: dict[int, Block] = {}
@@ -85,12 +87,13 @@ class LiveBlocks:
 
     def apply(self, call: Call) -> Change:
         """Follow a whole call. A judge takes the three parts in turn, to look in between."""
-        change, new = self.release(call), self.block_from(call)
-        if new:
+        change = self.release(call)
+        if new := self.block_from(call):
             # Only frees of pages need the blocks in address order, and that order costs time.
-            new.placed = self._frees_pages and bool(new.size)
+            new.placed = self.frees_pages and new.size > 0 and new.start > 0
             self.add(new)
-        return change._replace(new=new)
+            change.new = new
+        return change
 
     def interrupt(self, call: Call) -> Change:
         """The block that a stopped call was given ends now, since it may be free already."""
@@ -102,12 +105,12 @@ class LiveBlocks:
         """Take out the block that a call was given, unless it survives the call."""
         if call.step and call.step == self._interrupted[0]:
             return Change(self._interrupted[1])
-        if not (call.pointer and OPERATIONS[call.op].takes_block):
+        if not (call.pointer and call.op in _TAKING):
             return Change()
-        if self._frees_pages and self.holds(call.pointer, call.size):
+        if self.frees_pages and self.holds(call.pointer, call.size):
             return self._release_pages(call.pointer, call.size)
         block = self.at(call.pointer, call.name)
-        if block is None or (self._frees_pages and block.placed):
+        if block is None or (self.frees_pages and block.placed):
             return Change(stray=True)
         if keeps_its_block(call):
             return Change(block)
@@ -128,7 +131,7 @@ class LiveBlocks:
         if old and step == call.step and call.result == 0 and call.wanted:
             return Block(old.name, old.start, old.size, call)  # a failed realloc gives it back
         # An aligned reservation says how much it gave, and its caller must free all of that.
-        given = call.usable if OPERATIONS[call.op].in_pages else 0
+        given = call.usable if call.op in _IN_PAGES else 0
         size = max(call.wanted, given or 0)
         return Block(name, call.result, size, call) if call.result else None
 
@@ -148,7 +151,7 @@ class LiveBlocks:
         self.newest_at[block.start] = block
         if block.placed and self.placed.add(block):
             self.bytes += block.size
-            if self._frees_pages:
+            if self.frees_pages:
                 self.bytes_in_pages += page_up(block.size)
         else:
             block.placed = False
@@ -165,7 +168,7 @@ class LiveBlocks:
         if block.placed:
             self.placed.remove(block)
             self.bytes -= block.size
-            if self._frees_pages:
+            if self.frees_pages:
                 self.bytes_in_pages -= page_up(block.size)
 
     def _release_pages(self, start: int, size: int) -> Change:

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import accumulate
+from io import BytesIO
+from itertools import accumulate, chain
 from pathlib import Path
 
 import msgspec
@@ -14,6 +15,7 @@ from brklab._trace.events import TRACE_VERSION, Emit, Event, Header
 from brklab._words import MIB
 
 LINE_LIMIT = MIB
+_CHUNK = 1 << 16
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -48,7 +50,8 @@ def trace_writer(path: PathLike) -> Iterator[Emit]:
 def read_trace(path: PathLike) -> Iterator[Event]:
     """Stream a file's events, up to its last whole line."""
     with opened(path) as stream:
-        yield from parse_trace(iter(lambda: stream.readline(LINE_LIMIT), b""), str(path))
+        chunks = iter(lambda: stream.read(_CHUNK) + stream.readline(LINE_LIMIT), b"")
+        yield from parse_trace(chain.from_iterable(map(BytesIO, chunks)), str(path))
 
 
 def holds_more_than(path: PathLike, events: int) -> bool:
@@ -68,15 +71,14 @@ def parse_trace(lines: Iterable[bytes], origin: str) -> Iterator[Event]:
             raise BrklabError(f"{origin}:{number}: a trace line is limited to 1 MiB")
         if not started:
             line = line.removeprefix(_BOM)
-        if not line.strip():
-            continue
-        if not started:
+            if not line.strip():
+                continue
             _check_version(line, f"{origin}:{number}")
             started = True
         try:
             yield decode(line)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            if line.endswith((b"\n", b"\r")):
+            if line.strip() and line.endswith((b"\n", b"\r")):
                 raise BrklabError(f"{origin}:{number}: not a trace event: {error}") from None
     if not started:
         raise BrklabError(f"{origin} is empty; write a trace with --trace")

@@ -22,7 +22,7 @@ from brklab._files import PathLike, write_bytes
 from brklab._report.coverage import merged
 from brklab._report.page.folds import Axis, address_axis, own_fold_edges
 from brklab._report.page.outcomes import Outcome, Pair, outcome_rows, unmended
-from brklab._report.page.table import Layout
+from brklab._report.page.table import Layout, deflated
 from brklab._report.page.timeline import Timeline, read_timelines
 from brklab._report.summary import verdict_lines
 from brklab._trace.events import Event
@@ -186,7 +186,7 @@ def _pack(run: Timeline) -> str:
     )
     # Unlike msgspec, json can write the lone surrogates of a file name that is not UTF-8.
     line = json.dumps(msgspec.to_builtins(contents), separators=(",", ":")).encode() + b"\n"
-    return b64encode(zlib.compress(line + b"".join(data for _, data in tables.values()))).decode()
+    return b64encode(deflated(line + b"".join(data for _, data in tables.values()))).decode()
 
 
 def _write(

@@ -48,8 +48,8 @@ def own_fold_edges(axis: Axis, run: Timeline) -> list[int]:
 
 def _smallest_fold(runs: Sequence[Timeline]) -> int:
     """Typical blocks are the picture, and are never folded; without blocks, nor are brk's steps."""
-    edges = [run.blocks.edges for run in runs]
-    sizes = np.concatenate([table.column("end") - table.column("start") for table in edges])
+    edges = [run.block_edges for run in runs]
+    sizes = np.concatenate([ends - starts for starts, ends in edges])
     if not sizes.size:
         return _ALWAYS_HUGE
     typical = int(np.quantile(sizes, 0.5, method="lower"))
@@ -62,8 +62,7 @@ def _landmarks(run: Timeline) -> list[Numbers]:
         run.origin.column("start"),
         run.origin.column("top"),
         first_cursor[first_cursor != 0],
-        run.blocks.edges.column("start"),
-        run.blocks.edges.column("end"),
+        *run.block_edges,
         run.breaks.column("value"),
         run.cursors.column("value"),
     ]

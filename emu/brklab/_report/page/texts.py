@@ -11,7 +11,7 @@ class Texts:
         self._stacks: dict[Stack, int] = {(): 0}
 
     def string(self, text: str) -> int:
-        return self._strings.setdefault(text, len(self._strings))
+        return self._strings.get(text) or self._strings.setdefault(text, len(self._strings))
 
     def stack(self, stack: Stack) -> int:
         return self._stacks.setdefault(stack, len(self._stacks))

@@ -6,11 +6,12 @@ and where it ended.
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 
 from brklab._checks.heap import HeapState
 from brklab._errors import BrklabError
 from brklab._report.page.lifetimes import Lifetimes
-from brklab._report.page.table import Table
+from brklab._report.page.table import Numbers, Table
 from brklab._report.page.texts import Texts
 from brklab._trace.events import (
     Brk,
@@ -95,7 +96,7 @@ class Timeline:
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Call):
-            self._call(event)
+            self.add_call(event)
         elif isinstance(event, Interruption):
             self._interruption(event)
         elif isinstance(event, Clash):
@@ -130,6 +131,11 @@ class Timeline:
         if not self.moments.rows:
             self._end_moment("start")
 
+    @cached_property
+    def block_edges(self) -> tuple[Numbers, Numbers]:
+        """Of a finished run."""
+        return self.blocks.edges(self.moments)
+
     def _end_unfinished(self) -> None:
         for step, events in self._inside.items():
             self._record(events)
@@ -141,7 +147,7 @@ class Timeline:
 
     def _interruption(self, event: Interruption) -> None:
         now, self._interrupted_step = self.moments.rows, event.call.step
-        self._call(event.call, interrupted=True)
+        self.add_call(event.call, interrupted=True)
         self._add_note(now, _LATE, "a second caller interrupts it here", event.stack)
         self.interruptions.add(now, now, -1, 0)
 
@@ -154,29 +160,36 @@ class Timeline:
             for order, (caption, stack) in enumerate(event.uses, _LATE + 2):
                 self._add_note(now, order, caption, stack)
 
-    def _call(self, call: Call, *, interrupted: bool = False) -> None:
-        if call.op != "sbrk" and min(call.size, call.count) < 0:
+    def add_call(self, call: Call, interrupted: bool = False) -> None:
+        if (call.size < 0 or call.count < 0) and call.op != "sbrk":
             raise OverflowError
-        if inside := self._inside.pop(call.step, None):
-            self._record(inside)
-        stray = self.blocks.apply(call, self.moments.rows, interrupted=interrupted).stray
-        if call.step == self._interrupted_step and self.interruptions.rows and not interrupted:
-            self.interruptions.set(self.interruptions.rows - 1, "ended", self.moments.rows)
-        fate = "interrupted" if interrupted else _fate(call, stray)
-        if fate == "failed":
-            self.first_failed_step = self.first_failed_step or call.step
-        self.moments.add(
-            self.texts.string(call.op),
+        if call.step in self._inside:
+            self._record(self._inside.pop(call.step))
+        moments, texts, whole = self.moments, self.texts, call.step != self._interrupted_step
+        kind = texts.string(call.op)
+        routine = whole and self.blocks.follow_routine(call, moments.rows)
+        moments.add(
+            kind,
             call.step,
             call.size,
             call.count,
             call.alignment,
             call.pointer,
             call.result or 0,
-            self.texts.string(fate),
-            self.texts.stack((call.entry, *call.stack)),
+            0 if routine else texts.string(self._follow(call, interrupted)),
+            texts.stack((call.entry, *call.stack)),
             call.pid,
         )
+
+    def _follow(self, call: Call, interrupted: bool) -> str:
+        """Returns the call's fate."""
+        stray = self.blocks.apply(call, self.moments.rows, interrupted=interrupted).stray
+        if call.step == self._interrupted_step and self.interruptions.rows and not interrupted:
+            self.interruptions.set(self.interruptions.rows - 1, "ended", self.moments.rows)
+        fate = "interrupted" if interrupted else _fate(call, stray)
+        if fate == "failed":
+            self.first_failed_step = self.first_failed_step or call.step
+        return fate
 
     def _record(self, events: list[_Inside]) -> None:
         now, texts = self.moments.rows, self.texts
@@ -245,7 +258,9 @@ def read_timelines(events: Iterable[Event]) -> list[Timeline]:
         for number, event in enumerate(events, 1):
             if number > EVENT_LIMIT:
                 raise BrklabError(f"a page is limited to {EVENT_LIMIT:,} events")
-            if isinstance(event, Header):
+            if type(event) is Call and runs:  # nearly every event is one
+                runs[-1].add_call(event)
+            elif isinstance(event, Header):
                 if len(runs) == RUN_LIMIT:
                     raise BrklabError(f"a page is limited to {RUN_LIMIT:,} runs")
                 runs.append(Timeline(event))

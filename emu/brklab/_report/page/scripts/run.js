@@ -38,7 +38,7 @@ class Run {
       blocks.start[b] = moments.result[made] + blocks.offset[b];
       blocks.size[b] = Math.min(wanted, 2 ** 32) - blocks.cut[b];
       blocks.born[b] = made + blocks.delay[b];
-      blocks.ended[b] = blocks.age[b] < 0 ? Infinity : made + blocks.age[b];
+      blocks.ended[b] = blocks.age[b] ? made + blocks.age[b] : Infinity;
     }
   }
 
