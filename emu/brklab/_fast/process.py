@@ -46,7 +46,7 @@ class BatchProcess(Process):
     machine: BatchMachine
 
     def __init__(self, guest: Guest, driver_image: Image, reach: int, *, guarded: bool) -> None:
-        self._guarded, self.driver = guarded, driver_image
+        self._guarded, self.driver, self._counts = guarded, driver_image, bool(guest.bound)
         tool = guest.image.target.memory.tool
         span = tool + driver.CODE, tool + driver.END
         self.heap_type = HeapMemory if guarded else _UnguardedHeap
@@ -105,7 +105,8 @@ class BatchProcess(Process):
         """A hook does what the driver's stub would, for calls that cannot be sent there."""
         use = "unlock" if function.use == "unlock" else "lock"
         use += "_mask" * (lock.kind == "mask")
-        if function.code != "work" and not function.result:
+        must_run = function.code == "work" or (function.code == "idle" and self._counts)
+        if not (must_run or function.result):
             stub = self.driver.symbols[f"stub_{use}"].address
             if self.patches.redirect(function.address, stub):
                 return
