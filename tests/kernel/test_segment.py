@@ -83,10 +83,10 @@ def test_linux_answers_with_the_break_whether_it_moved_or_not():
 
 def test_memory_is_resized_by_whole_pages_only():
     resized = []
-    kernel = segment(top=START, resize=lambda old, new: resized.append((old, new)))
+    kernel = segment(top=START, resize=resized.append)
     for increment in 8, 4096, -8, -4096:
         kernel.sbrk(increment)
-    assert resized == [(TOP, TOP + 4096), (TOP + 4096, TOP)]
+    assert resized == [TOP + 4096, TOP]
 
 
 def test_a_request_in_the_last_page_wraps_and_gives_back_everything():

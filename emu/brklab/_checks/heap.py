@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from msgspec import Struct
@@ -23,6 +23,7 @@ from brklab._trace.events import (
     Damage,
     Fault,
     FreeBlock,
+    Grant,
     Header,
     Stack,
 )
@@ -40,10 +41,10 @@ class CallRecord(Struct, gc=False):
     """
 
     call: Call
-    brks: Sequence[Brk]
-    cursors: Sequence[Cursor]
-    damage: Sequence[Damage]
-    faults: Sequence[Fault]
+    brks: list[Brk]
+    cursors: list[Cursor]
+    damage: list[Damage]
+    faults: list[Fault]
     cursor_before: int
     top_before: int
     old: Block | None = None
@@ -96,6 +97,7 @@ class HeapState:
     """A heap as the events so far have left it. `cursor` is 0 while that break is unknown.
 
     `first_cursor` is its first known value. The break `was_shared` if someone else has moved it.
+    The `mappings` have `mapped` bytes in all.
     """
 
     def __init__(self, header: Header, traits: Traits | None = None) -> None:
@@ -106,7 +108,7 @@ class HeapState:
         self.cursor = self.first_cursor = 0
         self.free_list: tuple[FreeBlock, ...] = ()
         self.set_cursor(header.cursor)
-        self.mappings = Ranges()
+        self.mappings, self.mapped = Ranges(), 0
         self.freed: deque[Block] = deque(maxlen=_RECENT_FREES)
         self.past = PastBlocks()
         self.last_fall: Cursor | None = None
@@ -119,8 +121,13 @@ class HeapState:
         if self.cursor or value >= page_down(self.header.start):
             self.cursor, self.first_cursor = value, self.first_cursor or value
 
+    def follow_mapping(self, event: Grant) -> None:
+        change = self.mappings.remove if event.revoked else self.mappings.add
+        change(event.start, event.start + event.size)
+        self.mapped = sum(end - start for start, end in self.mappings)
+
     def cannot_fit(self, call: Call) -> bool:
-        return call.op in ALLOCATING and call.wanted > self.header.capacity
+        return call.size * call.count > self.header.capacity and call.op in ALLOCATING
 
     def areas_near(self, address: int) -> Iterator[Area]:
         """The memory that the allocator was granted, but only the variables beside an address."""
@@ -133,19 +140,29 @@ class HeapState:
     def memory_held(self) -> int:
         """The bytes of all the memory that the allocator has been granted."""
         taken = (self.top - self.header.start) * self.traits.grows
-        return self._fixed_memory + taken + sum(end - start for start, end in self.mappings)
+        return self._fixed_memory + taken + self.mapped
 
     @cached_property
     def _fixed_memory(self) -> int:
         return sum(area.size for area in (*self.traits.pools, *self.traits.areas))
 
+    def area_start(self, start: int, end: int) -> int | None:
+        """Of the piece of granted memory that holds all of a range, if one does."""
+        if not self.traits.pools and self.header.start <= start and end <= self.top:
+            return self.header.start
+        area = self.area_holding(start, end)
+        return area.start if area else None
+
     def area_holding(self, start: int, end: int) -> Area | None:
-        return next((a for a in self.areas_near(start) if a.start <= start and end <= a.end), None)
+        for area in self.areas_near(start):
+            if area.start <= start and end <= area.end:
+                return area
+        return None
 
     def highest_block(self, below: int) -> Block | None:
         """The topmost live block in the break's memory, of those that start under `below`."""
-        near = self.blocks.around(below, 1)
-        return next((block for block in near if self.header.start <= block.start < below), None)
+        near = self.blocks.placed.starting_below(below, 1)
+        return near[0] if near and near[0].start >= self.header.start else None
 
 
 def blaming_the_program(violation: Violation) -> Violation:
@@ -155,3 +172,5 @@ def blaming_the_program(violation: Violation) -> Violation:
 
 
 Rule = Callable[[HeapState, CallRecord], Iterable[Violation]]
+Rules = dict[str, Rule]
+"""For one run: what is applied to each call that returns, in order, if its check is counted."""

@@ -1,7 +1,5 @@
 """The judge: it follows one run's events, applies the rules, and keeps each fault once."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
 from brklab._checks.findings import Evidence, FaultKey, Finding, Run, fault_key
@@ -33,6 +31,7 @@ from brklab._trace.events import (
     Split,
     Steal,
 )
+from brklab._trace.ops import ALLOCATING
 from brklab._trace.steps import block_name, lead_in
 from brklab._words import Area
 
@@ -68,18 +67,16 @@ class Judge:
         self._state: ArenaState | None = None
         self._interrupted: tuple[Interruption, CallRecord] | None = None
         self._progress = Progress()
-        self._rules: list[Rule] = [
-            *placement.rules(),
-            *breaks.rules(),
-            self._progress,
-            *errno.rules(),
-            *slowness.rules(),
-        ]
+        rules = placement.rules() | breaks.rules() | {"no-progress": self._progress}
+        rules |= errno.rules() | slowness.rules()
+        self._rules = [rule for check, rule in rules.items() if check in counted]
         is_traced_heap = header.contract == "heap" and not header.driven
         self._has_routine = is_traced_heap and "last-block-free" not in counted
         self._judges_progress = "no-progress" in counted
         self._last_area, self._last_reach = _NOWHERE, 0
-        self._last_rules: list[Rule] = [ArenaRules(), *[Statistics()] * ("statistics" in counted)]
+        self._last_rules: list[Rule] = [ArenaRules()] if header.contract == "go" else []
+        if traits.figures and "statistics" in counted:
+            self._last_rules.append(Statistics())
         audits = "lost-memory" in counted and header.contract == "heap"
         self._lost_memory = LostMemory(self.heap) if audits else None
         if sink:
@@ -94,13 +91,13 @@ class Judge:
         if type(event) is Call:
             if not (self._has_routine and self._follow_routine(event)):
                 self._judge_call(event)
-        elif isinstance(event, Interruption):
-            self._interrupt(event)
-        elif isinstance(event, Brk | Cursor | Damage | Fault):
+        elif isinstance(event, _Inside):
             if event.step:
                 self._inside.setdefault(event.step, []).append(event)
             else:
                 self._outside_call(event)
+        elif isinstance(event, Interruption):
+            self._interrupt(event)
         elif isinstance(event, Grant) and event.source == "mmap":
             self._grant(event)
         elif isinstance(event, Refusal):
@@ -136,8 +133,7 @@ class Judge:
 
     def _grant(self, event: Grant) -> None:
         self._last_area = _NOWHERE
-        change = self.heap.mappings.remove if event.revoked else self.heap.mappings.add
-        change(event.start, event.start + event.size)
+        self.heap.follow_mapping(event)
         if event.revoked and self._lost_memory:
             self._lost_memory.forget(event.start, event.start + event.size)
 
@@ -152,8 +148,10 @@ class Judge:
         heap = self.heap
         if isinstance(event, Brk):
             heap.top, self._last_area = event.new, _NOWHERE
-            heap.break_moved |= event.new != event.old
-            self._peak_reach = max(self._peak_reach, event.new - heap.header.start)
+            if event.new != event.old:
+                heap.break_moved = True
+            if event.new - heap.header.start > self._peak_reach:
+                self._peak_reach = event.new - heap.header.start
         elif isinstance(event, Cursor):
             heap.set_cursor(event.new)
             if event.new < event.old:
@@ -174,18 +172,17 @@ class Judge:
     def _record(self, call: Call) -> CallRecord:
         """With all that has happened inside the call, which is also applied to the heap."""
         heap = self.heap
-        brks, cursors, damage, faults = list[Brk](), list[Cursor](), list[Damage](), list[Fault]()
-        record = CallRecord(call, brks, cursors, damage, faults, heap.cursor, heap.top)
+        record = CallRecord(call, [], [], [], [], heap.cursor, heap.top)
         for event in self._inside.pop(call.step, ()):
             self._apply(event)
             if isinstance(event, Brk):
-                brks.append(event)
+                record.brks.append(event)
             elif isinstance(event, Cursor):
-                cursors += [event] if heap.cursor else []
+                record.cursors += [event] if heap.cursor else []
             elif isinstance(event, Damage):
-                damage.append(event)
+                record.damage.append(event)
             else:
-                faults.append(event)
+                record.faults.append(event)
         return record
 
     def _interrupt(self, event: Interruption) -> None:
@@ -203,8 +200,8 @@ class Judge:
             event, begun = self._interrupted
             if record.call.step == event.call.step:
                 moves = {
-                    "brks": (*begun.brks, *record.brks),
-                    "cursors": (*begun.cursors, *record.cursors),
+                    "brks": begun.brks + record.brks,
+                    "cursors": begun.cursors + record.cursors,
                 }
                 whole, self._interrupted = replace(record, **moves), None
                 entries = [whole if entry is begun else entry for entry in self._history]
@@ -246,7 +243,7 @@ class Judge:
                     blocks.add(old)
                 return False
         self.calls += 1
-        record = CallRecord(call, (), (), (), (), heap.cursor, heap.top, old, new)
+        record = CallRecord(call, [], [], [], [], heap.cursor, heap.top, old, new)
         self._history.append(record)
         if old:
             heap.freed.append(old)
@@ -272,24 +269,25 @@ class Judge:
     def _judge_call(self, call: Call) -> None:
         heap = self.heap
         record = self.last = self._record(call)
-        record.free_before, record.state, self._state = heap.free_list, self._state, None
-        if record.state:
-            heap.free_list = record.state.free or ()
+        record.free_before = heap.free_list
+        if state := self._state:
+            record.state, heap.free_list, self._state = state, state.free or (), None
         self.calls += 1
-        if record.allocates:
+        if allocates := call.op in ALLOCATING:
             self.last_allocation = record
-        if call.failed:
+        if (not call.result or not allocates) and call.failed:
             self._note_failure(call)
         change = heap.blocks.release(call)
-        record.old, record.new = change.given, heap.blocks.block_from(call)
+        record.old = change.given
+        block = record.new = heap.blocks.block_from(call) if allocates else None
         if change.given and change.ended:
             heap.freed.append(change.given)
         self._remember(record)
-        for violation in self._violations(record, change):
-            self.report(violation, record)
-        if block := record.new:
+        self._apply_rules(record, change)
+        if block:
             heap.blocks.add(block)
-            self.succeeded += bool(call.result)
+            if call.result:
+                self.succeeded += 1
             if block.placed:
                 self._note_peaks(block)
         for rule in self._last_rules:
@@ -313,34 +311,49 @@ class Judge:
             heap.largest_served = block.size
         if heap.blocks.bytes > self.peak_live:
             self.peak_live = heap.blocks.bytes
-        if not (self._has_routine and area.start <= block.start and end <= area.end):
+        if not self._has_routine:
+            start = heap.area_start(block.start, end)
+        elif not (area.start <= block.start and end <= area.end):
             area = self._last_area = heap.area_holding(block.start, end) or _NOWHERE
-        elif end <= self._last_reach:
+            start = area.start if area.end else None
+        elif end > self._last_reach:
+            start = area.start
+        else:
             return
-        start, self._last_reach = area.start if area.end else block.start, end
+        start, self._last_reach = block.start if start is None else start, end
         reach = end - start
-        if not heap.mappings and reach > self._reaches.get(start, 0):
+        if reach > self._reaches.get(start, 0) and not heap.mapped:
             self._reaches[start] = reach
             reach = sum(self._reaches.values())
-        self._peak_reach = max(self._peak_reach, reach)
+        if reach > self._peak_reach:
+            self._peak_reach = reach
 
-    def _violations(self, record: CallRecord, change: Change) -> Iterator[Violation]:
+    def _apply_rules(self, record: CallRecord, change: Change) -> None:
         """Causes come before their consequences, which a fatal cause then silences."""
-        heap = self.heap
-        if bad_free := frees.bad_free(heap, record.call, change):
-            yield bad_free if heap.header.contract == "go" else blaming_the_program(bad_free)
+        heap, call, report = self.heap, record.call, self.report
+        if call.pointer and (bad_free := frees.bad_free(heap, call, change)):
+            is_go = heap.header.contract == "go"
+            report(bad_free if is_go else blaming_the_program(bad_free), record)
         if record.old and heap.cannot_fit(record.old.made):
             self.tainted = True
-        yield from (_violation(f) for f in record.faults if f.check in _OF_SBRK)
-        if wrapped := placement.size_wrap(heap, record):
-            yield wrapped
+        for fault in record.faults:
+            if fault.check in _OF_SBRK:
+                report(_violation(fault), record)
+        if heap.cannot_fit(call) and (wrapped := placement.size_wrap(heap, record)):
+            report(wrapped, record)
             return
-        if record.call.result is not None:
-            yield from breaks.live_above_break(heap, record)
+        if call.result is not None:
+            if above := breaks.live_above_break(heap, record):
+                report(above, record)
+            for violation in placement.placement(heap, record) if record.new else ():
+                report(violation, record)
             for rule in self._rules:
-                yield from rule(heap, record)
-        yield from placement.damage(heap, record)
-        yield from map(_violation, record.faults)
+                for violation in rule(heap, record):
+                    report(violation, record)
+        for violation in placement.damage(heap, record) if record.damage else ():
+            report(violation, record)
+        for fault in record.faults:
+            report(_violation(fault), record)
 
     def report(self, violation: Violation, record: CallRecord | None = None) -> None:
         """Make a finding, unless it is known. `record` is the call in which it showed."""

@@ -1,7 +1,10 @@
 """The bytes that brklab writes into blocks, as a program would, and reads back."""
 
 import hashlib
+import mmap
 from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
 
 from brklab._checks.heap import HeapState
 from brklab._exact.observer import Attempt, Observer
@@ -27,9 +30,22 @@ _PATTERN = bytes(
 )
 
 
-def _committed(block: Block, spans: tuple[tuple[int, int], ...]) -> int:
-    """A span that starts a page pays for all of it."""
-    return sum(size if (block.start + offset) % PAGE else page_up(size) for offset, size in spans)
+Spans = tuple[tuple[int, int], ...]
+"""Offsets and lengths."""
+
+
+class _Fill(Struct, gc=False):
+    """Each span that starts a page has `committed` all of it.
+
+    A fill in one piece is also `data[low:high]`, and has the pattern from `first`.
+    """
+
+    spans: Spans
+    committed: int
+    first: int
+    data: mmap.mmap | None = None
+    low: int = 0
+    high: int = 0
 
 
 class Fills(Observer):
@@ -37,17 +53,17 @@ class Fills(Observer):
 
     def begin(self, process: Process, heap: HeapState) -> None:
         self._memory, self._heap = process.memory, heap
-        self._filled: dict[Block, tuple[tuple[int, int], ...]] = {}
+        self._filled: dict[Block, _Fill] = {}
         self._bytes = 0
 
     def _room(self, block: Block) -> int:
         """Its usable size, if there is such memory."""
-        if block.room == block.size or self._heap.is_arena:
+        if not block.made.usable or block.room == block.size or self._heap.is_arena:
             return block.size
         return block.room if self._memory.allows(block.start, block.room, READ) else block.size
 
-    def _spans(self, block: Block) -> tuple[tuple[int, int], ...]:
-        """Offsets and lengths: all of a small block, or the ends and a few pages of a large one."""
+    def _spans(self, block: Block) -> Spans:
+        """All of a small block, or the ends and a few pages of a large one."""
         size = self._room(block)
         if self._bytes > _BUDGET:
             return () if block.made.step % _PAST_BUDGET_EVERY else ((0, min(size, PAGE)),)
@@ -58,20 +74,32 @@ class Fills(Observer):
         return (0, PAGE), *((offset, _SAMPLE) for offset in sorted(inner)), (size - PAGE, PAGE)
 
     def _pieces(self, block: Block, limit: int) -> Iterator[tuple[int, bytes]]:
-        for offset, length in self._filled.get(block, ()):
-            if offset < limit:
-                first = (block.made.step * 37 + offset) % _PERIOD
-                yield offset, _PATTERN[first : first + min(length, limit - offset)]
+        if fill := self._filled.get(block):
+            for offset, length in fill.spans:
+                if offset < limit:
+                    first = (fill.first + offset) % _PERIOD
+                    yield offset, _PATTERN[first : first + min(length, limit - offset)]
 
     def block_began(self, block: Block) -> None:
-        if block not in self._filled:
-            self._filled[block] = self._spans(block)
-            self._bytes += _committed(block, self._filled[block])
+        start = block.start
+        fill = _Fill(self._spans(block), 0, block.made.step * 37 % _PERIOD)
+        for offset, size in fill.spans:
+            first = (fill.first + offset) % _PERIOD
+            self._memory.write(start + offset, _PATTERN[first : first + size])
+            fill.committed += size if (start + offset) % PAGE else page_up(size)
+        if len(fill.spans) == 1:
+            base, _, fill.data, _ = self._memory.holding(start, size)
+            fill.low, fill.high = start - base, start - base + size
+        self._filled[block] = fill
+        self._bytes += fill.committed
+
+    def _fill_again(self, block: Block) -> None:
         for offset, piece in self._pieces(block, block.room):
             self._memory.write(block.start + offset, piece)
 
     def block_ended(self, block: Block) -> None:
-        self._bytes -= _committed(block, self._filled.pop(block, ()))
+        if fill := self._filled.pop(block, None):
+            self._bytes -= fill.committed
 
     def _first_change(self, block: Block, start: int, limit: int) -> int | None:
         """Where the block's first `limit` bytes, now expected at `start`, differ from its fill."""
@@ -83,25 +111,35 @@ class Fills(Observer):
         return None
 
     def before_verdict(self, attempt: Attempt) -> None:
-        if attempt.call.result is not None:
-            attempt.damage += [*self._read_back(attempt), *self._new_contents(attempt)]
-
-    def _read_back(self, attempt: Attempt) -> Iterator[Damage]:
         call, live = attempt.call, self._heap.blocks
+        if call.result is None:
+            return
         blocks: Iterable[Block] = live.placed
-        blamed = {damage.block for damage in attempt.damage}
         if len(live.placed) > _READ_ALL_LIMIT:
-            near = (live.around(address, 2) for address in (call.pointer, call.result) if address)
-            blocks = list(dict.fromkeys(block for group in near for block in group))
+            blocks = live.around(call.pointer, 2) if call.pointer else []
+            if call.result:
+                near = live.around(call.result, 2)
+                blocks = dict.fromkeys([*blocks, *near]) if blocks else near
+        ended = attempt.old if attempt.old and not keeps_its_block(call) else None
+        filled, holds = self._filled, _PATTERN.startswith
         for block in blocks:
-            if block is attempt.old and not keeps_its_block(call):
-                continue
-            if (address := self._first_change(block, block.start, block.room)) is not None:
-                # The damage is told once. Pages that the kernel has taken back must stay zero.
-                present = self._memory.allows(block.start, block.size, READ)
-                (self.block_began if present else self.block_ended)(block)
-                if block.start not in blamed:
-                    yield Damage(call.step, "changed", address, block.start)
+            fill = filled.get(block)
+            if block is not ended and not (
+                fill
+                and fill.data is not None
+                and holds(fill.data[fill.low : fill.high], fill.first)
+            ):
+                self._read_back(block, attempt)
+        if call.op in ALLOCATING and (attempt.old or self._promised_zero(call)):
+            attempt.damage += self._new_contents(attempt)
+
+    def _read_back(self, block: Block, attempt: Attempt) -> None:
+        if (address := self._first_change(block, block.start, block.room)) is not None:
+            # The damage is told once. Pages that the kernel has taken back must stay zero.
+            present = self._memory.allows(block.start, block.size, READ)
+            (self._fill_again if present else self.block_ended)(block)
+            if all(damage.block != block.start for damage in attempt.damage):
+                attempt.damage.append(Damage(attempt.call.step, "changed", address, block.start))
 
     def _promised_zero(self, call: Call) -> bool:
         return OPERATIONS[call.op].zeroes or self._heap.is_arena
@@ -109,7 +147,7 @@ class Fills(Observer):
     def _new_contents(self, attempt: Attempt) -> Iterator[Damage]:
         call, old, memory = attempt.call, attempt.old, self._memory
         start, size = call.result, call.wanted
-        if call.op not in ALLOCATING or not start or not size:
+        if not start or not size:
             return
         if self._heap.cannot_fit(call) or not memory.allows(start, size, READ):
             return
@@ -141,6 +179,8 @@ class WritableFills(Fills):
     def _copy(self, block: Block, spans: Iterable[tuple[int, int]]) -> dict[int, bytearray]:
         """The block's copy by offset, after adding the pages of `spans` that it lacked."""
         copy = self._copies.setdefault(block, {})
+        if fill := self._filled.get(block):
+            fill.data = None
         for offset, length in spans:
             for page in range(page_down(offset), min(offset + length, block.size), PAGE):
                 if page not in copy:
@@ -159,9 +199,7 @@ class WritableFills(Fills):
         """A reallocated block ends just before the new one begins."""
         made = block.made
         inherited = self._last_forgotten if made.op == "realloc" and made.pointer else {}
-        if block in self._filled or block in self._copies:
-            super().block_began(block)
-        elif self._promised_zero(made) or inherited:
+        if self._promised_zero(made) or inherited:
             self._copy(block, [*self._spans(block), *((page, PAGE) for page in inherited)])
         else:
             super().block_began(block)
@@ -172,7 +210,8 @@ class WritableFills(Fills):
 
     def write(self, block: Block, offset: int, data: bytes) -> None:
         end = offset + len(data)
-        copy = self._copy(block, [*self._filled.get(block, ()), (offset, len(data))])
+        filled = self._filled[block].spans if block in self._filled else ()
+        copy = self._copy(block, [*filled, (offset, len(data))])
         for page in range(page_down(offset), end, PAGE):
             low, high = max(page, offset), min(page + PAGE, end)
             copy[page][low - page : high - page] = data[low - offset : high - offset]
@@ -181,4 +220,4 @@ class WritableFills(Fills):
     def soil(self, block: Block) -> None:
         """Fill a block that is about to be freed, so that it shows if it is reused uncleared."""
         if self._copies.pop(block, None) is not None:
-            super().block_began(block)
+            (self._fill_again if block in self._filled else super().block_began)(block)

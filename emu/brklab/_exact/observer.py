@@ -1,6 +1,7 @@
 """What watches a session: fills, memory hooks, the cursor, and tracers that look for a line."""
 
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -10,8 +11,10 @@ from brklab._process.process import Process
 from brklab._trace.blocks import Block
 from brklab._trace.events import Call, Damage
 
+CallerRole = Literal["first", "second"] | None
 
-class Attempt(Struct):
+
+class Attempt(Struct, gc=False):
     """The call that a session is making. `old` is the block passed in.
 
     `call` gains its result on return. Observers add to `damage`, which the judge is then told.
@@ -22,7 +25,7 @@ class Attempt(Struct):
     old: Block | None
     top_before: int
     locks: Locks
-    role: Literal["first", "second"] | None = None
+    role: CallerRole = None
     damage: list[Damage] = []
 
 
@@ -46,3 +49,16 @@ class Observer:
 
     def block_ended(self, block: Block) -> None:
         """The block was freed or replaced, or the kernel took its memory."""
+
+
+class Observers:
+    """Several, in order. Each list has one method of those that do something in it."""
+
+    def __init__(self, observers: Sequence[Observer]) -> None:
+        def methods(name: str) -> list[Callable[[Any], None]]:
+            idle = getattr(Observer, name)
+            return [getattr(o, name) for o in observers if getattr(type(o), name) is not idle]
+
+        self.before_call, self.after_call = methods("before_call"), methods("after_call")
+        self.before_verdict = methods("before_verdict")
+        self.block_began, self.block_ended = methods("block_began"), methods("block_ended")

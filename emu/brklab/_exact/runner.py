@@ -13,6 +13,7 @@ from brklab._exact.observer import Observer
 from brklab._exact.session import Meanwhile, Session
 from brklab._kernel.segment import SIZE_CAP
 from brklab._loader.guest import Guest
+from brklab._machine.interrupts import many_runs
 from brklab._process.points import Point
 from brklab._trace.case import Case, Conditions
 from brklab._trace.events import Emit
@@ -21,6 +22,8 @@ from brklab._trace.ops import OPERATIONS
 from brklab._trace.script import unrolled
 from brklab._trace.steps import Step, format_steps
 from brklab._words import page_down
+
+_GIVING = frozenset(op for op, each in OPERATIONS.items() if each.gives in ("block", "break"))
 
 
 class Replayed(Struct, frozen=True):
@@ -79,9 +82,10 @@ class _Progress:
             if meanwhile and self._session.is_interrupted:
                 raise
             raise BrklabError(f"{self._case.origin}:{step.line}: {error}") from None
-        if OPERATIONS[step.op].gives in ("block", "break"):
+        if step.op in _GIVING:
             self.made.insert(position, (step, result or 0))
-        self.note_findings(index + 1)
+        if self._session.judge.findings:
+            self.note_findings(index + 1)
 
     def _make_second_calls(self) -> None:
         assert self._parts
@@ -164,10 +168,11 @@ class Runner:
         Any interruption comes at `point`.
         """
         progress, judge = _Progress(session, case, point), session.judge
-        stopped_at = progress.make_all(calls)
-        if calls is None:
-            session.conclude()
-            progress.note_findings(len(case.steps))
+        with many_runs():
+            stopped_at = progress.make_all(calls)
+            if calls is None:
+                session.conclude()
+                progress.note_findings(len(case.steps))
         run, lengths = judge.summary(), progress.lengths
         findings = tuple(
             replace(finding, steps=format_steps(case.steps[:length]))

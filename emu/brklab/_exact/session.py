@@ -18,7 +18,7 @@ from brklab._exact.accesses import AccessWatch
 from brklab._exact.binding import Binder, Bound
 from brklab._exact.counts import CountWatch
 from brklab._exact.errno import ErrnoWatch
-from brklab._exact.observer import Attempt, Observer
+from brklab._exact.observer import Attempt, CallerRole, Observer, Observers
 from brklab._exact.strays import StrayWatch
 from brklab._loader.guest import Guest
 from brklab._process.caller import Caller
@@ -44,10 +44,11 @@ from brklab._trace.events import (
 )
 from brklab._trace.forms import is_new
 from brklab._trace.interruptions import place_of
-from brklab._trace.ops import ALLOCATING
+from brklab._trace.ops import ALLOCATING, CALLS
 from brklab._trace.steps import Step
 from brklab._words import page_up
 
+_CALLS = frozenset(CALLS)
 _BASE_BUDGET = 3_000_000
 _PER_BYTE, _PER_CALL, _PER_PAIR = 8, 200, 16
 _CLEARED_LIMIT, _PAIRED_LIMIT = 32 << 20, 4096
@@ -66,7 +67,7 @@ class Meanwhile(NamedTuple):
     make_steps: Callable[[], None]
 
 
-class _Handle(Struct):
+class _Handle(Struct, gc=False):
     """What a name stands for. Through realloc, several names may share one."""
 
     block: Block | None = None
@@ -111,8 +112,10 @@ class Session:
         self.before_probes: Callable[[], None] = lambda: None
         self._known_traits: dict[Conditions, Traits] = {}
         counts = guest.bound and CountWatch(process)
-        always = counts, self._watch, _CursorObserver(process), arena
+        cursor = guest.allocator.cursor and _CursorObserver(process)
+        always = counts, self._watch, cursor, arena
         self._always = [each for each in always if each]
+        self._binder = Binder(guest)
 
     def begin(
         self,
@@ -136,10 +139,12 @@ class Session:
                 process.emit(event)
         self.alive = not any(isinstance(event, Fault) for event in start_up)
         self._handles: dict[str, _Handle] = {}
-        self._binder, self._calls_begun, self.is_interrupted = Binder(self.guest), 0, False
+        self._binder.objections.clear()
+        self._calls_begun, self.is_interrupted = 0, False
         errno = [ErrnoWatch(self.caller)] if "errno" in counted and self.alive else []
-        self._observers = [*self._always, *errno, *observers]
-        for observer in self._observers:
+        observers = [*self._always, *errno, *observers]
+        self._observers = Observers(observers)
+        for observer in observers:
             observer.begin(process, self.judge.heap)
 
     def _traits(self, conditions: Conditions) -> Traits:
@@ -177,33 +182,35 @@ class Session:
 
     def make(self, step: Step, meanwhile: Meanwhile | None = None) -> int | None:
         """What the call returned; None if there was no call, or if it did not return."""
-        assert step.op != "repeat"
+        if step.op not in _CALLS:
+            return self._act(step)
+        handle, judge = self._handles.get(step.block) or _Handle(), self.judge
+        old, result = handle.block, None
+        if bound := self._binder.bind(step, old, judge.heap.cursor, self._calls_begun + 1):
+            self._call(bound, old, meanwhile)
+            record = judge.last
+            assert record
+            if record.new or not keeps_its_block(record.call):
+                self._blocks_changed(handle.block, record.new)
+                handle.block = record.new
+            result = record.call.result
+        if step.name:
+            self._handles[step.name] = handle
+        return result
+
+    def _act(self, step: Step) -> int | None:
+        """A step that calls nothing of the allocator's."""
+        if step.op == "brk":
+            return self._move_break(step.size)
         if step.op == "refuse_brk":
             self.process.segment.refuse_next = True
             self.process.emit(Refusal())
-            return None
-        if step.op == "brk":
-            return self._move_break(step.size)
-        if step.op == "steal":
+        elif step.op == "steal":
             self._steal(step.size)
-            return None
-        handle = self._handles.get(step.block) or _Handle()
-        if step.op == "split":
-            self._split(step, handle)
-            return None
-        if (bound := self.bind(step)) is None:
-            if step.name:
-                self._handles[step.name] = handle
-            return None
-        self._call(bound, handle.block, meanwhile)
-        record = self.judge.last
-        assert record
-        if record.new or not keeps_its_block(record.call):
-            self._blocks_changed(handle.block, record.new)
-            handle.block = record.new
-        if step.name:
-            self._handles[step.name] = handle
-        return record.call.result
+        else:
+            assert step.op == "split"
+            self._split(step, self._handles.get(step.block) or _Handle())
+        return None
 
     def conclude(self) -> None:
         """After the last step. It leaves the heap unfit for more."""
@@ -237,11 +244,12 @@ class Session:
             self._handles[step.name] = upper
 
     def _blocks_changed(self, ended: Block | None, began: Block | None) -> None:
-        for observer in self._observers:
-            if ended:
-                observer.block_ended(ended)
-            if began and began.placed:
-                observer.block_began(began)
+        if ended:
+            for observe in self._observers.block_ended:
+                observe(ended)
+        if began and began.placed:
+            for observe in self._observers.block_began:
+                observe(began)
 
     def _move_break(self, address: int) -> int:
         process = self.process
@@ -261,38 +269,39 @@ class Session:
             self._blocks_changed(None, next(self.judge.heap.blocks.touching(move.old, move.new)))
 
     def _call(self, bound: Bound, old: Block | None, meanwhile: Meanwhile | None) -> None:
-        process, function, op = self.process, bound.function, bound.call.op
-        self._calls_begun = process.step = self._calls_begun + 1
-        call = replace(bound.call, step=process.step)
-        attempt = Attempt(call, old, process.segment.top, self.caller.locks)
-        attempt.role = "first" if meanwhile else "second" if self.is_interrupted else None
-        for observer in self._observers:
-            observer.before_call(attempt)
+        process, caller, observers = self.process, self.caller, self._observers
+        function, call, allocator = bound.function, bound.call, self.guest.allocator
+        self._calls_begun = process.step = call.step
+        role: CallerRole = "first" if meanwhile else "second" if self.is_interrupted else None
+        attempt = Attempt(call, old, process.heap.segment.top, caller.locks, role)
+        for observe in observers.before_call:
+            observe(attempt)
         if meanwhile:
             result = self._interrupted(bound, attempt, meanwhile)
         else:
-            caller = self.interleaver if self.is_interrupted else self.caller
-            result = caller.call(function, bound.values, lambda: self.budget(attempt))
-        if op == "free" and old and result is not None and function.fails(result):
+            budget = partial(self.budget, attempt)
+            result = (self.interleaver if role else caller).call(function, bound.values, budget)
+        if call.op == "free" and old and result is not None and function.fails(result):
             message = f"{function.name} returned {function.shown(result)} for a live block"
             process.emit(Fault(call.step, "abort", message, (call.entry,)))
-        usable = function.read_size(process.machine) if result else None
+        usable = function.read_size(process.machine) if result and function.gives_size else None
         self.alive, attempt.call = result is not None, replace(call, result=result, usable=usable)
-        if self.caller.locks.busy:
+        if caller.locks.busy:
             self.judge.counted -= {"no-progress"}  # to refuse is its way not to wait
-        for observer in self._observers:
-            observer.after_call(attempt)
+        for observe in observers.after_call:
+            observe(attempt)
+        asks_size = result and call.op in ALLOCATING and not self.is_interrupted
         # Operator new may have a heap of its own, of which malloc knows nothing.
-        usable_size = None if is_new(call.form) else self.guest.allocator.usable_size
-        if op in ALLOCATING and result and usable_size and not self.is_interrupted:
-            attempt.call = replace(attempt.call, usable=self._ask(usable_size, result))
-        for observer in self._observers:
-            observer.before_verdict(attempt)
+        if allocator.usable_size and result and asks_size and not is_new(call.form):
+            attempt.call = replace(attempt.call, usable=self._ask(allocator.usable_size, result))
+        for observe in observers.before_verdict:
+            observe(attempt)
         for damage in attempt.damage:
             process.emit(damage)
-        self._self_check(call)
-        if self._wants_figures() and self._is_telling(attempt.call):
-            figures = self.caller.figures(self.budget)
+        if allocator.self_check and self.alive and not self.is_interrupted:
+            self._self_check(allocator.self_check, call)
+        if allocator.figures and self._is_telling(attempt.call) and self._wants_figures():
+            figures = caller.figures(self.budget)
             self.alive, attempt.call = bool(figures), replace(attempt.call, figures=figures or ())
         process.emit(attempt.call)
         process.step = 0
@@ -312,8 +321,8 @@ class Session:
         self.is_interrupted, process.step = False, attempt.call.step
         if interleaver.thread.has_kept_anything:
             judge.counted -= {"lost-memory", "statistics"}  # the first caller cannot reach it
-        for observer in self._observers:
-            observer.before_call(attempt)
+        for observe in self._observers.before_call:
+            observe(attempt)
         return interleaver.resume(budget) if self.alive else None
 
     def _is_telling(self, call: Call) -> bool:
@@ -334,10 +343,7 @@ class Session:
         self.alive = answer is not None
         return answer
 
-    def _self_check(self, call: Call) -> None:
-        function = self.guest.allocator.self_check
-        if not function or not self.alive or self.is_interrupted:
-            return
+    def _self_check(self, function: Function, call: Call) -> None:
         answer = self._ask(function)
         if answer is not None and not function.is_sound(answer):
             message = f"{function.name} returned {function.shown(answer)} after this call"
@@ -350,12 +356,20 @@ class Session:
         """
         if self.guest.call_budget:
             return self.guest.call_budget
-        judge, heap, top = self.judge, self.judge.heap, self.process.segment.top
-        in_use = top - heap.header.start + sum(end - start for start, end in heap.mappings)
-        in_use = max(in_use, 0) + self._largest_area
-        size = abs(attempt.call.wanted) + attempt.call.alignment if attempt else 0
-        new = max(top - attempt.top_before, 0) if attempt and judge.succeeded else in_use
-        cleared = min(judge.peak_live + new * (not heap.is_arena), _CLEARED_LIMIT)
-        pairs = min(len(heap.blocks.placed), _PAIRED_LIMIT) ** 2 * (not heap.is_arena)
-        work = _PER_BYTE * min(in_use, size + cleared) + _PER_CALL * judge.calls + _PER_PAIR * pairs
-        return _BASE_BUDGET + work
+        judge, heap, top = self.judge, self.judge.heap, self.process.heap.segment.top
+        in_use = top - heap.header.start + heap.mapped
+        in_use = new = (in_use if in_use > 0 else 0) + self._largest_area
+        size = pairs = 0
+        if attempt:
+            call, before = attempt.call, attempt.top_before
+            size = abs(call.size * call.count) + call.alignment
+            if judge.succeeded:
+                new = top - before if top > before else 0
+        # This runs for every call, where `min` would take most of its time.
+        cleared = judge.peak_live
+        if not heap.is_arena:
+            cleared, pairs = cleared + new, len(heap.blocks.placed)
+            pairs = pairs * pairs if pairs < _PAIRED_LIMIT else _PAIRED_LIMIT**2
+        size += cleared if cleared < _CLEARED_LIMIT else _CLEARED_LIMIT
+        work = _PER_BYTE * (size if size < in_use else in_use)
+        return _BASE_BUDGET + work + _PER_CALL * judge.calls + _PER_PAIR * pairs

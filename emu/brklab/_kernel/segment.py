@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from brklab._words import WORD_MAX, page_up
+from brklab._words import PAGE, WORD_MAX, page_up
 
 SIZE_CAP = 1984 << 20
 
@@ -20,7 +20,7 @@ NO_KERNEL_MEMORY = "kernel allocate failed"
 BELOW_START = "below the start of the heap"
 
 
-class Move(Struct, frozen=True):
+class Move(Struct, frozen=True, gc=False):
     """The answer to one request. `result` is what the guest is told."""
 
     request: int
@@ -34,7 +34,7 @@ class Segment:
     """The bss segment: it begins at `base`, follows the data at `data_base`, and ends at `top`.
 
     The heap begins at `start`. The break may not pass `ceiling`, where another segment begins,
-    nor grow by more than `limit`. `resize` is told the old and new end of the mapped pages.
+    nor grow by more than `limit`. `resize` is told the new end of the mapped pages.
     Growth fails once after `refuse_next` is set, and always after `refuse_all`.
     """
 
@@ -48,7 +48,7 @@ class Segment:
         ceiling: int,
         limit: int | None = None,
         shared: bool = False,
-        resize: Callable[[int, int], None] = lambda _old, _new: None,
+        resize: Callable[[int], None] = lambda _end: None,
     ) -> None:
         self.data_base, self.base, self.start, self.top = data_base, base, start, top
         self.ceiling = ceiling
@@ -100,6 +100,6 @@ class Segment:
                 self.refuse_next = False
                 return NO_KERNEL_MEMORY
         self.top = new
-        if page_up(new) != page_up(old):
-            self._resize(page_up(old), page_up(new))
+        if (new - 1) // PAGE != (old - 1) // PAGE:
+            self._resize(page_up(new))
         return ""

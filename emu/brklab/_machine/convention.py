@@ -4,7 +4,8 @@ Arguments are read at the function's first instruction, and the result at its re
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from msgspec import Struct
 
@@ -18,6 +19,11 @@ _GO_RESULTS = 2
 
 Place = str | int
 """Where a word is: a register's name, or an address."""
+
+
+@cache
+def _packer(words: int) -> Callable[..., bytes]:
+    return struct.Struct(f"<{words}I").pack
 
 
 def _word_at(machine: Machine, place: Place) -> int:
@@ -38,16 +44,18 @@ class CConvention(Struct, frozen=True):
     def prepare_call(self, machine: Machine, arguments: Sequence[int], stack_top: int) -> None:
         """Set up a call that returns to the machine's `home`."""
         registers = machine.target.registers
-        for name, value in zip(registers.arguments, arguments, strict=False):
-            machine.set_register(name, value)
-        words = [value & WORD_MAX for value in arguments[len(registers.arguments) :]]
+        words, link = arguments, registers.link
+        if in_registers := registers.arguments:
+            words = arguments[len(in_registers) :]
+            for index, value in enumerate(arguments[: len(in_registers)]):
+                machine.set_register(in_registers[index], value)
         sp = (stack_top - 4 * len(words)) & -16
-        if registers.link:
-            machine.set_register(registers.link, machine.home)
+        if link:
+            machine.set_register(link, machine.home)
         else:
-            words.insert(0, machine.home)
-            sp -= 4
-        machine.memory.write(sp, struct.pack(f"<{len(words)}I", *words))
+            words, sp = (machine.home, *words), sp - 4
+        if words:
+            machine.memory.write(sp, _packer(len(words))(*[word & WORD_MAX for word in words]))
         machine.set_register(registers.sp, sp)
 
     def place(self, target: Target, sp: int, index: int) -> Place:
@@ -67,10 +75,7 @@ class CConvention(Struct, frozen=True):
 
     def return_now(self, machine: Machine, value: int) -> None:
         """From a hook on a function's first instruction, return in its place."""
-        pc, sp = return_point(machine)
-        machine.set_result(value)
-        machine.set_register(machine.target.registers.sp, sp)
-        machine.set_register(machine.target.registers.pc, pc)
+        machine.return_now(value & WORD_MAX)
 
 
 class GoConvention(Struct, frozen=True):
@@ -82,7 +87,7 @@ class GoConvention(Struct, frozen=True):
         """Set up a call that returns to the machine's `home`. The results lie below `stack_top`."""
         registers, words = machine.target.registers, [machine.home, *arguments]
         sp = stack_top - 4 * (len(words) + _GO_RESULTS)
-        machine.memory.write(sp, struct.pack(f"<{len(words)}I", *words))
+        machine.memory.write(sp, _packer(len(words))(*words))
         machine.set_register(registers.sp, sp)
         if registers.link:
             machine.set_register(registers.link, machine.home)

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Iterable
 
 from brklab._machine.cpu import Machine
-from brklab._machine.native import hook_library
+from brklab._machine.library import hook_library
 
 
 class InstructionCounter:

@@ -9,7 +9,7 @@ import importlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from msgspec import Struct
 from unicorn import unicorn_const as const
@@ -17,6 +17,7 @@ from unicorn.unicorn_py3.unicorn import Uc, UcError
 
 from brklab._image.target import Target
 from brklab._machine.interrupts import Interrupts
+from brklab._machine.library import Handle, NativeCpu, fields, hook_library
 from brklab._machine.memory import EXECUTE, READ, READ_WRITE, WRITE, Memory
 from brklab._machine.unicorn_private import (
     REGISTER_FUNCTIONS,
@@ -47,7 +48,7 @@ _NEEDS = {const.UC_MEM_READ: READ, const.UC_MEM_WRITE: WRITE, const.UC_MEM_FETCH
 _ACCESSES: dict[int, Access] = {READ: "read", WRITE: "write", EXECUTE: "fetch"}
 
 
-class Stop(Struct, frozen=True):
+class Stop(Struct, frozen=True, gc=False):
     """Why a run ended.
 
     returned: a call came back. stopped: a hook asked. spent: the instructions ran out, or the
@@ -58,6 +59,14 @@ class Stop(Struct, frozen=True):
     pc: int
     address: int = 0
     access: Access = "read"
+
+
+class _StandIn(ctypes.Structure):
+    _fields_ = [
+        ("cpu", ctypes.c_void_p),
+        ("handle", Handle),
+        *fields(ctypes.c_uint32, "word value is_answered"),
+    ]
 
 
 @cache
@@ -76,10 +85,9 @@ class Machine:
     The first tool page is code: `home`, where calls return to, and `touch_pages`. The second is
     `scratch`, for arguments that must point somewhere. While `widening`, any page can be read. Add
     hooks before the code that they concern first runs, or call `flush_code` afterwards. A debugger
-    gives the context that is `around_runs`.
+    gives the context that is `around_runs`. `return_now` takes a result, and from a hook on a C
+    function's first instruction returns in its place.
     """
-
-    register_functions = REGISTER_FUNCTIONS
 
     def __init__(self, target: Target, model: str, memory: Memory) -> None:
         self.target, self.memory = target, memory
@@ -94,22 +102,40 @@ class Machine:
         uc.ctl_exits_enabled(True)
         for start, end, _, host in memory.reservations:
             uc.mem_map_ptr(start, end - start, const.UC_PROT_ALL, host)
-        # The binding's own calls for registers take several times as long as the library's.
-        self._read_register, self._write_register = register_functions(uc)
-        self._word, self.register_id = ctypes.c_uint64(), cache(partial(_register_number, arch))
-        self._word_pointer = ctypes.byref(self._word)
+        self.register_id = cache(partial(_register_number, arch))
+        self._connect_library()
         self._stray: tuple[int, Access] | None = None
-        self._stopped = self._stops_at_access = False
+        self.is_running = self._stopped = self._stops_at_access = False
         self.widening = self.expects_hooks = self.prefers_block_hooks = False
         self.around_runs: Callable[[], AbstractContextManager[None]] | None = None
         self._devices: Ranges | None = None
         self._it_state = target.registers.it_state
         self._interrupts = Interrupts(uc.emu_stop)
-        self.tlb_misses = 0
+        self._masks = [
+            (name.upper(), self.register_id(name), bits, when_open)
+            for name, (bits, when_open) in target.masks.registers.items()
+        ]
+        self._stand_ins: list[_StandIn] = []
         uc.ctl_set_tlb_mode(const.UC_TLB_VIRTUAL)
+        self._choose_fill()
+        # A range that ends below its start is all addresses.
+        miss, native = hook_library().on_tlb_miss, ctypes.addressof(self.native)
+        hook_native(uc, const.UC_HOOK_TLB_FILL, 1, 1, miss, native)
         uc.hook_add(const.UC_HOOK_TLB_FILL, self._fill)
         self._context = uc.context_save()
         self._place_tool_pages()
+
+    def _connect_library(self) -> None:
+        """The binding's own calls for registers take several times as long as those in C."""
+        engine = cast(partial[int], register_functions(self._uc)[0]).args[0]
+        access, library = (engine, *REGISTER_FUNCTIONS), hook_library()
+        self.native = native = NativeCpu(access, self.target, self.memory, self.register_id)
+        self._pc, self._sp, self._result = native.pc, native.sp, native.result
+        pointer = ctypes.byref(native)
+        self._get: Callable[[int], int] = partial(library.get_register, pointer)
+        self._set: Callable[[int, int], object] = partial(library.set_register, pointer)
+        self._forget_it_state: Callable[[], object] = partial(library.forget_it_state, pointer)
+        self.return_now: Callable[[int], object] = partial(library.return_now, pointer)
 
     def _place_tool_pages(self) -> None:
         target, tool = self.target, self.target.memory.tool
@@ -125,8 +151,28 @@ class Machine:
         self.touch_pages = tool + 64 | self._thumb
         self._after_home = tool + 16 + len(halt)
 
+    def _choose_fill(self) -> None:
+        """C maps a page that allows the access, unless `_fill` has more to do."""
+        is_plain = type(self)._fill is Machine._fill and self.memory.journal is None
+        self.native.python_fills = bool(not is_plain or self._devices or self._stops_at_access)
+
+    @property
+    def tlb_misses(self) -> int:
+        misses: int = self.native.tlb_misses
+        return misses
+
+    @tlb_misses.setter
+    def tlb_misses(self, misses: int) -> None:
+        self.native.tlb_misses = misses
+
+    def use_journal(self, journal: dict[int, tuple[memoryview, bytes]] | None) -> None:
+        """Give the memory its journal, or take that away."""
+        self.memory.journal = journal
+        self._choose_fill()
+        if journal is not None:
+            self.flush_tlb()  # a page is copied when the CPU first looks it up
+
     def _fill(self, _uc: Uc, address: int, access: int, entry: Any, _data: None) -> bool:
-        self.tlb_misses += 1
         if self._it_state and access != const.UC_MEM_FETCH:
             if self._stops_at_access:
                 self._stopped = True
@@ -158,42 +204,31 @@ class Machine:
         """Have two C functions answer for these pages, given the address and the ctypes `data`."""
         self._devices, self._device_data = Ranges.of_pages(spans), data
         map_native_device(self._uc, _DEVICES, 1 << 32, read, write, ctypes.addressof(data))
-
-    def _forget_it_state(self) -> None:
-        """Before a data hook, Unicorn stores the state of a Thumb-2 IT block in the CPU.
-
-        Translated code counts on its being zero, and would make later instructions conditional.
-        """
-        assert self._it_state
-        register, mask = self._it_state
-        if (status := self.register(register)) & mask:
-            self.set_register(register, status & ~mask)
+        self._choose_fill()
 
     def register(self, name: str) -> int:
-        self._read_register(self.register_id(name), self._word_pointer)
-        return self._word.value & WORD_MAX
+        return self._get(self.register_id(name))
 
     def set_register(self, name: str, value: int | tuple[int, ...]) -> None:
         if isinstance(value, tuple):
             self._uc.reg_write(self.register_id(name), value)
         else:
-            self._word.value = value & WORD_MAX
-            self._write_register(self.register_id(name), self._word_pointer)
+            self._set(self.register_id(name), value & WORD_MAX)
 
     def peek(self, address: int) -> int | None:
         return self.memory.word(address) if self.memory.allows(address, 4, READ) else None
 
     @property
     def pc(self) -> int:
-        return self.register(self.target.registers.pc)
+        return self._get(self._pc)
 
     @property
     def sp(self) -> int:
-        return self.register(self.target.registers.sp)
+        return self._get(self._sp)
 
     @property
     def result(self) -> int:
-        return self.register(self.target.registers.result)
+        return self._get(self._result)
 
     def set_result(self, value: int) -> None:
         self.set_register(self.target.registers.result, value)
@@ -210,15 +245,15 @@ class Machine:
     @property
     def mask(self) -> str:
         """The register that keeps interrupts out; or nothing, if they are open."""
-        for name, (bits, when_open) in self.target.masks.registers.items():
-            if self.register(name) & bits != when_open:
-                return name.upper()
+        for name, number, bits, when_open in self._masks:
+            if self._get(number) & bits != when_open:
+                return name
         return ""
 
     def unmask(self) -> None:
-        for name, (bits, when_open) in self.target.masks.registers.items():
-            if (value := self.register(name)) & bits != when_open:
-                self.set_register(name, value & ~bits | when_open)
+        for _, number, bits, when_open in self._masks:
+            if (value := self._get(number)) & bits != when_open:
+                self._set(number, value & ~bits | when_open)
 
     def save(self) -> bytes:
         """Bytes, because Unicorn's contexts have a finaliser, and that would swallow a Ctrl-C."""
@@ -266,6 +301,17 @@ class Machine:
     def on_entry(self, address: int, handle: Callable[[], None]) -> int:
         """At a function's entry. Each code hook slows every instruction of a counted run."""
         return (self.on_block if self.prefers_block_hooks else self.on_code)(address, handle)
+
+    def stand_in(self, address: int, word: int, answer: Callable[[int], int]) -> None:
+        """Return from a C function at its entry, with the `answer` to one word of its arguments."""
+
+        def handle() -> None:
+            hook.value, hook.is_answered = answer(hook.value), True
+
+        hook = _StandIn(ctypes.addressof(self.native), Handle(self.guarded(handle)), word)
+        self._stand_ins.append(hook)
+        at, kind = self.target.instruction(address), "block" if self.prefers_block_hooks else "code"
+        self.on_native(cast(_HookKind, kind), at, at + 1, hook_library().on_stand_in, hook)
 
     def on_native(self, kind: _HookKind, start: int, end: int, function: object, data: Any) -> None:
         """A C function over a range. Its caller keeps alive the ctypes `data` that it is given."""
@@ -359,6 +405,7 @@ class Machine:
         """
         if self._it_state:
             self._stops_at_access = True
+            self._choose_fill()
             self.flush_tlb()
         else:
             self.stop()
@@ -374,10 +421,13 @@ class Machine:
             return self._run(address, count)
 
     def _run(self, address: int, count: int) -> Stop:
-        self._stray, self._stopped, self._stops_at_access = None, False, False
+        if self._stops_at_access:
+            self._stops_at_access = False
+            self._choose_fill()
+        self._stray, self._stopped, self.is_running = None, False, True
         try:
             with self._interrupts:
-                self._uc.emu_start(address, 0, count=count)
+                self._uc.emu_start(address, 0, 0, count)
         except UcError as error:
             if self._stray:
                 return Stop("memory", self.pc, *self._stray)
@@ -385,7 +435,9 @@ class Machine:
                 return Stop("stopped", self.pc)
             misaligned = error.errno in (const.UC_ERR_READ_UNALIGNED, const.UC_ERR_WRITE_UNALIGNED)
             return Stop("memory" if misaligned else "invalid", self.pc)
-        pc = self.pc
+        finally:
+            self.is_running = False
+        pc = self._get(self._pc)
         if self._stopped:
             return Stop("stopped", pc)
         return Stop("returned" if pc == self._after_home else "spent", pc)
@@ -393,7 +445,7 @@ class Machine:
     def run_within(self, address: int, budget: int) -> Stop:
         """Run for at most `budget` instructions, in slices short enough for Ctrl-C."""
         while True:
-            stop = self.run(address, min(budget, _SLICE))
+            stop = self.run(address, budget if budget < _SLICE else _SLICE)
             budget -= _SLICE
             if stop.reason != "spent" or budget <= 0:
                 return stop

@@ -1,5 +1,5 @@
 /* Unicorn's hooks for hot paths, built for the host. They only record what they see and then call
-   Python, where the rules are. native.py has the same structures.
+   Python, where the rules are. library.py, native.py and heap_filter.py have the same structures.
 
    Guests are untrusted: a guest's value indexes host memory only in `word_at`, which checks it, and
    in the shadow, which has a byte for every address. */
@@ -10,12 +10,30 @@ typedef uint32_t u32;
 typedef uint64_t u64;
 
 enum { REGISTERS = 16, WORDS = 32, DEPTH = 64, RULES = 1 << 14, MUTED = 256 };
-enum { PAGE_BITS = 12, READABLE = 1, WRITABLE = 2, UC_MEM_WRITE = 17, LONGEST_ACCESS = 16 };
+enum { PAGE_BITS = 12, READABLE = 1, WRITABLE = 2, EXECUTABLE = 4, LONGEST_ACCESS = 16 };
+enum { UC_MEM_READ = 16, UC_MEM_WRITE, UC_MEM_FETCH };
 
 typedef struct {
     u32 start, last;
     u8 *host;
 } Span;
+
+/* One machine. Its registers go by Unicorn's numbers, and `registers` lists them by DWARF's. */
+typedef struct {
+    void *uc;
+    int (*read_register)(void *, int, void *);
+    int (*write_register)(void *, int, const void *);
+    const u8 *permissions;
+    const Span *spans;
+    u64 tlb_misses;
+    u32 span_count, registers[REGISTERS], pc, sp, link, result, arguments[4], argument_count;
+    u32 sp_number, code_mask, it_register, it_mask, python_fills;
+} Cpu;
+
+typedef struct {
+    u64 address;
+    int permission;
+} TlbEntry;
 
 /* How to leave the frame of the instruction at `pc`. Registers go by their DWARF numbers. */
 typedef struct {
@@ -31,14 +49,11 @@ typedef struct {
 } Seen;
 
 typedef struct {
-    int (*read_register)(void *, int, void *);
-    int (*write_register)(void *, int, const void *);
+    const Cpu *cpu;
     void (*fill_rule)(u32 pc, Rule *);
     void (*on_bad_access)(void);
-    const u8 *permissions, *shadow;
-    const Span *spans;
-    u32 span_count, registers[REGISTERS], pc, sp, link, result, arguments[4], argument_count;
-    u32 sp_number, code_mask, it_register, it_mask, rules_filled, in_allocator;
+    const u8 *shadow;
+    u32 rules_filled, in_allocator;
     u32 in_routine, routine_sp; /* where it returns to, and with which sp */
     u32 muted[MUTED];
     Seen seen;
@@ -51,6 +66,23 @@ typedef struct {
     u32 words;
 } Hook;
 
+/* `value` takes one word of a function's arguments to `handle`, and brings back its result. */
+typedef struct {
+    const Cpu *cpu;
+    void (*handle)(void);
+    u32 word, value, is_answered;
+} StandIn;
+
+/* Each block is its first address in the high half and its last in the low, and they are sorted. */
+typedef struct {
+    const Cpu *cpu;
+    void (*handle)(void);
+    const u64 *blocks;
+    u64 block_count, concerned, top;
+    u32 left, overruns, previous, minds_alignment, doubleword_mask, doubleword_value;
+    u32 address, size, is_write, starts_doubleword;
+} HeapFilter;
+
 typedef struct {
     u32 start, last, value;
 } Device;
@@ -62,35 +94,63 @@ typedef struct {
     Device list[];
 } Devices;
 
-static u32 get(State *state, void *uc, u32 id)
+u32 get_register(const Cpu *cpu, u32 id)
 {
     u64 value = 0;
-    state->read_register(uc, id, &value);
+    cpu->read_register(cpu->uc, id, &value);
     return value;
 }
 
-/* Where the host has a word of the guest's; or NULL, if the guest lacks this right to it. */
-static u8 *word_at(const State *state, u32 address, int right)
+void set_register(const Cpu *cpu, u32 id, u32 value)
 {
-    if (address > UINT32_MAX - 3 || !(state->permissions[address >> PAGE_BITS] & right))
+    cpu->write_register(cpu->uc, id, &(u64){value});
+}
+
+/* Where the host has a word of the guest's; or NULL, if the guest lacks this right to it. */
+static u8 *word_at(const Cpu *cpu, u32 address, int right)
+{
+    if (address > UINT32_MAX - 3 || !(cpu->permissions[address >> PAGE_BITS] & right))
         return 0;
-    for (const Span *span = state->spans; span < state->spans + state->span_count; span++)
+    for (const Span *span = cpu->spans; span < cpu->spans + cpu->span_count; span++)
         if (span->start <= address && address + 3 <= span->last)
             return span->host + (address - span->start);
     return 0;
 }
 
-static u32 peek(const State *state, u32 address)
+static u32 peek(const Cpu *cpu, u32 address)
 {
-    const u8 *at = word_at(state, address, READABLE);
+    const u8 *at = word_at(cpu, address, READABLE);
     return at ? at[0] | at[1] << 8 | at[2] << 16 | (u32)at[3] << 24 : 0;
 }
 
-static void poke(const State *state, u32 address, u32 value)
+static void poke(const Cpu *cpu, u32 address, u32 value)
 {
-    u8 *at = word_at(state, address, WRITABLE);
+    u8 *at = word_at(cpu, address, WRITABLE);
     for (int i = 0; at && i < 4; i++)
         at[i] = value >> 8 * i;
+}
+
+/* Before a data hook, Unicorn stores the state of a Thumb-2 IT block in the CPU. Translated code
+   counts on its being zero, and would make later instructions conditional. */
+void forget_it_state(const Cpu *cpu)
+{
+    u32 status = cpu->it_mask ? get_register(cpu, cpu->it_register) : 0;
+    if (status & cpu->it_mask)
+        set_register(cpu, cpu->it_register, status & ~cpu->it_mask);
+}
+
+/* It maps a page that allows the access. Unicorn takes any other to the next hook, in Python. */
+_Bool on_tlb_miss(void *uc, u64 address, int kind, TlbEntry *entry, Cpu *cpu)
+{
+    int needs = kind == UC_MEM_FETCH ? EXECUTABLE : kind == UC_MEM_WRITE ? WRITABLE : READABLE;
+    int permission = cpu->permissions[(u32)address >> PAGE_BITS];
+    cpu->tlb_misses++;
+    if (cpu->python_fills || !(permission & needs))
+        return 0;
+    if (kind != UC_MEM_FETCH)
+        forget_it_state(cpu);
+    *entry = (TlbEntry){address, permission};
+    return 1;
 }
 
 static const Rule *rule_for(State *state, u32 pc)
@@ -110,89 +170,148 @@ static const Rule *rule_for(State *state, u32 pc)
     return rule;
 }
 
-/* The twin of Unwinder.callers, from a function's first instruction. */
-static void unwind(State *state, void *uc)
+/* The registers as some caller has them, where they are `known` to differ from the CPU's. */
+typedef struct {
+    u32 known, values[REGISTERS];
+} Frame;
+
+static u32 value_in(const Cpu *cpu, const Frame *frame, u32 number)
+{
+    number %= REGISTERS;
+    return frame->known >> number & 1 ? frame->values[number]
+                                      : get_register(cpu, cpu->registers[number]);
+}
+
+/* Gives the return address. */
+static u32 leave(const Cpu *cpu, Frame *frame, const Rule *rule)
+{
+    u32 address = value_in(cpu, frame, rule->base) + rule->offset;
+    for (int n = 0; n < REGISTERS; n++)
+        if (rule->saved_mask >> n & 1)
+            frame->values[n] = peek(cpu, address + rule->saved[n]);
+    frame->known |= rule->saved_mask | 1 << cpu->sp_number;
+    frame->values[cpu->sp_number] = address;
+    return value_in(cpu, frame, rule->return_register);
+}
+
+/* The twin of Unwinder.callers, from the frame that a function returns to. */
+static void unwind(State *state, Frame *frame, u32 returns_to)
 {
     Seen *seen = &state->seen;
-    u32 values[REGISTERS], known = 1 << state->sp_number, returns_to = seen->returns_to, depth = 0;
+    u32 depth = 0;
     u64 key = 0;
-    values[state->sp_number] = seen->sp;
     for (;;) {
         seen->frames[depth++] = returns_to;
         key = (key ^ key >> 29 ^ returns_to) * 0x9E3779B97F4A7C15u;
-        const Rule *rule = rule_for(state, (returns_to & state->code_mask) - 1);
-        u32 base = rule->base % REGISTERS, link = rule->return_register % REGISTERS;
+        const Rule *rule = rule_for(state, (returns_to & state->cpu->code_mask) - 1);
+        u32 link = rule->return_register % REGISTERS;
         if (depth == DEPTH || !rule->has_frame || !(rule->saved_mask >> link & 1))
             break;
-        u32 frame = known >> base & 1 ? values[base] : get(state, uc, state->registers[base]);
-        frame += rule->offset;
-        for (int n = 0; n < REGISTERS; n++)
-            if (rule->saved_mask >> n & 1)
-                values[n] = peek(state, frame + rule->saved[n]);
-        known |= rule->saved_mask, values[state->sp_number] = frame, returns_to = values[link];
+        returns_to = leave(state->cpu, frame, rule);
     }
     seen->key = key, seen->depth = depth;
 }
 
-static void read_call(const Hook *hook, void *uc)
+/* Gives the key of the frames above the instruction at `pc`; or 0, if that has no rule. */
+u64 unwind_from(State *state, u32 pc)
 {
-    State *state = hook->state;
-    Seen *seen = &state->seen;
-    u32 sp = get(state, uc, state->sp), in_registers = state->argument_count;
-    seen->returns_to = state->link ? get(state, uc, state->link) : peek(state, sp);
-    seen->sp = sp += state->link ? 0 : 4;
+    Frame frame;
+    const Rule *rule = rule_for(state, pc);
+    if (!rule->has_frame)
+        return 0;
+    frame.known = 0;
+    unwind(state, &frame, leave(state->cpu, &frame, rule));
+    return state->seen.key;
+}
+
+/* At a function's first instruction: where it will return to, and with which sp. */
+static u32 return_point(const Cpu *cpu, u32 *sp)
+{
+    *sp = get_register(cpu, cpu->sp) + (cpu->link ? 0 : 4);
+    return cpu->link ? get_register(cpu, cpu->link) : peek(cpu, *sp - 4);
+}
+
+static u32 argument(const Cpu *cpu, u32 sp, u32 word)
+{
+    return word < cpu->argument_count ? get_register(cpu, cpu->arguments[word])
+                                      : peek(cpu, sp + 4 * (word - cpu->argument_count));
+}
+
+/* From a hook on a function's first instruction, return in its place. */
+void return_now(const Cpu *cpu, u32 result)
+{
+    u32 sp, returns_to = return_point(cpu, &sp);
+    set_register(cpu, cpu->result, result);
+    set_register(cpu, cpu->sp, sp);
+    set_register(cpu, cpu->pc, returns_to);
+}
+
+void on_stand_in(void *uc, u64 pc, u32 size, StandIn *stand_in)
+{
+    u32 sp;
+    return_point(stand_in->cpu, &sp);
+    stand_in->value = argument(stand_in->cpu, sp, stand_in->word);
+    stand_in->is_answered = 0;
+    stand_in->handle();
+    if (stand_in->is_answered)
+        return_now(stand_in->cpu, stand_in->value);
+}
+
+static void read_call(const Hook *hook)
+{
+    Seen *seen = &hook->state->seen;
+    seen->returns_to = return_point(hook->state->cpu, &seen->sp);
     for (u32 i = 0; i < hook->words && i < WORDS; i++)
-        seen->words[i] = i < in_registers ? get(state, uc, state->arguments[i])
-                                          : peek(state, sp + 4 * (i - in_registers));
+        seen->words[i] = argument(hook->state->cpu, seen->sp, i);
 }
 
 /* The function gets its arguments as Python leaves them. */
 void on_call(void *uc, u64 pc, u32 size, const Hook *hook)
 {
     State *state = hook->state;
-    u32 given[WORDS], *words = state->seen.words, in_registers = state->argument_count;
-    read_call(hook, uc);
-    unwind(state, uc);
+    const Cpu *cpu = state->cpu;
+    u32 given[WORDS], *words = state->seen.words, in_registers = cpu->argument_count;
+    Frame frame;
+    read_call(hook);
+    frame.known = 1 << cpu->sp_number, frame.values[cpu->sp_number] = state->seen.sp;
+    unwind(state, &frame, state->seen.returns_to);
     for (u32 i = 0; i < hook->words && i < WORDS; i++)
         given[i] = words[i];
     hook->handle();
     for (u32 i = 0; i < hook->words && i < WORDS; i++)
         if (words[i] != given[i] && i < in_registers)
-            state->write_register(uc, state->arguments[i], &(u64){words[i]});
+            set_register(cpu, cpu->arguments[i], words[i]);
         else if (words[i] != given[i])
-            poke(state, state->seen.sp + 4 * (i - in_registers), words[i]);
+            poke(cpu, state->seen.sp + 4 * (i - in_registers), words[i]);
 }
 
 void on_routine(void *uc, u64 pc, u32 size, const Hook *hook)
 {
     if (hook->state->in_allocator || hook->state->in_routine)
         return;
-    read_call(hook, uc);
+    read_call(hook);
     hook->handle();
 }
 
 void on_routine_return(void *uc, u64 pc, u32 size, const Hook *hook)
 {
     State *state = hook->state;
-    if ((state->in_routine & state->code_mask) == pc && get(state, uc, state->sp) >= state->routine_sp)
+    const Cpu *cpu = state->cpu;
+    if ((state->in_routine & cpu->code_mask) == pc && get_register(cpu, cpu->sp) >= state->routine_sp)
         state->in_routine = 0;
 }
 
 void on_return(void *uc, u64 pc, u32 size, const Hook *hook)
 {
     State *state = hook->state;
-    state->seen.sp = get(state, uc, state->sp);
-    state->seen.result = get(state, uc, state->result);
+    state->seen.sp = get_register(state->cpu, state->cpu->sp);
+    state->seen.result = get_register(state->cpu, state->cpu->result);
     hook->handle();
 }
 
 void on_access(void *uc, int kind, u64 address, int size, int64_t value, State *state)
 {
-    if (state->it_mask) { /* see Machine._forget_it_state */
-        u64 status = get(state, uc, state->it_register), cleared = status & ~state->it_mask;
-        if (cleared != status)
-            state->write_register(uc, state->it_register, &cleared);
-    }
+    forget_it_state(state->cpu);
     if (state->in_allocator || state->in_routine)
         return;
     u8 allowed = 1;
@@ -201,10 +320,50 @@ void on_access(void *uc, int kind, u64 address, int size, int64_t value, State *
     if (allowed)
         return;
     Seen *seen = &state->seen;
-    seen->pc = get(state, uc, state->pc);
+    seen->pc = get_register(state->cpu, state->cpu->pc);
     seen->address = address, seen->size = size, seen->is_write = kind == UC_MEM_WRITE;
     if (state->muted[seen->pc % MUTED] != seen->pc)
         state->on_bad_access();
+}
+
+static int touches_bystander(const HeapFilter *filter, u64 start, u64 end)
+{
+    u64 low = 0, high = filter->block_count;
+    while (low < high) {
+        u64 middle = (low + high) / 2;
+        if ((u32)filter->blocks[middle] < start)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; low < filter->block_count && filter->blocks[low] >> 32 < end; low++)
+        if (filter->blocks[low] != filter->concerned)
+            return 1;
+    return 0;
+}
+
+/* Unicorn makes a doubleword access as two words, of which this must be the first. */
+static int starts_doubleword(const HeapFilter *filter, u32 address)
+{
+    const Cpu *cpu = filter->cpu;
+    if (!filter->doubleword_mask || address % 8 != 4 || filter->previous == address - 4)
+        return 0;
+    u32 instruction = peek(cpu, get_register(cpu, cpu->pc));
+    return (instruction & filter->doubleword_mask) == filter->doubleword_value;
+}
+
+void on_heap_access(void *uc, int kind, u64 address, int size, int64_t value, HeapFilter *filter)
+{
+    forget_it_state(filter->cpu);
+    if (!filter->left)
+        return;
+    filter->overruns += !--filter->left;
+    filter->address = address, filter->size = size, filter->is_write = kind == UC_MEM_WRITE;
+    filter->starts_doubleword = starts_doubleword(filter, address), filter->previous = address;
+    u64 end = address + size;
+    if (filter->starts_doubleword || (filter->minds_alignment && address % (size < 4 ? size : 4))
+        || (filter->is_write && end > filter->top) || touches_bystander(filter, address, end))
+        filter->handle();
 }
 
 void count_instruction(void *uc, u64 pc, u32 size, u32 *count) { ++*count; }

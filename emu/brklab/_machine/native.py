@@ -1,28 +1,19 @@
 """Hooks in C, for paths on which Python is too slow. `hooks.c` has the same structures."""
 
 import ctypes
-import platform
+import mmap
 import struct
 from collections.abc import Callable, Sequence
 from ctypes import c_uint32, c_uint64, c_void_p
-from functools import cache
-from pathlib import Path
+from functools import partial
 from typing import Literal, NamedTuple
 
-from brklab._errors import BrklabError
-from brklab._files import write_bytes
-from brklab._image.cache import cached
-from brklab._image.compiler import cache_folder, digest, zig
 from brklab._image.model import FrameRule
 from brklab._machine.cpu import Machine
+from brklab._machine.library import REGISTERS, Handle, address_of, fields, hook_library
 from brklab._words import PAGE, WORD_MAX
 
-_SOURCE = Path(__file__).with_name("hooks.c")
-_FLAGS = (
-    "-O2", "-mcpu=baseline", "-shared", "-nostdlib", "-ffreestanding", "-fno-stack-protector",
-    "-fno-sanitize=undefined",
-)  # fmt: skip
-_REGISTERS, _DEPTH, _RULES, _MUTED = 16, 64, 1 << 14, 256
+_DEPTH, _RULES, _MUTED = 64, 1 << 14, 256
 WORDS = 32
 CONSTANTS = 0, 1, PAGE
 """They are part of each call's record, to stand in for arguments that a function lacks."""
@@ -37,43 +28,29 @@ class Device(NamedTuple):
     value: int = 0
 
 
-def _fields(kind: type, names: str) -> list[tuple[str, type]]:
-    return [(name, kind) for name in names.split()]
-
-
-class _Span(ctypes.Structure):
-    _fields_ = [*_fields(c_uint32, "start last"), ("host", c_void_p)]
-
-
 class _Rule(ctypes.Structure):
     _fields_ = [
-        *_fields(c_uint32, "pc is_filled has_frame base offset return_register saved_mask"),
-        ("saved", c_uint32 * _REGISTERS),
+        *fields(c_uint32, "pc is_filled has_frame base offset return_register saved_mask"),
+        ("saved", c_uint32 * REGISTERS),
     ]
 
 
 class _Seen(ctypes.Structure):
     _fields_ = [
         ("key", c_uint64),
-        *_fields(c_uint32, "returns_to sp"),
+        *fields(c_uint32, "returns_to sp"),
         ("constants", c_uint32 * len(CONSTANTS)),
         ("words", c_uint32 * WORDS),
-        *_fields(c_uint32, "result depth"),
+        *fields(c_uint32, "result depth"),
         ("frames", c_uint32 * _DEPTH),
-        *_fields(c_uint32, "address size is_write pc"),
+        *fields(c_uint32, "address size is_write pc"),
     ]
 
 
 class _State(ctypes.Structure):
     _fields_ = [
-        *_fields(c_void_p, "read_register write_register fill_rule on_bad_access"),
-        *_fields(c_void_p, "permissions shadow spans"),
-        ("span_count", c_uint32),
-        ("registers", c_uint32 * _REGISTERS),
-        *_fields(c_uint32, "pc sp link result"),
-        ("arguments", c_uint32 * 4),
-        *_fields(c_uint32, "argument_count sp_number code_mask it_register it_mask"),
-        *_fields(c_uint32, "rules_filled in_allocator in_routine routine_sp"),
+        *fields(c_void_p, "cpu fill_rule on_bad_access shadow"),
+        *fields(c_uint32, "rules_filled in_allocator in_routine routine_sp"),
         ("muted", c_uint32 * _MUTED),
         ("seen", _Seen),
         ("rules", _Rule * _RULES),
@@ -81,29 +58,10 @@ class _State(ctypes.Structure):
 
 
 class _Hook(ctypes.Structure):
-    _fields_ = [*_fields(c_void_p, "state handle"), ("words", c_uint32)]
+    _fields_ = [*fields(c_void_p, "state handle"), ("words", c_uint32)]
 
 
 _FILL_RULE = ctypes.CFUNCTYPE(None, c_uint32, ctypes.POINTER(_Rule))
-_HANDLE = ctypes.CFUNCTYPE(None)
-
-
-@cache
-def hook_library() -> ctypes.CDLL:
-    def make(scratch: Path) -> tuple[Path, list[str]]:
-        zig("cc", *_FLAGS, _SOURCE, "-o", product := scratch / "hooks.so")
-        return product, [str(_SOURCE)]
-
-    key = "hooks", platform.system(), platform.machine(), str(_SOURCE), *_FLAGS
-    code = cached(key, [_SOURCE], make)
-    if not (path := cache_folder("hooks") / f"{digest(code)}.so").exists():
-        write_bytes(path, code)
-    try:
-        return ctypes.CDLL(str(path))
-    except OSError as error:
-        raise BrklabError(
-            f"cannot load brklab's hooks ({error}); set BRKLAB_CACHE to another folder"
-        ) from None
 
 
 def call_format(words: int) -> struct.Struct:
@@ -140,41 +98,29 @@ class NativeHooks:
 
     `frame_rule` tells the unwinder how to leave the frame at an address. A call's `handle` may
     change its `arguments`. No access is checked while the `state` is `in_allocator` or
-    `in_routine`, which is that routine's return address.
+    `in_routine`, which is that routine's return address. `unwind_from` takes a pc and gives a key
+    for the `frames` above it, or 0 if no rule tells how to leave its frame.
     """
 
     def __init__(self, machine: Machine, frame_rule: Callable[[int], FrameRule | None]) -> None:
         self._machine, self._frame_rule = machine, frame_rule
         self._kept: list[object] = []
-        self.state = state = _State()
+        # Most of it is the table of rules, of which few pages are ever touched.
+        space = mmap.mmap(-1, ctypes.sizeof(_State), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        self.state = state = _State.from_buffer(space)
         self.seen: _Seen = state.seen
         self.record = memoryview(self.seen).cast("B")
         self.arguments = self.record[_Seen.words.offset : _Seen.result.offset].cast("I")
         self.seen.constants[:] = CONSTANTS
-        memory, registers, number = machine.memory, machine.target.registers, machine.register_id
-        spans = [_Span(start, end - 1, host) for start, end, _, host in memory.reservations]
-        state.spans, state.span_count = self._keep((_Span * len(spans))(*spans)), len(spans)
-        state.permissions = self._keep(
-            ctypes.pointer(ctypes.c_char.from_buffer(memory.permissions))
-        )
-        state.read_register, state.write_register = map(self._keep, machine.register_functions)
+        state.cpu = ctypes.addressof(machine.native)
         state.fill_rule = self._keep(_FILL_RULE(self._fill_rule))
-        state.registers[: len(registers.dwarf)] = list(map(number, registers.dwarf))
-        state.arguments[: len(registers.arguments)] = list(map(number, registers.arguments))
-        state.argument_count = len(registers.arguments)
-        state.pc, state.sp, state.result = map(
-            number, (registers.pc, registers.sp, registers.result)
-        )
-        state.link = number(registers.link) if registers.link else 0
-        state.sp_number = registers.dwarf.index(registers.sp)
-        state.code_mask = machine.target.instruction(WORD_MAX)
-        if registers.it_state:
-            state.it_register, state.it_mask = number(registers.it_state[0]), registers.it_state[1]
+        self.unwind_from: Callable[[int], int]
+        self.unwind_from = partial(hook_library().unwind_from, ctypes.byref(state))
 
     def _keep(self, value: object) -> int | None:
         """Its address, which is good for as long as the hooks are."""
         self._kept.append(value)
-        return ctypes.cast(value, c_void_p).value  # type: ignore[arg-type]
+        return address_of(value)
 
     def _fill_rule(self, pc: int, pointer: "ctypes._Pointer[_Rule]") -> None:
         if found := self._frame_rule(pc):
@@ -186,7 +132,7 @@ class NativeHooks:
                 rule.saved_mask |= 1 << number
 
     def _callback(self, handle: Callable[[], None]) -> int | None:
-        return self._keep(_HANDLE(self._machine.guarded(handle)))
+        return self._keep(Handle(self._machine.guarded(handle)))
 
     def on_block(
         self,

@@ -2,7 +2,8 @@
 
 import struct
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from brklab._allocator.call import FIXED, POOLS, Function, Role
 from brklab._errors import BrklabError
@@ -30,7 +31,7 @@ class InitRefused(BrklabError):
     """The allocator's init call failed, perhaps only with a pool of this size."""
 
 
-class OpenCall(NamedTuple):
+class OpenCall(Struct, gc=False):
     """A call that has been set up, with the value of each role."""
 
     function: Function
@@ -134,7 +135,7 @@ class Caller:
         `budget` is asked again when it runs out, because it may grow with the memory in use.
         """
         result = self.finish(self.open(function, values, self.stack_top), function.address, budget)
-        lowered = function == self.process.source.sbrk and values.get("size", 0) & _SIGN
+        lowered = values.get("size", 0) & _SIGN and function == self.process.source.sbrk
         # Only the next answer shows whether the break did come down.
         if lowered and result is not None and self.call(function, {"size": 0}, budget) is None:
             return None
@@ -143,7 +144,9 @@ class Caller:
     def open(self, function: Function, values: Mapping[Role, int], stack_top: int) -> OpenCall:
         """Set a call up, so that it can run from the function's address."""
         machine = self.process.machine
-        known = {**self.fixed, "alignment": self.process.allocator.alignment, **values}
+        known = self.fixed.copy()
+        known["alignment"] = self.process.allocator.alignment
+        known.update(values)
         known["out"], self.gave_up = machine.scratch + _OUT + 4 * self.locks.caller, False
         function.prepare_call(machine, known, stack_top)
         return OpenCall(function, known)

@@ -32,12 +32,11 @@ class Checkpoints:
 
     @contextmanager
     def kept(self) -> Iterator[None]:
-        self._process.memory.journal = self._journal
-        self._process.machine.flush_tlb()  # a page is copied when the CPU first looks it up
+        self._process.machine.use_journal(self._journal)
         try:
             yield
         finally:
-            self._process.memory.journal = None
+            self._process.machine.use_journal(None)
 
     def _changed(self, *, of_stack: bool) -> Pages:
         return frozenset(

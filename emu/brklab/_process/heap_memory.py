@@ -59,7 +59,7 @@ class HeapMemory:
             ceiling=layout.ceiling,
             limit=self.pools[-1].end - start if self.pools else limit,
             shared=conditions.segment == "shared",
-            resize=lambda _old, new: self.map_up_to(new),
+            resize=self.map_up_to,
         )
         self.map_up_to(page_up(start))
         self._limit_mappings()
@@ -123,7 +123,8 @@ class HeapMemory:
         memory, old, self.mapped_end = self._machine.memory, self.mapped_end, end
         if end > old:
             memory.protect(old, end, READ_WRITE)
-            self._fill(old, min(end, self._dirty_end))
+            if old < self._dirty_end:
+                self._fill(old, min(end, self._dirty_end))
         elif end < old:
             memory.protect(end, old, NONE)
             memory.zero(end, old)

@@ -75,11 +75,14 @@ class Process:
     def segment(self) -> Segment:
         return self.heap.segment
 
+    @property
+    def _is_mendable(self) -> bool:
+        return bool(self.allocator.go and plan9_abi(self.image.target.name).rewrite_exclusives)
+
     def run_within(self, address: int, budget: int) -> Stop:
         """Run one thread. The few instructions that Go uses and its CPU lacks are rewritten."""
         stop = self.machine.run_within(address, budget)
-        mendable = self.allocator.go and plan9_abi(self.image.target.name).rewrite_exclusives
-        while mendable and stop.reason == "invalid" and self.exclusives.rewrite(stop.pc):
+        while stop.reason == "invalid" and self._is_mendable and self.exclusives.rewrite(stop.pc):
             stop = self.machine.run_within(stop.pc, budget)
         return stop
 
@@ -163,14 +166,20 @@ class Process:
     def model_sbrk(self) -> None:
         """At the first instruction of the guest's sbrk, answer in its place."""
         assert self.source.model_sbrk
-        self.sbrk_calls, self.requests = self.sbrk_calls + 1, self.requests + 1
-        increment = signed(self.source.model_sbrk.read_arguments(self.machine)["size"])
-        move = self.segment.sbrk(increment)
-        if increment:
-            self.record(move, self.stacks.past_wrappers(self.stacks.callers()))
-        C.return_now(self.machine, move.result)
+        size = self.source.model_sbrk.read_arguments(self.machine)["size"]
+        C.return_now(self.machine, self.answer_sbrk(size))
+
+    def answer_sbrk(self, size: int) -> int:
+        """At that instruction, the result for this word as the increment."""
+        self.sbrk_calls += 1
+        self.requests += 1
+        if not size:
+            return self.heap.segment.sbrk(0).result
+        move, stacks = self.heap.segment.sbrk(signed(size)), self.stacks
+        return self.record(move, stacks.past_wrappers(stacks.callers())).result
 
     def record(self, move: Move, stack: Stack) -> Move:
-        self.refusals += bool(move.error)
+        if move.error:
+            self.refusals += 1
         self.emit(Brk(self.step, move.request, move.old, move.new, move.error, stack, self.pid))
         return move

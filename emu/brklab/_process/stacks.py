@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import islice
 
 from brklab._allocator.model import GoArena
@@ -9,9 +10,11 @@ from brklab._image.arm_epilogue import Epilogues
 from brklab._loader.guest import Guest
 from brklab._machine.convention import return_point
 from brklab._machine.cpu import Machine
+from brklab._machine.native import NativeHooks
 from brklab._trace.events import Stack
+from brklab._words import WORD_MAX
 
-_DEPTH = 64
+_DEPTH, _STACKS_KEPT = 64, 1 << 14
 _WRAPPER = re.compile(r"_*(s?brk(_r)?|mmap(64)?|glibc_morecore|libc_do_syscall|dl_sysinfo_int80)")
 _MEMORY_ROUTINES = "memset", "memcpy", "memmove", "__mem", "__aeabi_", "bzero"
 _DIVISIONS = "__udiv", "__div", "__umod", "__mod"
@@ -46,7 +49,27 @@ class Stacks:
         self._is_heap = guest.allocator.contract == "heap"
         self._go = guest.allocator.go
         self._epilogues = Epilogues(guest.image)
+        self._known: dict[int, Stack] = {}
         self.on = True
+
+    @cached_property
+    def _native(self) -> NativeHooks:
+        return NativeHooks(self._machine, self._image.debug.frame_rule)
+
+    def _call_sites(self, pc: int) -> Stack:
+        """The unwinder in C only tells which stack this is, so that each is worked out once.
+
+        It calls back for its rules, and between runs that could swallow a Ctrl-C.
+        """
+        key = self._native.unwind_from(pc & WORD_MAX) if self._machine.is_running else 0
+        if (stack := self._known.get(key)) is None:
+            addresses = self.return_addresses(pc)
+            stack = self._image.call_sites(addresses)
+            if key and addresses == self._native.frames()[: len(addresses)]:
+                if len(self._known) >= _STACKS_KEPT:
+                    self._known.clear()
+                self._known[key] = stack
+        return stack
 
     def _within_guest(self, addresses: Iterable[int]) -> list[int]:
         return [each for each in islice(addresses, _DEPTH) if each != self._machine.home]
@@ -64,7 +87,7 @@ class Stacks:
         """The stack of the CPU, whose current instruction is at `pc`."""
         if not self.on:
             return ()
-        return self._image.sites(pc) + self._image.call_sites(self.return_addresses(pc))
+        return self._image.sites(pc) + self._call_sites(pc)
 
     def at_any_instruction(self) -> Stack:
         """Of a CPU that was stopped anywhere, even in an epilogue."""
@@ -83,8 +106,8 @@ class Stacks:
         if not self.on:
             return ()
         machine = self._machine
-        if found := self.return_addresses(machine.pc):
-            return self._image.call_sites(found)
+        if found := self._call_sites(machine.pc):
+            return found
         address = return_point(machine)[0]
         return () if address == machine.home else self._image.call_sites([address])
 

@@ -23,6 +23,7 @@ from brklab._process.go_arena import watch_deaths
 from brklab._process.own_sbrk import SbrkWatch
 from brklab._process.process import Process
 from brklab._trace.events import Fault
+from brklab._words import WORD_MAX
 
 _SOME_DESCRIPTOR = 3
 THROW = "__cxa_allocate_exception"
@@ -185,8 +186,11 @@ def replace_functions(process: Process) -> SbrkWatch | None:
     """Answer for the guest's sbrk, or watch it if it runs its own; and for the adapter's stubs."""
     source, machine = process.source, process.machine
     watch = SbrkWatch(process) if source.watched_sbrk else None
-    if source.model_sbrk and not watch:
-        machine.on_entry(source.model_sbrk.address, process.model_sbrk)
+    if (sbrk := source.model_sbrk) and not watch:
+        index, answer = sbrk.arguments.index("size"), process.answer_sbrk
+        mask = sbrk.typed[index][1].mask
+        narrowed = answer if mask == WORD_MAX else lambda word: answer(word & mask)
+        machine.stand_in(sbrk.address, sbrk.slots(machine)[index], narrowed)
     for address, value in process.allocator.plain_stubs:
         machine.on_entry(address, partial(C.return_now, machine, value))
     return watch

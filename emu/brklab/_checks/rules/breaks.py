@@ -1,8 +1,8 @@
 """Rules on how a call moves the cursor and the break."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
+from brklab._checks.heap import CallRecord, HeapState, Rules, Violation
 from brklab._kernel.segment import IN_USE
 from brklab._text import count
 from brklab._trace.blocks import Block
@@ -29,20 +29,22 @@ def page_rounding(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
             yield Violation("page-rounding", message, brk.stack or record.entry)
 
 
-def live_above_break(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
+def live_above_break(heap: HeapState, record: CallRecord) -> Violation | None:
     """The cursor may dip within a call. The break may not: its pages are gone at once."""
-    falls: list[Brk | Cursor] = [brk for brk in record.brks if brk.new < brk.old]
+    moves: Sequence[Brk | Cursor] = record.brks
     if record.cursors and 0 < heap.cursor < record.cursor_before:
-        falls.insert(0, record.cursors[-1])
-    for move in falls:
+        moves = [record.cursors[-1], *moves]
+    for move in moves:
+        if move.new >= move.old and isinstance(move, Brk):
+            continue
         block = heap.highest_block(below=max(move.old, record.top_before))
         if block is None or block.end <= move.new:
             continue
         name = "break" if isinstance(move, Brk) else "cursor"
         if heap.lost_blocks and name == "break":
-            return
+            return None
         heap.lost_blocks = stack = move.stack or record.entry
-        yield Violation(
+        return Violation(
             "live-above-break",
             f"{record.call.entry.function} lowered the {name} into a block still in use",
             stack,
@@ -54,7 +56,7 @@ def live_above_break(heap: HeapState, record: CallRecord) -> Iterator[Violation]
             harmed=block,
             fatal=not heap.is_arena,
         )
-        return
+    return None
 
 
 def refused_shrink(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
@@ -126,6 +128,9 @@ class LastBlock:
         )
 
 
-def rules() -> list[Rule]:
-    """For one run: what is applied to each call that returns, in order."""
-    return [page_rounding, refused_shrink, LastBlock()]
+def rules() -> Rules:
+    return {
+        "page-rounding": page_rounding,
+        "refused-shrink": refused_shrink,
+        "last-block-free": LastBlock(),
+    }

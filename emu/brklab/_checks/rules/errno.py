@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
+from brklab._checks.heap import CallRecord, HeapState, Rules, Violation
 from brklab._trace.forms import is_new
 
 ENOMEM, _EINVAL = 12, 22
@@ -20,6 +20,5 @@ def errno_unset(_heap: HeapState, record: CallRecord) -> Iterator[Violation]:
         yield Violation("errno", f"{call.entry.function} failed, and {left}", record.entry)
 
 
-def rules() -> list[Rule]:
-    """For one run: what is applied to each call that returns, in order."""
-    return [errno_unset]
+def rules() -> Rules:
+    return {"errno": errno_unset}

@@ -70,29 +70,40 @@ class LostMemory:
 
     def follow(self, record: CallRecord, ended: Iterable[Block]) -> None:
         call, new = record.call, record.new
+        heap, op = self._heap, call.op
         # Operator new may have a heap of its own.
-        foreign = is_new(call.form) and not is_new(self._heap.traits.form)
-        self._can_tell &= not (foreign or may_have_freed(call) or call.op in ("reserve", "sbrk"))
-        self._cuts |= call.op in ("realloc", "memalign")
+        foreign = call.form and is_new(call.form) and not is_new(heap.traits.form)
+        if foreign or op in ("reserve", "sbrk") or (not call.result and may_have_freed(call)):
+            self._can_tell = False
+        if op in ("realloc", "memalign"):
+            self._cuts = True
         for block in ended:
             self._last_free = record
-            if block.placed and self._heap.area_holding(block.start, block.end):
+            if block.placed and heap.area_start(block.start, block.start + block.size) is not None:
                 self._unused.add(block)
                 self._freed_by[block] = record
         for brk in record.brks:
             if brk.new < brk.old:
                 self.forget(brk.new, brk.old)
-        if new:
-            self._requests.add(_request(new)._replace(size=max(new.size, 1)))
-        if new and new.placed:
-            self._strike_off(new.start, new.end)
-            self._size_at[new.start] = max(new.size, self._size_at.get(new.start, 0))
-            if call.op in ("alloc", "calloc"):
-                self._largest = max(self._largest, new.size)
+        if not new:
+            return
+        start, size = new.start, new.size
+        if (
+            request := (size or 1, call.alignment if op == "memalign" else 0)
+        ) not in self._requests:
+            self._requests.add(Request(*request))
+        if new.placed:
+            if self._freed_by:
+                self._strike_off(start, start + size)
+            if size > self._size_at.get(start, 0):
+                self._size_at[start] = size
+            if size > self._largest and op in ("alloc", "calloc"):
+                self._largest = size
 
     def forget(self, start: int, end: int) -> None:
         """The heap gave this memory back to the kernel."""
-        self._strike_off(start, end)
+        if self._freed_by:
+            self._strike_off(start, end)
         self._size_at, self._largest = {}, 0
 
     def _strike_off(self, start: int, end: int) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
+from brklab._checks.heap import CallRecord, HeapState, Rules, Violation
 from brklab._text import count
 from brklab._trace.blocks import Block
 from brklab._trace.events import Damage, Fault, Stack
@@ -22,11 +22,8 @@ def _death_unrefused(record: CallRecord) -> Fault | None:
 
 
 def size_wrap(heap: HeapState, record: CallRecord) -> Violation | None:
-    """A request that cannot fit, and that the allocator took for a smaller one."""
-    call = record.call
-    if not heap.cannot_fit(call):
-        return None
-    stack, moved = record.blame, False
+    """For a request that cannot fit: whether the allocator took it for a smaller one."""
+    call, stack, moved = record.call, record.blame, False
     # An allocator that reached for the whole size did its sums right, and ignored the answer.
     reach = max([heap.cursor, *(brk.request for brk in record.brks)])
     if call.result and reach < call.result + call.wanted:
@@ -63,7 +60,7 @@ def alignment_due(promised: int, asked: int, size: int) -> int:
 
 def null_new(_heap: HeapState, record: CallRecord) -> Iterator[Violation]:
     call = record.call
-    if throws(call.form) and not call.result:
+    if not call.result and throws(call.form):
         message = f"{call.entry.function} returned NULL for {count(call.size, 'byte')}"
         detail = "Its callers do not test the result, and run a constructor at address 0."
         yield Violation("null-new", message, record.entry, details=(detail,))
@@ -76,17 +73,21 @@ def _nearest_area(heap: HeapState, address: int) -> Area:
     return min(heap.areas_near(address), key=distance)
 
 
+def _where(block: Block) -> str:
+    return f"{block.name} ({block.start:#x}-{block.end:#x})"
+
+
 def placement(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
     block, call = record.new, record.call
     if block is None or not block.size:
         return
-    where = f"{block.name} ({block.start:#x}-{block.end:#x})"
-    if not heap.area_holding(block.start, block.end):
+    start, end = block.start, block.start + block.size
+    if heap.area_start(start, end) is None:
         low, high, name = _nearest_area(heap, block.start)
         refused = [brk for brk in record.brks if brk.error]
         yield Violation(
             "out-of-bounds",
-            f"{where} is not inside the memory that the allocator was granted",
+            f"{_where(block)} is not inside the memory that the allocator was granted",
             (refused[-1].stack if refused else ()) or record.blame,
             label=f"refused: {refused[-1].error}" if refused else "",
             details=(
@@ -94,12 +95,12 @@ def placement(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
             ),
             fatal=not heap.is_arena,
         )
-    elif other := next(heap.blocks.touching(block.start, block.end), None):
+    elif other := next(heap.blocks.touching(start, end), None):
         heap.overlapped = True
-        shared = min(block.end, other.end) - max(block.start, other.start)
+        shared = count(min(end, other.end) - max(start, other.start), "byte")
         yield Violation(
             "overlap",
-            f"{where} shares {count(shared, 'byte')} with {other.name}, which is still in use",
+            f"{_where(block)} shares {shared} with {other.name}, which is still in use",
             heap.lost_blocks or record.blame,
             label="this put live memory above the cursor" if heap.lost_blocks else "",
             harmed=other,
@@ -108,14 +109,21 @@ def placement(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
     else:
         block.placed = True
     if heap.is_arena and block.start % PAGE:
-        yield Violation("page-rounding", f"{where} does not start on a page", record.blame)
+        yield Violation("page-rounding", f"{_where(block)} does not start on a page", record.blame)
         return
     if heap.is_arena and call.op != "reserve_aligned":
         return
-    if block.start % (promised := alignment_due(heap.header.alignment, call.alignment, block.size)):
-        yield Violation("alignment", f"{where} is not {promised}-byte aligned", record.blame)
-    if call.usable is not None and call.usable < block.size:
-        message = f"{where} has a usable size of only {call.usable:,} bytes"
+    promised = heap.header.alignment
+    if call.alignment or start % promised:
+        promised = alignment_due(promised, call.alignment, block.size)
+    if start % promised:
+        yield Violation(
+            "alignment", f"{_where(block)} is not {promised}-byte aligned", record.blame
+        )
+    if call.usable is None:
+        return
+    if call.usable < block.size:
+        message = f"{_where(block)} has a usable size of only {call.usable:,} bytes"
         yield Violation("out-of-bounds", message, record.blame, fatal=True)
     elif block.placed and block.room > block.size:
         yield from _usable_bytes(heap, record, block)
@@ -125,7 +133,7 @@ def _usable_bytes(heap: HeapState, record: CallRecord, block: Block) -> Iterator
     """A program may use all that it is told of, so that must be as well placed as the rest."""
     end, query = block.start + block.room, heap.traits.usable_size
     says = f"{block.name} is said to have {block.room:,} usable bytes, which reach"
-    if not heap.area_holding(block.start, end):
+    if heap.area_start(block.start, end) is None:
         message = f"{says} past the memory that the allocator was granted"
         yield Violation("out-of-bounds", message, record.blame, fatal=True, query=query)
     elif other := next(heap.blocks.touching(block.end, end), None):
@@ -183,6 +191,5 @@ def damage(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
                 yield Violation("not-zeroed", message, stack, "", details, address=seen.address)
 
 
-def rules() -> list[Rule]:
-    """For one run: what is applied to each call that returns, in order."""
-    return [placement, null_new]
+def rules() -> Rules:
+    return {"null-new": null_new}

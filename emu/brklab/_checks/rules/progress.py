@@ -44,8 +44,9 @@ class Progress:
 
     def __call__(self, heap: HeapState, record: CallRecord) -> Iterator[Violation]:
         call = record.call
-        self._maybe_live |= may_have_freed(call)
-        if heap.blocks or record.new:
+        if not call.result and may_have_freed(call):
+            self._maybe_live = True
+        if record.new or heap.blocks.newest_at:
             self.extend_cycle(call, record.new.size if record.new else 0)
         elif record.old:
             yield from self._cycle_ended(heap, record)

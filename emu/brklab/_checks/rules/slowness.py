@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from brklab._checks.heap import CallRecord, HeapState, Rule, Violation
+from brklab._checks.heap import CallRecord, HeapState, Rules, Violation
 
 
 def too_slow(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
@@ -19,6 +19,5 @@ def too_slow(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
         yield Violation("too-slow", message, record.entry)
 
 
-def rules() -> list[Rule]:
-    """For one run: what is applied to each call that returns, in order."""
-    return [too_slow]
+def rules() -> Rules:
+    return {"too-slow": too_slow}
