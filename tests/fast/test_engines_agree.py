@@ -19,9 +19,10 @@ from brklab._search.generate.loads import between_large_blocks
 from brklab._search.generate.orders import random_orders
 from brklab._search.generate.sizes import SizeChooser, size_table
 from brklab._trace.case import Case, Conditions
+from brklab._trace.events import Call
 from brklab._trace.script import parse_script
 from support.go_faults import guarded
-from support.replays import collection
+from support.replays import collection, only
 from support.toolchains import arm_elf, require_version
 
 # Left out: what needs a memory hook, the watch on an own sbrk, or a view of many cycles.
@@ -33,8 +34,8 @@ FAULTS = [
 ]
 
 
-def plan_of(guest, target):
-    return plans_of(request_for(guest, {"targets": [target]}))[0]
+def plan_of(guest, target, **options):
+    return plans_of(request_for(guest, {"targets": [target], **options}))[0]
 
 
 def engine_of(plan, *, guarded=False):
@@ -95,6 +96,17 @@ def compare_engines(plan, segment, mode):
     assert not suspects(batch, log, plan.counted)
 
 
+@pytest.mark.parametrize("guest", ["heap-array", "shape-tlsf", "shape-freertos"])
+def test_both_engines_count_the_same_instructions(guest, target):
+    """The second also has a self-check and a usable size, and the third a lock."""
+    plan, events = plan_of(guest, target, max_instructions=10**6), []
+    batch = batch_of([random_batch(plan, 1).case(0)])
+    log = logged(plan, batch, plan.usual, Mode.THOROUGH)
+    Replayer(plan.guest).replay(Case(batch.case(0), plan.usual), sink=events.append)
+    exact = [call.instructions for call in only(events, Call)]
+    assert log.instructions[log.instructions > 0].tolist() == exact != []
+
+
 def test_each_driven_check_has_a_fast_test_or_says_why_not():
     for check in CHECKS.values():
         reasons = check.name in FAST_TESTS, check.exact_only, check.stops_guest, check.traced_only
@@ -104,7 +116,8 @@ def test_each_driven_check_has_a_fast_test_or_says_why_not():
 @pytest.mark.sampled(25)
 @pytest.mark.parametrize("row", FAULTS, ids=str)
 def test_the_fast_engine_flags_every_fault_that_needs_no_memory_hook(row):
-    plan, case = plan_of(row.guest, row.target), parse_script(row.script, "the table")
+    case = parse_script(row.script, "the table")
+    plan = plan_of(row.guest, row.target, max_instructions=case.max_instructions)
     conditions = replace(case.conditions, limit=case.conditions.limit or 16 << 20)
     batch = batch_of([case.steps])
     if row.check == "lost-memory":

@@ -3,6 +3,7 @@
 The guests take the two targets in turn. bench/fault_collection.py searches each on both.
 """
 
+import re
 from itertools import groupby
 from pathlib import Path
 
@@ -25,6 +26,8 @@ def each_guest(*, faulty):
 def search(row, cases, **options):
     steals = "--foreign-sbrk" in row.options or row.guest == "heap-base"
     options |= {"foreign_sbrk": steals, "races": "--races" in row.options}
+    for bound in re.findall(r"--max-instructions (\d+)", row.options):
+        options["max_instructions"] = int(bound)
     [run] = brklab.fuzz(row.guest, targets=[row.target], cases=cases, jobs=1, **options).runs
     return run
 

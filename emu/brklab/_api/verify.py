@@ -164,10 +164,16 @@ def _searched_like(given: Sequence[GivenCase], request: Request) -> Request:
         return request
     cases = [each.case for each in given]
     base = next((case.base for case in cases if case.base is not None), None)
+    model = Case(
+        base=base,
+        own_sbrk=any(case.own_sbrk for case in cases),
+        max_instructions=max(case.max_instructions or 0 for case in cases) or None,
+        array_size=max(case.array_size or 0 for case in cases) or None,
+    )
     return replace(
         request.on(*dict.fromkeys(each.after.target for each in given)),
         selection=request.selection.with_checks_of(*cases),
-        model=Case(base=base, own_sbrk=any(case.own_sbrk for case in cases)),
+        model=model,
     )
 
 

@@ -12,6 +12,8 @@ from brklab._trace.events import Stack
 _START_UP = ("brklab_start", "_start")
 _FRAMES = 8
 _SOURCE_WIDTH = 160
+_STEPS_LISTED = 60
+"""A longer order is only saved."""
 
 Sightings = Sequence[tuple[str, Finding]]
 """One fault, as each target showed it."""
@@ -56,6 +58,8 @@ def _history(finding: Finding) -> Iterator[str]:
         yield "  Calls so far:" if rows[0].number <= 1 else f"  The last {len(rows)} calls:"
     elif len(rows) == len(finding.steps):
         yield f"  Shortest order found ({steps}, from {evidence.shrunk_from}):"
+    elif finding.case and len(finding.steps) > _STEPS_LISTED:
+        yield f"  Shortest order found ({steps}, from {evidence.shrunk_from}). Its last calls:"
     else:
         yield f"  Shortest order found ({steps}, from {evidence.shrunk_from}):"
         yield from (f"       {step}" for step in finding.steps)

@@ -1,31 +1,33 @@
 """Climbing toward the slowest call: of some variations on a case, the slowest are varied again."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import pairwise, product
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from brklab._fast.batch import Batch, batches_of
+from brklab._fast.batch import batches_of
 from brklab._search.executor import Executor
 from brklab._search.generate.mutation import mutate
 from brklab._search.plan import SearchPlan
 from brklab._search.shrink import tidy
-from brklab._trace.case import Case
+from brklab._trace.case import Case, Conditions
 from brklab._trace.steps import Step
 from brklab._words import PAGE
 
 _Steps = tuple[Step, ...]
 _ROUNDS, _KEPT, _VARIATIONS = 10, 3, 14
-_LONGEST, _TAIL, _HOLES = 2400, 40, 6
+_LONGEST, _TAIL = 1000, 40
+_FEWEST_HOLES, _MOST_HOLES = 32, 4096
 
 
-def _holes(plan: SearchPlan) -> Iterator[_Steps]:
+def _with_holes(plan: SearchPlan, holes: int) -> Iterator[_Steps]:
     """Lists are long when every other block is free. Then comes a block that fits no hole."""
     grain = PAGE if plan.is_arena else 8
-    for growth, direction in product((0, 1), (1, -1)):
-        blocks = [Step("alloc", grain * (1 + n * growth), f"b{n}") for n in range(2 * _HOLES + 1)]
+    for kinds, direction in product((1, 4), (1, -1)):
+        blocks = [Step("alloc", grain << n // 2 % kinds, f"b{n}") for n in range(2 * holes + 1)]
         frees = [Step("free", block=block.name) for block in blocks[1::2][::direction]]
         yield (*blocks, *frees, Step("alloc", 64 * grain, "large"))
 
@@ -58,16 +60,43 @@ def _varied(chance: random.Random, steps: _Steps, plan: SearchPlan) -> _Steps:
     return (*steps[:-_TAIL], *tail)
 
 
-def _slowest_parts(executor: Executor, batch: Batch) -> Iterator[tuple[int, int, int]]:
-    """For each case of the batch that last ran: its highest cost, less its length, and that row."""
-    starts = batch.shape.starts.tolist()
-    for start, stop in pairwise(starts):
-        row = start + int(executor.costs[start:stop].argmax())
-        yield int(executor.costs[row]), start - row, row
+class _Ranked(NamedTuple):
+    """Steps up to a case's slowest call, which has this `cost`."""
+
+    cost: int
+    steps: _Steps
+
+
+def _slowest_of(executor: Executor, cases: Iterable[_Steps], heap: Conditions) -> list[_Ranked]:
+    """The few slowest cases, and of equals the shortest. There are none once time is up."""
+    ranked: list[_Ranked] = []
+    for batch in batches_of(cases):
+        executor.fast(batch, heap)
+        if executor.is_exhausted() or len(costs := executor.costs) != len(batch.size):
+            return []
+        spans = pairwise(batch.shape.starts.tolist())
+        rows = [start + int(costs[start:stop].argmax()) for start, stop in spans]
+        best = sorted(rows, key=lambda row: -costs[row])[:_KEPT]
+        ranked += [_Ranked(int(costs[row]), batch.steps(row)) for row in best if costs[row]]
+    return sorted(ranked, key=lambda each: (-each.cost, len(each.steps)))[:_KEPT]
+
+
+def _slowest_with_holes(executor: Executor) -> list[_Steps]:
+    """Holes double while they slow a call down. Many are made only to reach the bound."""
+    plan, holes, before = executor.plan, _FEWEST_HOLES, 0
+    bound, kept = plan.guest.bound, list[_Steps]()
+    while ranked := _slowest_of(executor, _with_holes(plan, holes), plan.usual):
+        cost, is_short = ranked[0].cost, 3 * holes < _LONGEST
+        kept = [each.steps for each in ranked] if is_short else kept
+        has_enough = holes >= _MOST_HOLES or (bound and cost > bound.most and not is_short)
+        if has_enough or cost - before < holes // 2:
+            break
+        holes, before = 2 * holes, cost
+    return kept
 
 
 class Climb(Struct, frozen=True):
-    """One climb, from `parents` in the corpus. The first has none, and starts from holes."""
+    """One climb, from `parents` in the corpus. Without any, it starts from a heap of holes."""
 
     seed: int
     index: int
@@ -75,18 +104,10 @@ class Climb(Struct, frozen=True):
 
     def run(self, executor: Executor) -> None:
         plan, chance = executor.plan, random.Random(f"{self.seed} {self.index}")
-        cases: Sequence[_Steps] = [case.steps for case in self.parents] or list(_holes(plan))
+        cases = [case.steps for case in self.parents] or _slowest_with_holes(executor)
         conditions = chance.choice(self.parents).conditions if self.parents else plan.usual
         for _ in range(_ROUNDS):
-            ranked: list[tuple[int, int, _Steps]] = []
-            for batch in batches_of(cases):
-                executor.fast(batch, conditions)
-                if executor.is_exhausted() or len(executor.costs) != len(batch.size):
-                    return
-                best = sorted(_slowest_parts(executor, batch), reverse=True)[:_KEPT]
-                ranked += [(cost, short, batch.steps(row)) for cost, short, row in best if cost]
-            ranked.sort(key=lambda each: each[:2], reverse=True)
-            if not (kept := [steps for _, _, steps in ranked[:_KEPT]]):
+            if not (kept := [each.steps for each in _slowest_of(executor, cases, conditions)]):
                 return
             longer = [tidy(_doubled(steps)) for steps in kept if 2 * len(steps) <= _LONGEST]
             varied = [_varied(chance, chance.choice(kept), plan) for _ in range(_VARIATIONS)]

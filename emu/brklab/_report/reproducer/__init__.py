@@ -34,6 +34,8 @@ HEAP_LIMIT = 1 << 30
 def steps_of(finding: Finding) -> tuple[Step, ...]:
     if finding.check == "race":
         raise NoReproducer("a program cannot stop a call at one instruction")
+    if finding.check == "too-slow":
+        raise NoReproducer("a program cannot count its own instructions")
     if (case := case_of(finding)) is None:
         raise NoReproducer("the fault is not in a sequence of allocator calls")
     return case.steps
