@@ -4,7 +4,7 @@
 size_t chunk_size(size_t n)
 {
     volatile size_t counted = 0;
-    while (counted < n && counted < 1 << 16)
+    while (n <= 1 << 16 && counted < n)
         counted += HEADER;
     return sound_chunk_size(n);
 }

@@ -143,6 +143,13 @@ def test_a_fault_fails_the_comparison_and_names_its_guest(cli, write):
     assert done.stdout.rstrip().endswith("on heap-header-wrap on 386")
 
 
+def test_a_summary_counts_what_failed(cli, write):
+    calls = write("w.calls", "a = alloc(30000); alloc(16); free(a); alloc(40000); repeat(2)")
+    printed = cli("replay", "heap-base", calls, "--brk-limit", "64K", "--target", "386").stdout
+    assert "6 gave a block, 3 failed" in printed and "% at a failure" in printed
+    assert "`brklab compare`" in printed
+
+
 def test_a_workload_must_allocate(refusal, write):
     assert "allocates nothing" in refusal("compare", write("w.calls", "trim()"), "heap-base")
 

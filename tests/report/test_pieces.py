@@ -24,7 +24,7 @@ def test_the_log_shows_each_call_and_what_it_moved():
         "brk(0x101000) break 0x100000 -> 0x101000",
         "cursor 0x100000 -> 0x101000",
         "refuse_brk()",
-        "2 sysAlloc(1) = nil",
+        "2 sysAlloc(1) = NULL",
         "brk(0x102000) refused, break stays 0x101000: kernel allocate failed",
         "3 sysFree(0x100000, 1)",
         "cursor 0x101000 -> 0x100000",

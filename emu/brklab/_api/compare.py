@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TextIO, Unpack
 
 from msgspec.structs import replace
 
 from brklab._allocator.code_size import code_size
-from brklab._allocator.inspection import is_stand_in
+from brklab._allocator.signature import is_built
 from brklab._allocator.source import GivenPool, LinuxBreak
 from brklab._allocator.substitutes import with_substitutes
 from brklab._api.options import Options, Request, as_list, request_for
@@ -16,6 +17,7 @@ from brklab._checks.findings import Result, Run, Sizing
 from brklab._checks.traits import InstructionBound
 from brklab._errors import BrklabError
 from brklab._files import PathLike
+from brklab._image.build import is_supplied
 from brklab._image.model import Symbol
 from brklab._loader.guest import Guest, require_allocator
 from brklab._process.stacks import is_library
@@ -58,10 +60,17 @@ def compare(
     runs = []
     with ProgressLine(log) as progress:
         for request, guest, case in loaded:
-            progress.stage(f"{request.spec.name} on {guest.image.target.name}")
+            name = _short_name(request.spec.name, names)
+            progress.stage(f"{name} on {guest.image.target.name}")
             case = with_substitutes(case, guest.allocator)
-            runs.append(_sized(_timed(request, guest, case), request, guest, case))
+            runs.append(_sized(_timed(request, guest, case, name), request, guest, case))
     return Result(tuple(runs))
+
+
+def _short_name(path: str, paths: Iterable[str]) -> str:
+    """The file's own name, unless another guest has that too."""
+    name = Path(path).name
+    return name if name and [Path(each).name for each in paths].count(name) == 1 else path
 
 
 def _percentile(ordered: Sequence[int], percent: int) -> int:
@@ -69,7 +78,7 @@ def _percentile(ordered: Sequence[int], percent: int) -> int:
     return ordered[max(math.ceil(len(ordered) * percent / 100) - 1, 0)]
 
 
-def _timed(request: Request, guest: Guest, case: Case) -> Run:
+def _timed(request: Request, guest: Guest, case: Case, name: str) -> Run:
     counts: dict[str, list[int]] = {}
     called = {function.address for function in guest.allocator.init}
 
@@ -92,7 +101,7 @@ def _timed(request: Request, guest: Guest, case: Case) -> Run:
             op: {"median": curve[50], "p99": curve[99], "max": curve[100]}
             for op, curve in curves.items()
         },
-        _sizing=Sizing(peak_live(case), curves),
+        _sizing=Sizing(name, peak_live(case), curves),
     )
 
 
@@ -102,10 +111,11 @@ def _code_size(guest: Guest, called: Iterable[int]) -> int:
     others = {address for address, _ in allocator.stubs} | {sbrk and sbrk.address}
 
     def is_own(function: Symbol) -> bool:
+        file = image.entry_site(function.address).file
         if allocator.go:
-            return image.entry_site(function.address).file in allocator.go.files
-        is_supplied = is_stand_in(image, function) and function.address not in called
-        return not (function.address in others or is_library(function.name) or is_supplied)
+            return file in allocator.go.files
+        is_brklabs = is_built(image) and is_supplied(file)
+        return not (function.address in others or is_library(function.name) or is_brklabs)
 
     return code_size(image, called, is_own)
 

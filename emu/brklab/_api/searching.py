@@ -182,6 +182,7 @@ def run_of(search: Search, request: Request, *notes: str, only: Sequence[Op] = (
         interleavings=total.interleavings or None,
         _coverage=files,
         _unused_at_failure=total.peak[2],
+        _is_search=True,
     )
     return request.finish(with_driven_checks(run, plan.guest), plan.guest)
 

@@ -136,12 +136,13 @@ class Proof(Struct, frozen=True):
 
 
 class Sizing(Struct, frozen=True):
-    """For `compare`'s plots. `peak_live` is the workload's own, as if no allocation had failed.
+    """For `compare`'s table and plots, in which the guest has a short `name`.
 
-    `percentiles` has each operation's instructions, from 0 to 100. `tried` says of each heap size
-    whether it served.
+    `peak_live` is the workload's own, as if no allocation had failed. `percentiles` has each
+    operation's instructions, from 0 to 100. `tried` says of each heap size whether it served.
     """
 
+    name: str
     peak_live: int
     percentiles: dict[str, list[int]]
     tried: dict[int, bool] = {}
@@ -200,11 +201,12 @@ class Run(Struct, frozen=True, kw_only=True):
     _out_of_memory: bool = False
     _calls_before_main: int = 0
     _unused_at_failure: float = 0.0
+    _is_search: bool = False
 
     @property
     def _label(self) -> str:
         """What tells it from the other runs of its result."""
-        return f"{self.guest} on {self.target}" if self.guest else self.target
+        return f"{self._sizing.name} on {self.target}" if self._sizing else self.target
 
     @property
     def fragmentation(self) -> float:

@@ -47,7 +47,7 @@ def row(entry: Entry) -> Row:
     name = (entry.new.name if entry.new else call.name) if entry.allocates else ""
     block = entry.old.name if entry.old else hex(call.pointer) if call.pointer else "NULL"
     shown = call.result is not None and OPERATIONS[call.op].gives
-    result = (hex(call.result) if call.result else "nil") if shown else ""
+    result = (hex(call.result) if call.result else "NULL") if shown else ""
     text = entry.lead_in + format_step(step_of(call, name, block))
     return Row(call.step, text, result, ", ".join(moves))
 

@@ -36,7 +36,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="brklab")
 def brklab() -> None:
-    """Run, trace, fuzz and verify 386 and ARM allocators on an emulated brk.
+    """Find bugs in 32-bit allocators and programs, on emulated 386 and ARM CPUs.
 
     Exit status: 0 nothing found, 1 a finding or a failed guest, 2 bad input or usage.
     """

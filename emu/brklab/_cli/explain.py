@@ -9,9 +9,10 @@ from brklab._cli.options import completing
 def command(name: str) -> None:
     """Give a check's rule, usual cause and remedy."""
     check = check_named(name)
-    applies = ", ".join(contract for contract in check.contracts if contract != "none")
-    if check.opt_in:
-        applies += f"; {', '.join(check.opt_in)} only when --only names it"
+    always = ", ".join(contract for contract in check.contracts if contract != "none")
+    option = "--max-instructions is given" if check.name == "too-slow" else "--also names it"
+    asked = check.opt_in and f"{', '.join(check.opt_in)} only when {option}"
+    applies = "; ".join(filter(None, (always, asked or "")))
     click.echo(f"{check.name}: {check.rule}\n")
     rows = {"Usual cause": check.cause, "Remedy": check.remedy, "Contracts": applies}
     for title, text in rows.items():

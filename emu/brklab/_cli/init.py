@@ -11,7 +11,7 @@ from brklab._cli.options import FILE, guest_argument, source_options
 @click.option("-o", "--output", type=FILE, metavar="OUT", help="Save the draft as a new file.")
 @source_options
 def command(file: str, output: str | None, **options: Any) -> None:
-    """Draft an adapter for C source or a binary.
+    """Draft an adapter for source or a binary whose functions no preset knows.
 
     The draft goes to standard output, unless -o names a file.
     """

@@ -41,7 +41,7 @@ def _call(call: Call) -> str:
     if call.result is None:
         return f"{text} did not return"
     if operation_of(call.op, call.form).gives:
-        return f"{text} = {hex(call.result) if call.result else 'nil'}"
+        return f"{text} = {hex(call.result) if call.result else 'NULL'}"
     return text
 
 

@@ -15,6 +15,7 @@ def _figures(run: Run) -> str:
         text += f"; peak break {run.peak_break:,} bytes"
     if run.peak_live:
         text += f", peak live {run.peak_live:,} bytes, fragmentation {run.fragmentation:.0%}"
+        text += " at a failure" * (run.fragmentation == run._unused_at_failure > 0)
     return text
 
 
@@ -39,6 +40,9 @@ def summary_lines(result: Result) -> Iterator[str]:
         for finding in run.known:
             yield printable(f"  known from the baseline: {finding.check} in {finding.function}")
     yield from map(printable, common)
+    # A search asks for too much on purpose.
+    if any(run.failed and not (run.findings or run._is_search or run.guest) for run in runs):
+        yield "the peaks leave out what failed; `brklab compare` finds a heap size that serves all"
 
 
 def verdict_lines(result: Result) -> Iterator[str]:

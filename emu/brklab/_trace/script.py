@@ -39,7 +39,7 @@ _SETTING = re.compile(
 )
 # In a row of a finding, a number comes before the call, and what the call did comes after it.
 _MARGIN = re.compile(r"^[> ]*(?:(?:\d+[.:)]?|[-*]) )?")
-_OUTCOME = re.compile(r"(?<=\)) (?:0x|nil|break |cursor |brk\(\w+\) refused|<-).*")
+_OUTCOME = re.compile(r"(?<=\)) (?:0x|nil|null|break |cursor |brk\(\w+\) refused|<-).*")
 _OPS = {word: op for op, operation in OPERATIONS.items() for word in (op, *operation.aliases)}
 _OPS |= {name: form.op for name, form in FORMS.items()}
 

@@ -19,7 +19,7 @@ LEGEND = (
 
 def _rows(run: Run) -> Iterator[list[str]]:
     cells = [
-        printable(run.guest or ""),
+        printable(run._sizing.name if run._sizing else ""),
         run.target,
         "-" if run.smallest_heap is None else f"{run.smallest_heap:,}",
         "-" if run.overhead is None else f"{run.overhead:.1%}",
