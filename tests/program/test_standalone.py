@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import brklab
-from brklab._program import standalone
+from brklab._kernel.plan9 import limits
 from support.paths import FIRMWARE
 from support.replays import checks
 from support.toolchains import arm_elf, glibc_elf, tool
@@ -68,7 +68,7 @@ def test_a_program_that_spins_or_strays_is_stopped(program):
 
 @pytest.mark.sampled
 def test_output_is_bounded(program, monkeypatch):
-    monkeypatch.setattr(standalone, "OUTPUT_BYTES", 4)
+    monkeypatch.setattr(limits, "OUTPUT_BYTES", 4)
     assert "passed the limit" in run(program).failure
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from brklab._allocator.go import LOCK, UNLOCK
 from brklab._blame.excerpt import source_lines
-from brklab._blame.instructions import GO_CLEAR, WRAPS, Access, Blame, Tracer
+from brklab._blame.instructions import GO_CLEAR, LAST_TEST, WRAPS, Access, Blame, Executed, Tracer
 from brklab._checks.findings import Finding, Word
 from brklab._checks.heap import HeapState
 from brklab._checks.rules.free_list import UNMERGED
@@ -159,7 +159,7 @@ def _lost_memory(inquiry: _Inquiry) -> Blame | None:
         return Blame(concerned[-1].stack, _UNREACHABLE)
     # A free that stored nothing gave up somewhere.
     tests = [done for done in tracer.executed if done.compares]
-    return Blame(tests[-1].stack, "the last test that the call made") if tests else None
+    return Blame(tests[-1].stack, LAST_TEST) if tests else None
 
 
 def _leads_to(block: int, word: int, links: dict[int, int]) -> bool:
@@ -196,7 +196,7 @@ def _lost_gap(lost: range, tracer: Tracer, frees: _InnerFrees) -> Blame | None:
     for free in frees.made:
         if lost.start == free.end or lost.stop == free.start:
             return Blame(free.stack, "this frees too little of the spare memory")
-    own = [done for done in tracer.executed if done.stack[0].function == locker[0].function]
+    own = _in_function_of(locker, tracer)
     freeing = {free.stack[0].line for free in frees.made}
     for done in own:
         if done.compares and len(lost) in done.inputs and done.stack[0].line + 1 not in freeing:
@@ -261,6 +261,10 @@ def _locker(tracer: Tracer) -> Stack:
     return next((done.stack for done in reversed(tracer.executed) if done.function in _LOCKS), ())
 
 
+def _in_function_of(stack: Stack, tracer: Tracer) -> list[Executed]:
+    return [done for done in tracer.executed if done.stack[0].function == stack[0].function]
+
+
 def _unbalanced_lock(inquiry: _Inquiry) -> Blame | None:
     tracer = inquiry.trace()
     if not (locker := _locker(tracer)) or not tracer.is_whole:
@@ -269,7 +273,7 @@ def _unbalanced_lock(inquiry: _Inquiry) -> Blame | None:
         uses = [done.stack for done in tracer.executed if done.function in _LOCKS + _UNLOCKS]
         earlier = tuple(("the use of memlock before that", use) for use in uses[-2:-1])
         return Blame(uses[-1], "one too many", earlier)
-    last = [done for done in tracer.executed if done.stack[0].function == locker[0].function][-1]
+    last = _in_function_of(locker, tracer)[-1]
     return Blame(last.stack, "this returns without an unlock", (("memlock was taken", locker),))
 
 

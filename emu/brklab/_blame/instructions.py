@@ -16,6 +16,7 @@ from brklab._words import WORD_MAX
 
 GO_CLEAR = "runtime.memclrNoHeapPointers"
 WRAPS = "this wraps past 2^32"
+LAST_TEST = "the last test that the call made"
 _INSTRUCTION_LIMIT = 3000
 _NEAR = 1 << 16
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from brklab._blame import go_arena
-from brklab._blame.instructions import WRAPS, Blame, Executed, Tracer
+from brklab._blame.instructions import LAST_TEST, WRAPS, Blame, Executed, Tracer
 from brklab._blame.kept_lock import kept_lock
 from brklab._blame.origin import Origin
 from brklab._checks.catalog import CHECKS, Clue
@@ -59,9 +59,7 @@ _PATTERNS: dict[Clue | None, _Pattern] = {
         _chose_block, "nothing clears the block that this gives", frames=lambda stack: stack[-1:]
     ),
     "copied": _Pattern(lambda _call, done: done.operands.mnemonic == "copy", "this copy"),
-    "gave-up": _Pattern(
-        lambda _call, done: done.compares, "the last test that the call made", last=True
-    ),
+    "gave-up": _Pattern(lambda _call, done: done.compares, LAST_TEST, last=True),
     "busiest": _Pattern(lambda _call, _done: True, "the call's busiest line", most=True),
 }
 

@@ -10,7 +10,6 @@ from brklab._debugger.image_file import ImageFile
 from brklab._debugger.points import Point, Points
 from brklab._debugger.state import GuestState, Refused
 from brklab._process.process import Process
-from brklab._text import printable
 
 Action = Literal["continue", "step", "detach", "kill"]
 
@@ -129,11 +128,11 @@ class Commands:
     def _monitor(self, command: str) -> bytes:
         process = self._process
         if bytes.fromhex(command).strip() != b"where":
-            self._connection.print("monitor where: the step, and brklab's backtrace\n")
+            self._connection.print("monitor where: the step, and brklab's backtrace")
             return _OK
         lines = [f"in step {process.step}" if process.step else "in no step"]
         for index, site in enumerate(process.stacks.at_any_instruction()):
             place = f" at {site.file}:{site.line}" if site.line else ""
             lines.append(f"#{index:<2} {site.pc:#x} in {site.function or '??'}{place}")
-        self._connection.print("".join(f"{printable(line)}\n" for line in lines))
+        self._connection.print(*lines)
         return _OK

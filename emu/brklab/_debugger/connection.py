@@ -7,6 +7,7 @@ import socket
 from contextlib import suppress
 
 from brklab._errors import BrklabError
+from brklab._text import printable
 
 HOST = "127.0.0.1"
 PACKET_SIZE = 0x4000
@@ -83,8 +84,9 @@ class Connection:
     def send(self, data: bytes) -> None:
         self._write(b"$%s#%s" % (data, _checksum(data)))
 
-    def print(self, text: str) -> None:
+    def print(self, *lines: str) -> None:
         """On gdb's console. It listens only while the guest runs, or during a `monitor` command."""
+        text = "".join(f"{printable(line)}\n" for line in lines)
         data, most = text.encode(errors="replace"), PACKET_SIZE // 4
         for start in range(0, len(data), most):
             self.send(b"O" + data[start : start + most].hex().encode())

@@ -15,7 +15,6 @@ from brklab._debugger.connection import HOST, Connection, Disconnected
 from brklab._debugger.points import Points
 from brklab._debugger.state import GuestState
 from brklab._process.process import Process
-from brklab._text import printable
 from brklab._trace.events import Event, Exit, Flagged
 from brklab._words import WORD_MAX
 
@@ -70,7 +69,7 @@ class Debugger:
         """Show a finding in gdb, and wait. Only a code hook is `between_instructions`."""
         if self._connection:
             lines = f"error[{check}]: {message}", *(f"  {note}" for note in notes)
-            self._connection.print("".join(f"{printable(line)}\n" for line in lines))
+            self._connection.print(*lines)
             reason = _CRASHED if check == "crash" else _FINDING
             self._stop(reason, between_instructions=between_instructions)
 

@@ -1,7 +1,7 @@
 """What a guest with one thread and no files can ask of the world outside."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from brklab._machine.memory import READ, WRITE, Memory
 
@@ -39,3 +39,8 @@ def store(memory: Memory, address: int, data: bytes) -> bool:
         memory.watcher(address, len(data), True)
         memory.write(address, data)
     return allowed
+
+
+def read_input(source: BinaryIO, size: int) -> bytes:
+    """A line at a time from a pipe or terminal, so that the host's timing changes nothing."""
+    return (source.read if source.seekable() else source.readline)(size)

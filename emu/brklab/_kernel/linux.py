@@ -10,6 +10,7 @@ from functools import partial
 
 from brklab._errors import BrklabError
 from brklab._image.model import Image
+from brklab._image.target import LinuxAbi
 from brklab._kernel.host import TRANSFER_LIMIT, Host, fetch, store
 from brklab._kernel.mappings import REGION_LIMIT, Mappings
 from brklab._machine.cpu import Machine
@@ -36,8 +37,11 @@ def rights_of(protection: int) -> int:
 
 def helper_code(image: Image) -> dict[int, bytes]:
     """The kernel's own code, by address."""
-    helpers = image.target.linux.helpers if image.target.linux and image.system == "linux" else {}
-    return {int(address, 16): bytes.fromhex(code) for address, code in helpers.items()}
+    return _helpers(image.target.linux) if image.target.linux and image.system == "linux" else {}
+
+
+def _helpers(abi: LinuxAbi) -> dict[int, bytes]:
+    return {int(address, 16): bytes.fromhex(code) for address, code in abi.helpers.items()}
 
 
 def helper_spans(image: Image) -> list[tuple[int, int]]:
@@ -61,9 +65,9 @@ class Linux:
         self._machine, self._memory, self._host = machine, machine.memory, host
         self._mappings, self._refused = mappings, refused
         self.thread_pointer = 0
-        for place, code in self._abi.helpers.items():
-            self._memory.protect(int(place, 16), int(place, 16) + 1, READ | EXECUTE)
-            self._memory.write(int(place, 16), bytes.fromhex(code))
+        for address, code in _helpers(self._abi).items():
+            self._memory.protect(address, address + 1, READ | EXECUTE)
+            self._memory.write(address, code)
         handlers: dict[str, Callable[..., int | None]] = {
             "brk": lambda address, *_: brk(address),
             "mmap2": self._mmap,

@@ -9,7 +9,8 @@ from contextlib import suppress
 
 from brklab._allocator.call import Function
 from brklab._errors import BrklabError
-from brklab._kernel.plan9.limits import OUTPUT_BYTES, OUTPUT_WRITES, LimitReached, Meter
+from brklab._kernel.host import read_input
+from brklab._kernel.plan9.limits import LimitReached, OutputMeter
 from brklab._kernel.semihosting import NEWLIB_SEMIHOSTING
 from brklab._kernel.timer import Runner
 from brklab._loader.loading import constructors, thread_set_up
@@ -43,12 +44,10 @@ def execute(process: Process, launch: Launch, budget: int, runner: Runner) -> Pr
 
 
 def _connect_console(machine: Machine, traps: Traps, launch: Launch) -> None:
-    writes = Meter(OUTPUT_WRITES, "writes to standard output and error")
-    written = Meter(OUTPUT_BYTES, "output")
+    meter = OutputMeter()
 
     def write(descriptor: int, data: bytes) -> None:
-        writes.add(1)
-        written.add(len(data))
+        meter.add_write(len(data))
         sink = launch.stderr if descriptor == 2 else launch.stdout
         # A reader that has gone away is not the guest's fault.
         with suppress(OSError), machine.waiting_on_host():
@@ -56,9 +55,8 @@ def _connect_console(machine: Machine, traps: Traps, launch: Launch) -> None:
             sink.flush()
 
     def read(size: int) -> bytes:
-        """A line at a time from a pipe or terminal, so that the host's timing changes nothing."""
         with suppress(OSError), machine.waiting_on_host():
-            return (launch.stdin.read if launch.stdin.seekable() else launch.stdin.readline)(size)
+            return read_input(launch.stdin, size)
         return b""
 
     traps.write, traps.read = write, read

@@ -124,9 +124,12 @@ class GoDebug:
                     return left if left != sp else 0
         return 0
 
+    def _code(self, function: GoFunction) -> bytes:
+        return self._image.read(function.entry, function.end - function.entry)
+
     def stores(self, function: GoFunction, variable: int) -> Iterator[int]:
         """The instructions of a function that store to a variable."""
-        code = self._image.read(function.entry, function.end - function.entry)
+        code = self._code(function)
         for match in re.finditer(self._abi.store.encode(), code, re.DOTALL):
             if "address" in match.re.groupindex:
                 address = match["address"]
@@ -138,10 +141,7 @@ class GoDebug:
 
     def variables(self, function: GoFunction) -> set[int]:
         """The addresses in the data and the bss that a function's code holds."""
-        code, data = (
-            self._image.read(function.entry, function.end - function.entry),
-            self._image.loads[-1],
-        )
+        code, data = self._code(function), self._image.loads[-1]
         words = (int.from_bytes(code[at : at + 4], "little") for at in range(len(code) - 3))
         return {word for word in words if data.address <= word < data.end and not word % 4}
 

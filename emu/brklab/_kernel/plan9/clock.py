@@ -1,5 +1,7 @@
 """Virtual time, which passes with instructions and system calls, and jumps when all procs sleep."""
 
+from brklab._words import WORD_MAX
+
 SECOND = 10**9
 MILLISECOND = 10**6
 INSTRUCTION = 4
@@ -15,7 +17,7 @@ class Clock:
 
     @property
     def seconds(self) -> int:
-        return self.now // SECOND & 0xFFFFFFFF
+        return self.now // SECOND & WORD_MAX
 
     def cycles(self) -> int:
         """A count that never repeats."""

@@ -28,6 +28,18 @@ class Meter:
         self._used += amount
 
 
+class OutputMeter:
+    """What goes to standard output and error together."""
+
+    def __init__(self) -> None:
+        self._writes = Meter(OUTPUT_WRITES, "writes to standard output and error")
+        self._bytes = Meter(OUTPUT_BYTES, "output")
+
+    def add_write(self, size: int) -> None:
+        self._writes.add(1)
+        self._bytes.add(size)
+
+
 class Storage:
     """What files and pipes hold, in memory and on the host together."""
 

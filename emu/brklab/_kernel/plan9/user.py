@@ -5,6 +5,7 @@ import struct
 from brklab._kernel.plan9.errors import Error
 from brklab._machine.memory import READ, WRITE
 from brklab._machine.timeshared import TimesharedMachine
+from brklab._words import WORD_MAX
 
 ERROR_SIZE = 128
 """Plan 9's ERRMAX: the room for an error string, a note or an exit status, with its NUL."""
@@ -39,7 +40,7 @@ class UserMemory:
         return struct.unpack(f"<{count}I", self.view(address, 4 * count))
 
     def set_words(self, address: int, *words: int) -> None:
-        self.write(address, struct.pack(f"<{len(words)}I", *(w & 0xFFFFFFFF for w in words)))
+        self.write(address, struct.pack(f"<{len(words)}I", *(w & WORD_MAX for w in words)))
 
     def string(self, address: int, limit: int = ERROR_SIZE - 1) -> bytes:
         self.view(address, 1)

@@ -1,4 +1,4 @@
-"""Comparing a profile with the trace of the run that it describes."""
+"""Judging a profile by each run in a trace, and giving the verdict of the one that fits best."""
 
 from collections import Counter
 from dataclasses import replace

@@ -15,10 +15,10 @@ _CALLERS_SHOWN = 3
 
 
 def _where(call: Call) -> str:
-    return " < ".join(map(described, _own_frames(call)))
+    return " < ".join(map(described, _shown_callers(call)))
 
 
-def _own_frames(call: Call) -> tuple[Site, ...]:
+def _shown_callers(call: Call) -> tuple[Site, ...]:
     stack = stack_of(call)[:_CALLERS_SHOWN]
     names = [site.function for site in stack]
     return stack[: names.index("main") + 1] if "main" in names else stack

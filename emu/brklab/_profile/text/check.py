@@ -22,6 +22,7 @@ from brklab._profile.wraps import WRAP
 _ESTIMATE = re.compile(rb"\n# %b(.*)" % ESTIMATE_MARK.encode())
 _FIELDS = ("objects in use", "bytes in use", "objects allocated", "bytes allocated")
 _OR_MORE = "or of that plus a multiple of 2^32"
+_WIDER_COUNTERS = "use a profiler with 64-bit counters, or profile a shorter run"
 _PARTIAL_MUNMAP = Rule(
     "error",
     "this is an mmap record, and gperftools counts each partial munmap as one whole free",
@@ -48,7 +49,7 @@ _EXTRA_FREES = Rule(
 _OVERFLOW = Rule(
     "error",
     "what was ever allocated only grows, so the profiler's counter overflowed",
-    "use a profiler with 64-bit counters, or profile a shorter run",
+    _WIDER_COUNTERS,
 )
 _SURPLUS = Rule(
     "warning",
@@ -58,7 +59,7 @@ _SURPLUS = Rule(
 _HIDDEN_WRAP = Rule(
     "warning",
     "only multiples of 2^32 are missing, so the 32-bit counter of some record wrapped",
-    "use a profiler with 64-bit counters, or profile a shorter run",
+    _WIDER_COUNTERS,
 )
 _ACTIVATE = "set prof_active:true and prof_thread_active_init:true in MALLOC_CONF"
 _JEMALLOC_INACTIVE = Rule(

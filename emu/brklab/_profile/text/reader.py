@@ -32,6 +32,7 @@ _BANNER_LIMIT = MIB
 _PPROF_LINE_LIMIT = 64 * 1024
 _FIRST_LINES = 256
 _INT64 = range(-(2**63), 2**63)
+_NO_COUNTS = "a stack with no `t*:` line below it"
 
 _STACK = rb"((?: 0x[0-9a-f]{1,16})*+) *\r?\n?"
 _COUNTS = counts_pattern(b" *+")
@@ -270,7 +271,7 @@ def _jemalloc_entries(lines: Iterator[tuple[int, bytes]]) -> Iterator[Record | B
                 stack_line = 0
         elif match := _JEMALLOC_STACK.fullmatch(line):
             if stack_line:
-                yield BadLine(stack_line, "a stack with no `t*:` line below it")
+                yield BadLine(stack_line, _NO_COUNTS)
             stack, stack_line = match[1], number
         elif not _is_comment(line):
             bad = _unreadable(number, line)
@@ -278,4 +279,4 @@ def _jemalloc_entries(lines: Iterator[tuple[int, bytes]]) -> Iterator[Record | B
                 bad, stack_line = bad._replace(line=stack_line, span=number - stack_line + 1), 0
             yield bad
     if stack_line:
-        yield BadLine(stack_line, "a stack with no `t*:` line below it", cut=True)
+        yield BadLine(stack_line, _NO_COUNTS, cut=True)
