@@ -82,7 +82,8 @@ class Watch:
         else:
             path.demand(and_(le(self._low, old), le(old, self._high)), _CHECK)
         fixed = self._watch.fixed_memory(self._start)
-        start, end = (fixed.start, fixed.stop) if fixed else (segment.known.start, segment.top)
+        start = segment.known.start if fixed is None else fixed.start
+        end = segment.top if fixed is None else fixed.stop
         new = add(old, increment, _BITS)
         path.demand(le(new, add(end, _OFFSET, _BITS)), _CHECK)
         path.demand(le(start - self._slack + _OFFSET, new), _CHECK)
