@@ -1,4 +1,5 @@
-/* A heap that is odd in every way that C allows, and so must give no finding. */
+/* A heap that is odd in every way that C allows, and so must give no finding but one: its memalign
+   refuses every legal alignment, which is no-progress on an empty heap. */
 #include <stdint.h>
 #include <string.h>
 #include <unistd.h>
