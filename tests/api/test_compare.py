@@ -45,10 +45,16 @@ def test_firmware_is_sized_too(write, library):
     assert_is_smallest(firmware, compare(write, firmware, target="cortex-m"))
 
 
+def test_calls_that_only_the_exact_engine_makes_are_sized_too(write):
+    script = "reserve(5000); alloc(5000)"
+    assert_is_smallest("heap-base", compare(write, "heap-base", script), script)
+
+
 def test_a_macro_is_set_even_where_the_file_defines_it(write):
-    run = compare(write, CONSTANT, "alloc(100); alloc(8); alloc(30000)")
+    run = compare(write, CONSTANT, script := "alloc(100); alloc(8); alloc(30000)")
     assert (run.smallest_heap, run.failed) == (128 + 16 + 32768, 1)
     assert f"the smallest heap has POOL_BYTES = {run.smallest_heap}" in run.notes
+    assert run.instructions == compare(write, CONSTANT, script, brk_limit=1 << 20).instructions
 
 
 @pytest.mark.sampled(2)
@@ -59,6 +65,8 @@ def test_a_macro_is_set_even_where_the_file_defines_it(write):
         ("#define N 9\n#define BLOCK_SIZE 512\nstatic char pool[BLOCK_SIZE * N];", "N = 8"),
         ("#define N 9\n#define BYTES (N * 32)\nstatic char\n  pool[BYTES];", "N = 128"),
         ("#define DECLARE(n, s) char n[s]\n#define SIZE 99\nDECLARE(pool, SIZE);", "SIZE = 4096"),
+        ("#define N 9\n#define M (N - 1)\nstatic char pool[N];", "N = 4096"),
+        ("\n" * 96 + "#define N 9\nstatic char pool[N];", "N = 4096"),
         ("#define BITS 12\nstatic char pool[1 << BITS];", None),
         ("static char pool[4096];", None),
     ],
@@ -111,6 +119,7 @@ def test_what_an_allocator_lacks_is_made_of_alloc_and_free(write, tmp_path):
     script = "a = calloc(2, 4); realloc(a, 100); realloc(a, 500); free(a); memalign(64, 8)"
     run = compare(write, "shape-o1heap", script)
     assert (run.calls, run.succeeded, run.peak_live) == (7, 4, 600)
+    assert run.overhead == pytest.approx(run.smallest_heap / 500 - 1)
     replay("heap-base", script, trace=(trace := tmp_path / "trace.jsonl"))
     [again] = brklab.replay("shape-o1heap", trace, targets=["386"]).runs
     assert (again.calls, again.notes[0]) == (7, run.notes[0])

@@ -26,13 +26,12 @@ from brklab._search.sizing.smallest import SizeSearch
 from brklab._search.sizing.workload import Workload, peak_live, without_queries
 from brklab._text import count
 from brklab._trace.calls import read_calls
-from brklab._trace.case import Case
+from brklab._trace.case import Case, Overrides
 from brklab._trace.events import Call, Event
 from brklab._trace.ops import ALLOCATING
 from brklab._words import MIB, WORD_MAX
 
 _SLOW_CHECKS = frozenset({"over-read", "stray-write", "statistics"})
-_STEP, _SAMPLES, _COSTLY_SAMPLES = 8, 32, 2
 _LEAST_REACH, _GREATEST_REACH, _REACH_PER_LIVE_BYTE = 16 * MIB, 1024 * MIB, 256
 
 
@@ -62,8 +61,11 @@ def compare(
         for request, guest, case in loaded:
             name = _short_name(request.spec.name, names)
             progress.stage(f"{name} on {guest.image.target.name}")
+            # The results in a log are another allocator's.
+            case = replace(case, steps=tuple(replace(step, expected=None) for step in case.steps))
+            sizing = Sizing(name, peak_live(case))
             case = with_substitutes(case, guest.allocator)
-            runs.append(_sized(_timed(request, guest, case, name), request, guest, case))
+            runs.append(_sized(_timed(request, guest, case, sizing), request, guest, case))
     return Result(tuple(runs))
 
 
@@ -78,7 +80,7 @@ def _percentile(ordered: Sequence[int], percent: int) -> int:
     return ordered[max(math.ceil(len(ordered) * percent / 100) - 1, 0)]
 
 
-def _timed(request: Request, guest: Guest, case: Case, name: str) -> Run:
+def _timed(request: Request, guest: Guest, case: Case, sizing: Sizing) -> Run:
     counts: dict[str, list[int]] = {}
     called = {function.address for function in guest.allocator.init}
 
@@ -101,11 +103,11 @@ def _timed(request: Request, guest: Guest, case: Case, name: str) -> Run:
             op: {"median": curve[50], "p99": curve[99], "max": curve[100]}
             for op, curve in curves.items()
         },
-        _sizing=Sizing(name, peak_live(case), curves),
+        _sizing=replace(sizing, percentiles=curves),
     )
 
 
-def _code_size(guest: Guest, called: Iterable[int]) -> int:
+def _code_size(guest: Guest, called: set[int]) -> int:
     """Without sbrk, the stubs, and the library routines that any program has."""
     image, allocator, sbrk = guest.image, guest.allocator, guest.source.sbrk
     others = {address for address, _ in allocator.stubs} | {sbrk and sbrk.address}
@@ -113,7 +115,7 @@ def _code_size(guest: Guest, called: Iterable[int]) -> int:
     def is_own(function: Symbol) -> bool:
         file = image.entry_site(function.address).file
         if allocator.go:
-            return file in allocator.go.files
+            return file in allocator.go.files or function.address in called
         is_brklabs = is_built(image) and is_supplied(file)
         return not (function.address in others or is_library(function.name) or is_brklabs)
 
@@ -124,31 +126,43 @@ def _sized(run: Run, request: Request, guest: Guest, case: Case) -> Run:
     assert run._sizing
     source, peak = guest.source, run._sizing.peak_live
     if refusal := _refusal(guest, case):
-        return replace(run, notes=(*run.notes, f"no heap can serve it: {refusal}"))
-    reach = min(max(_LEAST_REACH, _REACH_PER_LIVE_BYTE * peak), _GREATEST_REACH)
-    pools = max(source.count, case.conditions.regions) if isinstance(source, GivenPool) else 1
+        return _noting(run, f"no heap can serve it: {refusal}")
     macro = request.size_macro(guest, case)
     if source.has_fixed_size and not macro:
-        return replace(run, notes=(*run.notes, *_fixed_size(run)))
-    workload = Workload(guest, case, macro, reach)
-    most = min(reach, source.limit) if isinstance(source, GivenPool) else reach
-    search = SizeSearch(workload.serves, math.lcm(_STEP, macro.unit if macro else 1), most)
-    search.run(peak // pools, _SAMPLES if workload.is_quick_to_try else _COSTLY_SAMPLES)
-    smallest, sizing = search.smallest, replace(run._sizing, tried=search.tried)
-    notes = list(_what_was_tried(search))
-    if smallest and smallest * pools < peak and not isinstance(source, LinuxBreak):
-        smallest, notes, sizing = None, list(_fixed_size(run)), run._sizing
-    elif smallest and not workload.serves(smallest, exactly=True):
-        notes.append(f"{smallest:,} bytes only seem to serve: `replay --brk-limit` shows a fault")
-        smallest = None
-    if smallest:
-        notes += [f"the smallest heap has {macro.setting(smallest)}"] if macro else []
-        notes += [f"each of its {pools} pools has that size"] * (pools > 1)
-        notes += ["it may also mmap as much again"] * isinstance(source, LinuxBreak)
-    overhead = smallest * pools / peak - 1 if smallest and peak else None
-    notes = [*run.notes, *notes]
+        return _noting(run, *_fixed_size(run))
+    most = reach = min(max(_LEAST_REACH, _REACH_PER_LIVE_BYTE * peak), _GREATEST_REACH)
+    pools = 1
+    if isinstance(source, GivenPool):
+        most, pools = min(reach, source.limit), max(source.count, case.conditions.regions)
+    search = Workload(guest, case, macro, reach).search(peak // pools, most)
+    if all(search.tried.values()):
+        return _noting(run, *_fixed_size(run))
+    smallest = search.smallest
+    if smallest and run.failed:
+        smallest_case = case.under(Overrides(limit=smallest))
+        smallest_guest = macro.guest_with(smallest) if macro else guest
+        run = _with_counts_of(_timed(request, smallest_guest, smallest_case, run._sizing), run)
+    assert run._sizing
+    run = replace(run, smallest_heap=smallest, _sizing=replace(run._sizing, tried=search.tried))
+    run = _noting(run, _what_was_tried(search))
+    if not smallest:
+        return run
+    notes = [f"the smallest heap has {macro.setting(smallest)}"] if macro else []
+    notes += [f"each of its {pools} pools has that size"] * (pools > 1)
+    if isinstance(source, LinuxBreak) or smallest * pools < peak:
+        return _noting(run, *notes, "it also has memory that the limit does not count")
+    return _noting(replace(run, overhead=smallest * pools / peak - 1 if peak else None), *notes)
+
+
+def _noting(run: Run, *notes: str) -> Run:
+    return replace(run, notes=(*run.notes, *notes))
+
+
+def _with_counts_of(served: Run, run: Run) -> Run:
+    """Where allocations failed, the calls that were made are not the workload's."""
+    run = _noting(run, "instructions were counted on the smallest heap, where nothing fails")
     return replace(
-        run, smallest_heap=smallest, overhead=overhead, notes=tuple(notes), _sizing=sizing
+        run, instructions=served.instructions, code_size=served.code_size, _sizing=served._sizing
     )
 
 
@@ -160,20 +174,19 @@ def _refusal(guest: Guest, case: Case) -> str:
 
 
 def _fixed_size(run: Run) -> Iterator[str]:
-    yield "its heap was not sized, since neither --brk-limit nor a macro changes it"
+    yield "its heap was not sized: --brk-limit does not change the memory that it uses"
     if not run.failed:
         yield f"its blocks reached {run.peak_break:,} bytes into that heap"
 
 
-def _what_was_tried(search: SizeSearch) -> Iterator[str]:
+def _what_was_tried(search: SizeSearch) -> str:
     tried, smallest = search.tried, search.smallest
     text = f"tried {count(len(tried), 'size')} from {min(tried):,} to {max(tried):,} bytes"
     if smallest is None:
-        yield f"{text}, and none served every allocation"
-    elif failed := [size for size in tried if size > smallest and not tried[size]]:
-        yield (
+        return f"{text}, and none served every allocation"
+    if failed := [size for size in tried if size > smallest and not tried[size]]:
+        return (
             f"{text}; a larger heap is not always enough: {len(failed)} failed, "
             f"the largest at {max(failed):,}"
         )
-    else:
-        yield f"{text}; each larger one served too"
+    return f"{text}; each larger one served too"

@@ -144,7 +144,7 @@ class Sizing(Struct, frozen=True):
 
     name: str
     peak_live: int
-    percentiles: dict[str, list[int]]
+    percentiles: dict[str, list[int]] = {}
     tried: dict[int, bool] = {}
 
 

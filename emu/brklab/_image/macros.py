@@ -9,12 +9,13 @@ import msgspec
 
 from brklab._image.model import Image
 
-_IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*")
+_IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
 
 
 def definition(image: Image, macro: str) -> str | None:
-    """DWARF keeps a macro's name, a space and its text. Of several, the last is given."""
-    found = re.findall(rb"[^_a-zA-Z]%s ([ -~]*)\0" % re.escape(macro.encode()), image.content)
+    """Its last one. DWARF 4 has a 1, the line's number, the name, a space and the text."""
+    pattern = rb"\x01[\x80-\xff]*[\0-\x7f]%s ([ -~]*)\0" % macro.encode()
+    found = re.findall(pattern, image.content)
     return found[-1].decode() if found else None
 
 

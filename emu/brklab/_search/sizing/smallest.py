@@ -6,7 +6,7 @@ down, starts again from any that serves, and ends by looking at some larger ones
 
 from collections.abc import Callable, Iterator
 
-_NEAR = 64
+NEAR = 64
 """The answer is only given once the size so many bytes below it has failed."""
 
 
@@ -51,6 +51,6 @@ class SizeSearch:
             low = max((size for size in self.tried if size < high), default=0)
             if high - low > step:
                 self._serves((low + high) // 2 // step * step)
-            elif high <= _NEAR or not self._serves((high - _NEAR) // step * step or step):
+            elif high <= NEAR or not self._serves((high - NEAR) // step * step or step):
                 break
         return self.smallest

@@ -1,7 +1,8 @@
 """Trying one workload on heaps of many sizes."""
 
+import math
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
@@ -17,9 +18,12 @@ from brklab._loader.guest import Guest
 from brklab._process.caller import Caller, InitRefused
 from brklab._process.size_macro import SizeMacro
 from brklab._search.generate.legal import Legaliser
+from brklab._search.sizing.smallest import NEAR, SizeSearch
 from brklab._trace.case import Case, Conditions
 from brklab._trace.events import Fault
 from brklab._trace.ops import ALLOCATING, OPERATIONS
+
+_STEP, _SAMPLES, _COSTLY_SAMPLES = 8, 32, 2
 
 
 def without_queries(guest: Guest) -> Guest:
@@ -83,11 +87,21 @@ class Workload:
         can_drive = all(step.op in KINDS and not step.interrupts for step in steps)
         self._batch = batch if can_drive and 0 < len(batch.size) <= LONGEST_CASE else None
 
-    @property
-    def is_quick_to_try(self) -> bool:
-        return self._batch is not None and self._macro is None
+    def search(self, least: int, most: int) -> SizeSearch:
+        """The fast engine tries the sizes, unless the exact one disagrees with its answer."""
+        step = math.lcm(_STEP, self._macro.unit if self._macro else 1)
+        exactly = partial(self._serves, exactly=True)
+        if self._batch:
+            search = SizeSearch(partial(self._serves, exactly=False), step, most)
+            search.run(least, _COSTLY_SAMPLES if self._macro else _SAMPLES)
+            size = search.smallest
+            if size and exactly(size) and (size <= NEAR or not exactly(size - NEAR)):
+                return search
+        search = SizeSearch(exactly, step, most)
+        search.run(least, _COSTLY_SAMPLES)
+        return search
 
-    def serves(self, size: int, *, exactly: bool = False) -> bool:
+    def _serves(self, size: int, *, exactly: bool) -> bool:
         """Whether no allocation fails. A size that cannot be built, or set up, serves nothing."""
         heaps, conditions = self._heaps, replace(self._case.conditions, limit=size)
         if self._macro:
