@@ -6,9 +6,11 @@ import struct
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from unicorn import arm_const, x86_const
 from unicorn import unicorn_const as const
@@ -19,6 +21,7 @@ from brklab._fast.batch import Batch, Kind
 from brklab._image.build import build
 from brklab._image.bundled import guest_folder
 from brklab._image.sources import Sources
+from brklab._search.executor import Executor
 from brklab._search.generate.orders import random_orders
 from brklab._search.generate.sizes import SizeChooser, size_table
 from brklab._search.plan import SearchPlan
@@ -137,8 +140,13 @@ class CallByCall:
         return calls / (time.process_time() - began)
 
 
-def qemu_rate(plan: SearchPlan, source: Path, batch: Batch, rounds: int = 300) -> float | None:
-    """Calls a second of the same driver and arena under qemu-user, if that is installed."""
+def qemu_rate(
+    plan: SearchPlan, sources: Sources, batch: Batch, limits: Sequence[int], rounds: int = 320
+) -> float | None:
+    """Calls a second of the same driver and arena under qemu-user, if that is installed.
+
+    The batch runs under each of the `limits` in turn. Calls are counted as a search counts them.
+    """
     target = plan.guest.image.target
     qemu = shutil.which("qemu-i386" if target.cpu.arch == "x86" else "qemu-arm")
     if qemu is None:
@@ -148,9 +156,11 @@ def qemu_rate(plan: SearchPlan, source: Path, batch: Batch, rounds: int = 300) -
         "orders": shape.packed,
         "sizes": batch.size,
         "starts": shape.starts,
+        "limits": np.array(limits),
     }
     macros = driver.driver_macros(plan.guest, plan.counted, base, mirror=0)
     macros += [f"CASES={shape.cases}", f"DRIVER_END={base + driver.END}"]
+    macros += sources.define
     seconds = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -160,7 +170,7 @@ def qemu_rate(plan: SearchPlan, source: Path, batch: Batch, rounds: int = 300) -
                 for key, values in tables.items()
             )
         )
-        files = HERE / "qemu_host.c", source, guest_folder() / "driver/driver.c"
+        files = HERE / "qemu_host.c", *sources.files, guest_folder() / "driver/driver.c"
         program = folder / "driver"
         for count in 1, rounds + 1:
             program.write_bytes(
@@ -170,4 +180,7 @@ def qemu_rate(plan: SearchPlan, source: Path, batch: Batch, rounds: int = 300) -
             began = children_seconds()
             subprocess.run([qemu, program], check=True)
             seconds.append(children_seconds() - began)
-    return rounds * int(shape.is_call.sum()) / (seconds[1] - seconds[0])
+    executor = Executor(plan)
+    for limit in limits:
+        executor.fast(batch, replace(plan.usual, limit=limit))
+    return rounds * executor.result.calls / len(limits) / (seconds[1] - seconds[0])

@@ -1,5 +1,6 @@
-/* Runs brklab's batch driver as a Linux program, over the rows and case starts in batch.h.
-   It neither makes orders, nor checks the log, nor clears the heap: only the driver is timed. */
+/* Runs brklab's batch driver as a Linux program, over the rows, case starts and limits in batch.h.
+   Between cases it wipes the driver's marks, as brklab does. It neither makes orders nor scans the
+   log. */
 #include <stdint.h>
 
 #include "batch.h"
@@ -30,12 +31,23 @@ int brk_(uint32_t address) { return stub_brk(address); }
 
 void clear_released(void) {}
 
+static void wipe_marks(void)
+{
+    for (uint32_t i = control[FIRST], stop = control[STOP]; i < stop; i++) {
+        uint8_t *block = (uint8_t *)column(BLOCK)[i];
+        if (block)
+            *(uint32_t *)block = block[column(SIZE)[i] - 1] = column(BLOCK)[i] = 0;
+    }
+}
+
 void next_case(void)
 {
+    uint32_t limit = limits[cases_run / CASES % (sizeof limits / sizeof *limits)];
     uint32_t index = cases_run % CASES, last = cases_run++ == CASES * ROUNDS;
+    wipe_marks();
     initBloc();
     control[TOP] = control[HIGH_WATER] = bloc;
-    control[GROWABLE] = control[HIGHEST];
+    control[GROWABLE] = control[HIGHEST] = bloc + limit;
     control[FIRST] = starts[index];
     control[STOP] = starts[index + !last];
 }
@@ -47,11 +59,12 @@ void _start(void)
     for (uint32_t i = 0; i < starts[CASES]; i++)
         column(ORDER)[i] = orders[i], column(SIZE)[i] = sizes[i];
     control[START] = control[BASE] = control[DATA_BASE] = (uintptr_t)end;
-    control[HIGHEST] = (uintptr_t)end + (16 << 20);
-    control[WIPE] = 1;
     control[CURSOR_ADDRESS] = (uintptr_t)&bloc;
     control[FUNCTION_ALLOC] = control[FUNCTION_RESERVE] = (uintptr_t)sysAlloc;
     control[FUNCTION_FREE] = (uintptr_t)sysFree;
     drive_quickly();
-    linux_call(EXIT, column(BLOCK)[0] == 0 && column(BLOCK)[1] == 0);
+    uint32_t flags = 0;
+    for (uint32_t i = 0; i < starts[CASES]; i++)
+        flags |= column(FLAGS)[i];
+    linux_call(EXIT, (flags & ~REFUSED) != 0);
 }

@@ -31,7 +31,7 @@ INLINE void note(u32 flag) { column(FLAGS)[control[INDEX]] |= flag; }
 
 /* The same rules as the kernel's segment, without the trap. GROWABLE is HIGHEST, or 0 while a
    refusal is pending. HIGH_WATER is only brought up to date when the break falls. */
-static __attribute__((noinline)) int move_break(u32 new)
+INLINE int move_break(u32 new)
 {
     u32 old = control[TOP];
     if (new > old && new > control[GROWABLE]) {
@@ -163,7 +163,7 @@ INLINE u32 unbalanced(void)
 {
     u32 masked, spare;
     __asm__ volatile(MASK_TEST : "=r"(masked), "=r"(spare)::"cc");
-    return masked | control[LOCKS_HELD];
+    return masked | (HAS_LOCKS ? control[LOCKS_HELD] : 0);
 }
 
 INLINE u32 never_null(u32 block)
@@ -332,9 +332,9 @@ INLINE int allocate(u32 i, int thorough)
     u32 size = column(SIZE)[i], block = CALL_ALLOC;
     if (thorough || !none_negative(odd_block(block, size) | beyond_break(block, size)) ||
         too_small(block, size))
-        return accept_any(i, block, size, thorough);
+        return !block || accept_any(i, block, size, thorough);
     column(BLOCK)[i] = block;
-    if (ARENA && CHECK_ZERO && ends_differ(block, size, 0))
+    if (ARENA && CHECK_ZERO && __builtin_expect(ends_differ(block, size, 0), 0))
         column(FLAGS)[i] |= DIRTY;
     mark_ends(block, size, MARK);
     return 1;
@@ -346,7 +346,7 @@ INLINE void release(u32 i, u32 ref, int thorough)
     if (!thorough && none_negative(odd_block(pointer, size)) &&
         __builtin_expect(!ends_differ(pointer, size, MARK), 1))
         (void)CALL_FREE;
-    else
+    else if (pointer)
         release_any(i, ref, thorough);
 }
 
@@ -359,20 +359,6 @@ INLINE int operate(u32 i, int thorough)
         return other_operation(i, order, thorough);
     release(i, ref_of(order), thorough);
     return 1;
-}
-
-/* Where the allocator itself writes nothing, this is far quicker than clearing the whole heap. */
-static __attribute__((noinline)) void wipe_marks(u32 i, u32 stop)
-{
-    for (; i < stop; i++) {
-        u32 block = column(BLOCK)[i], size;
-        if (!block)
-            continue;
-        if (none_negative(odd_block(block, size = column(SIZE)[i])))
-            mark_ends(block, size, 0);
-        else if (size)
-            mark(block, size, 0, 0);
-    }
 }
 
 INLINE void drive(int thorough)
@@ -403,10 +389,9 @@ INLINE void drive(int thorough)
             if (thorough || i + 1 == stop)
                 require(SELF_CHECK_PASSES);
         }
-        if (control[WIPE])
-            wipe_marks(control[FIRST], i);
     }
 }
 
-void drive_quickly(void) { drive(0); }
+/* The emulator links blocks directly only within one of its pages, which on ARM has 1 KiB. */
+__attribute__((aligned(1024))) void drive_quickly(void) { drive(0); }
 void drive_thoroughly(void) { drive(1); }

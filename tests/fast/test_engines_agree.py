@@ -11,7 +11,7 @@ from brklab._exact.replay import Replayer
 from brklab._fast.batch import Kind, batch_of
 from brklab._fast.driver import Flag
 from brklab._fast.engine import FastEngine, Mode
-from brklab._fast.suspects import FAST_TESTS, STOPPED, calls_made, suspects
+from brklab._fast.suspects import FAST_TESTS, STOPPED, suspects
 from brklab._machine.batch import BatchMachine
 from brklab._search.executor import Executor
 from brklab._search.generate.legal import Legaliser
@@ -92,7 +92,7 @@ def compare_engines(plan, segment, mode):
     assert results.tolist() == [result for run in runs for result in run.results]
     assert 0 in results or plan.guest.allocator.block_size
     counts = [(run.calls, run.succeeded, run.failed) for run in runs]
-    assert calls_made(batch, log) == tuple(map(sum, zip(*counts, strict=True)))
+    assert log.calls == tuple(map(sum, zip(*counts, strict=True)))
     assert not suspects(batch, log, plan.counted)
 
 

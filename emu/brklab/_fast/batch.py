@@ -18,7 +18,6 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 ROW_LIMIT, LONGEST_CASE = 1 << 15, 132 << 10
 """The most rows in a batch, unless it is one long case."""
-_PAIR_LIMIT = 1 << 21
 NO_ROWS = np.empty(0, np.intp)
 
 
@@ -44,6 +43,7 @@ class Kind(IntEnum):
 
 
 KINDS = {op: Kind[op.upper()] for op in OPERATIONS if op.upper() in Kind.__members__}
+CALL_KINDS = frozenset(Kind) - {Kind.STEAL, Kind.SPLIT, Kind.REFUSE_BRK, Kind.LOOK}
 _OPS = {kind: op for op, kind in KINDS.items()}
 FORM_NAMES = "", *FORMS
 """Forms as the driver numbers them."""
@@ -57,14 +57,14 @@ class BatchShape:
     """The shape of a batch: who allocates and frees when, but no sizes.
 
     Case c is rows `starts[c]` to `starts[c + 1]`. `ref` is the row that made the block which a
-    row takes, and `form` indexes `FORM_NAMES`. What the checks need of the shape is worked out
+    row takes, and `form` indexes `FORM_NAMES`. What follows from the shape is worked out
     once, for any number of batches.
     """
 
     def __init__(
         self, kind: Words, ref: Indices, starts: Indices, form: Words | None = None
     ) -> None:
-        self.kind, self.ref, self.starts = kind, ref, starts
+        self.kind, self.ref, self.starts = kind, ref, np.ascontiguousarray(starts, np.intp)
         self.form = np.zeros_like(kind) if form is None else form
         self.cases = len(starts) - 1
         self._calling: dict[tuple[Kind, int], Indices] = {}
@@ -120,42 +120,6 @@ class BatchShape:
     @cached_property
     def takes_extra(self) -> bool:
         return len(self.counted) > 0 or len(self.rows_of(*_WITH_EXTRA)) > 0
-
-    @cached_property
-    def is_call(self) -> Mask:
-        return ~np.isin(self.kind, (Kind.STEAL, Kind.SPLIT, Kind.REFUSE_BRK, Kind.LOOK))
-
-    @cached_property
-    def deaths(self) -> Indices:
-        """For each birth, the row that takes the block, or else the end of its case."""
-        ends = self.starts[1:][self.case_of]
-        takers = self.rows_of(Kind.FREE, Kind.REALLOC)
-        ends[self.ref[takers]] = takers
-        return ends[self.births]
-
-    @cached_property
-    def _born_in_its_life(self) -> Indices:
-        born_before = np.concatenate(([0], np.cumsum(self.kind <= Kind.REALLOC.value)))
-        later: Indices = born_before[self.deaths] - np.arange(len(self.births)) - 1
-        return later
-
-    @cached_property
-    def is_crowded(self) -> bool:
-        """Whether its `live_pairs` are too many to list."""
-        return int(self._born_in_its_life.sum()) > _PAIR_LIMIT
-
-    @cached_property
-    def live_pairs(self) -> tuple[Indices, Indices]:
-        """Every two blocks that are live together, as indices into `births`: older, newer."""
-        own, later = np.arange(len(self.births)), self._born_in_its_life
-        older = np.repeat(own, later)
-        return older, np.arange(len(older)) + np.repeat(own + 1 + later - np.cumsum(later), later)
-
-    @cached_property
-    def lone_births(self) -> Indices:
-        """The births before which no block is live, even if every call succeeds."""
-        last_death = np.concatenate(([0], np.maximum.accumulate(self.deaths)[:-1]))
-        return self.births.compress(last_death[: len(self.births)] <= self.births)
 
 
 class Batch(NamedTuple):

@@ -37,7 +37,6 @@ class Control(IntEnum):
     TOP = auto()
     HIGH_WATER = auto()
     GROWABLE = auto()
-    WIPE = auto()
     RELEASED_START = auto()
     RELEASED_END = auto()
     START = auto()
@@ -81,7 +80,8 @@ class Flag(IntFlag):
     """KEPT: a realloc failed, so the old block lives on. STOPPED: the call never came back.
     SKIPPED: a realloc that must be told an old size had no block, and was not made.
 
-    The last four are for Go, whose live and free blocks must cover its arena exactly once.
+    The four from LOCKED are for Go, whose live and free blocks must cover its arena exactly once.
+    Those after them come from the host's scan of the log. LOWERED: the cursor fell.
     """
 
     DIRTY = auto()
@@ -99,10 +99,25 @@ class Flag(IntFlag):
     BAD_LIST = auto()
     UNCOVERED = auto()
     COVERED_TWICE = auto()
+    LOWERED = auto()
+    WRAPPED = auto()
+    OUT_OF_BOUNDS = auto()
+    FAILED_BY_SHRINK = auto()
+    OVERLAPS = auto()
+    NO_PROGRESS = auto()
+    ABOVE_BREAK = auto()
+    MISALIGNED = auto()
+    UNROUNDED = auto()
+    LAST_BLOCK_KEPT = auto()
 
 
 ENDS_CASE = Flag.OUTSIDE | Flag.STOPPED | Flag.LOCKED | Flag.BAD_LIST
 END = COLUMNS + len(Column) * COLUMN_SIZE
+ORDER_MACROS = f"FORM_SHIFT={FORM_SHIFT}", f"REF_SHIFT={REF_SHIFT}"
+
+
+def macros_of(*kinds: type[IntEnum] | type[IntFlag]) -> list[str]:
+    return [f"{name}={int(value)}" for kind in kinds for name, value in kind.__members__.items()]
 
 
 def logs_cursor(allocator: Allocator, counted: frozenset[str]) -> bool:
@@ -130,7 +145,7 @@ def mirror_shift(guest: Guest, reach: int) -> int:
     plain = guest.allocator.contract == "arena" and on_plan9_break
     if not plain or layout.start + reach > _MIRRORED_BELOW:
         return 0
-    return target.memory.tool + TOOL_AREA
+    return target.memory.tool + TOOL_AREA + 0x300000
 
 
 def driver_macros(guest: Guest, counted: frozenset[str], tool: int, mirror: int) -> list[str]:
@@ -144,17 +159,13 @@ def driver_macros(guest: Guest, counted: frozenset[str], tool: int, mirror: int)
         *(f"HAS_{name}={int(bool(at))}" for name, at in go_variables(allocator).items()),
         f"CHECK_ZERO={int('not-zeroed' in counted)}",
         f"CHECK_LOCKS={int(checks_locks(guest, counted))}",
+        f"HAS_LOCKS={int(bool(allocator.locks))}",
         f"COUNTS={int(bool(guest.bound))}",
         f'MASK_TEST="{guest.image.target.masks.test}"',
         f"LOG_CURSOR={int(logs_cursor(allocator, counted))}",
-        *(
-            f"{name}={int(value)}"
-            for kind in (Control, Kind, Flag)
-            for name, value in kind.__members__.items()
-        ),
+        *macros_of(Control, Kind, Flag),
         *(f"COLUMN_{c.name}={tool + COLUMNS + c * COLUMN_SIZE}u" for c in Column),
-        f"FORM_SHIFT={FORM_SHIFT}",
-        f"REF_SHIFT={REF_SHIFT}",
+        *ORDER_MACROS,
         *call_macros(allocator, len(Control)),
     ]
 

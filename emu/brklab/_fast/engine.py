@@ -3,37 +3,37 @@
 import math
 import time
 from array import array
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from brklab._allocator.call import FIXED
-from brklab._allocator.source import OwnSbrk
 from brklab._checks.traits import InstructionBound
 from brklab._fast import driver
-from brklab._fast.batch import LONGEST_CASE, NO_ROWS, Batch, Indices, Words
+from brklab._fast.batch import NO_ROWS, Batch, Indices, Words
 from brklab._fast.calls import functions_of
 from brklab._fast.driver import Column, Control, Flag
 from brklab._fast.process import BatchProcess
-from brklab._fast.snapshot import Bounds, Snapshot
+from brklab._fast.resets import Resets
+from brklab._fast.scan import Calls, Scanner
+from brklab._fast.snapshot import Snapshot
 from brklab._fast.watchdog import Watchdog
 from brklab._image.model import Image
 from brklab._loader.guest import Guest
 from brklab._machine.convention import C
 from brklab._machine.cpu import Machine
+from brklab._machine.memory import CLEAR_LIMIT
 from brklab._machine.tlb import widen_tlb
 from brklab._process.traps import Traps
 from brklab._trace.events import Header
 from brklab._words import PAGE, WORD_MAX
 
-_TLB_COVER = 8 << 20
-_QUICK_CLEAR = 1 << 20
-_ZEROS = memoryview(bytes(_QUICK_CLEAR))
+_TLB_COVER = 16 << 20
 _STALL, _STALL_PER_BYTE, _STALL_PER_INSTRUCTION = 0.03, 2e-8, 5e-9
 _HANG_LIMIT = 2
-_INDEX, _FIRST, _STOP, _TOP, _HIGH_WATER, _GROWABLE, _WIPE = map(int, list(Control)[:7])
+_INDEX = Control.INDEX.value
 
 
 class Mode(Enum):
@@ -50,21 +50,18 @@ class Mode(Enum):
 class Log(NamedTuple):
     """What the driver wrote for each row. It is valid until the engine's next batch.
 
-    `noted` are the rows with a flag, and `any_flags` is their union. `cases` were started, which is
-    fewer than all if the batch kept hanging or met its deadline. `stops` gives the pc for each row
-    that never came back, or the largest word for a hang. If the guest wrote over the columns, it is
-    not `intact`. The `instructions` of each call are counted only if there is a `bound`.
+    `any_flags` is the union of the `flags`. `cases` were started, which is fewer than all if the
+    batch kept hanging or met its deadline. `stops` gives the pc for each row that never came back,
+    or the largest word for a hang. If the guest wrote over the columns, it is not `intact`. The
+    `instructions` of each call are counted only if there is a `bound`.
     """
 
     header: Header
-    bounds: Bounds
     block: Words
-    held: Words
+    size: Words
     flags: Words
-    noted: Indices
     any_flags: int
-    cursor: Words
-    fell_to: Words
+    calls: Calls
     cases: int
     stops: dict[int, int]
     intact: bool
@@ -79,28 +76,30 @@ class Log(NamedTuple):
         """The rows with any of these flags."""
         if not self.any_flags & flag.value:
             return NO_ROWS
-        return self.noted.compress(self.flags[self.noted] & flag.value != 0)
+        return np.flatnonzero(self.flags & flag.value)
+
+    def held(self, rows: Indices) -> Words:
+        """The bytes of the blocks that these rows left live."""
+        is_inside = self.flags[rows] & Flag.OUTSIDE.value == 0
+        held: Words = self.size[rows] * ((self.block[rows] != 0) & is_inside)
+        return held
 
 
 class FastEngine:
     """A machine that runs batches of one guest. `Mode.GUARDED` needs one that is `guarded`."""
 
     def __init__(self, guest: Guest, driver_image: Image, reach: int, *, guarded: bool) -> None:
-        # Where the guest's own sbrk keeps the break, all of its memory counts as granted.
-        self._unwatched = isinstance(guest.source, OwnSbrk)
         self._process = process = BatchProcess(guest, driver_image, reach, guarded=guarded)
         self._machine, self._control = process.machine, process.control
         self._traps, self._watchdog = Traps(process), Watchdog(process.machine.stop)
         self._traps.stop_at_throws()
         self._bound = guest.bound
         self._stall = max(_STALL, _STALL_PER_INSTRUCTION * (guest.call_budget or 0))
-        self._columns = np.frombuffer(process.columns, np.uint32).reshape(len(Column), LONGEST_CASE)
-        symbols = driver_image.symbols
-        self._machine.on_code(symbols["next_case"].address, self._next_case)
-        self._machine.on_code(symbols["clear_released"].address, self._clear_released)
+        self._columns, self._scanner = process.columns, Scanner(process.columns)
+        self._resets = Resets(process, self._reset_kernel)
         self._machine.on_new_block(self._reach, with_first=False)
         self._registers = self._machine.save()
-        self._case, self._wipes, self._soiled = -1, False, False
+        self._wipes = self._soiled = False
         self._reached: dict[int, int] = {}
         self._controls: dict[Snapshot, array[int]] = {}
         if not guarded:
@@ -122,38 +121,9 @@ class FastEngine:
                 found.setdefault(row, []).append(pc)
         return found
 
-    def _clear_released(self) -> None:
-        control = self._control
-        start, end = control[Control.RELEASED_START], control[Control.RELEASED_END]
-        low, high = self._process.heap.span
-        self._process.memory.zero(max(start, low), min(end, high))
-
-    def _next_case(self) -> None:
-        """This runs once for each case, and is most of what a short case costs."""
-        control, snapshot = self._control, self._snapshot
-        if self._process.trapped:
-            self._reset_kernel()
-        if self._machine.heap_written or not self._wipes:
-            control[_WIPE] = 0
-            # One page more, for what an allocator may have written just past its break.
-            used = min(
-                max(control[_HIGH_WATER], control[_TOP]) + PAGE - snapshot.heap_end, len(self._heap)
-            )
-            if 0 < used <= _QUICK_CLEAR:
-                self._heap[:used] = _ZEROS[:used]
-            else:
-                self._process.memory.zero(snapshot.heap_end, snapshot.heap_end + used)
-        for action in self._actions:
-            action()
-        control[_TOP] = control[_HIGH_WATER] = self._first_top
-        control[_GROWABLE] = self._highest
-        self._case = case = self._case + 1
-        control[_INDEX] = control[_FIRST] = self._starts[case]
-        control[_STOP] = self._starts[case + 1]
-
     def _reset_kernel(self) -> None:
         process = self._process
-        process.trapped = False
+        process.trapped.value = False
         self._traps.restore(self._snapshot.kernel)
         process.heap.map_up_to(self._snapshot.heap_end)
 
@@ -164,24 +134,17 @@ class FastEngine:
         process.heap.open(snapshot.conditions)
         self._reset_kernel()
         heap_end, last = snapshot.heap_end, process.heap.span[1]
-        near = min(heap_end + _QUICK_CLEAR, last)
+        near = min(heap_end + CLEAR_LIMIT, last)
         if self._soiled:
             memory.zero(heap_end, near)
             memory.zero(near, last)
         snapshot.restore(memory)
         process.patches.apply()
-        self._heap = memory.view(heap_end, last - heap_end)
-        self._actions: list[Callable[[], object]] = snapshot.case_actions(memory)
-        if any(load.writable and load.executable for load in process.image.loads):
-            self._actions.append(process.patches.apply)
-        segment = process.segment
-        self._highest = segment.highest
-        self._first_top = segment.highest if self._unwatched else snapshot.top
+        self._resets.aim_at(snapshot)
         if snapshot not in self._controls:
             self._controls[snapshot] = self._control_words(snapshot)
         words = self._controls[snapshot]
         self._control[: len(words)] = words
-        self._control[_WIPE] = self._wipes
 
     def _control_words(self, snapshot: Snapshot) -> "array[int]":
         process, allocator, segment = self._process, self._process.allocator, self._process.segment
@@ -197,7 +160,7 @@ class FastEngine:
             Control.STATIC_END: statics[-1][1],
             Control.MAPPED_START: process.layout.mappings[0],
             Control.MAPPED_END: process.layout.mappings[1],
-            Control.CURSOR_ADDRESS: allocator.cursor or tool + driver.CONTROL + 4 * _TOP,
+            Control.CURSOR_ADDRESS: allocator.cursor or tool + driver.CONTROL + 4 * Control.TOP,
             Control.GOROUTINE: snapshot.goroutine,
         }
         for name, address in driver.go_variables(allocator).items():
@@ -216,65 +179,59 @@ class FastEngine:
         columns[Column.BLOCK : Column.CURSOR + 1] = 0
         if self._bound:
             columns[Column.INSTRUCTIONS] = 0
-        self._starts: list[int] = [*shape.starts.tolist(), rows]
-        self._case, self._reached = -1, {}
-        self._wipes = bool(self._machine.shift) and quick
+        self._reached, self._wipes = {}, bool(self._machine.shift) and quick
+        self._resets.begin(shape.starts, wipes=self._wipes)
         self._load(snapshot)
         entry = self._process.driver.symbols["drive_quickly" if quick else "drive_thoroughly"]
-        stops = self._drive(entry.address, wanted, deadline)
+        stops = self._drive(entry.address, shape.starts, wanted, deadline)
         for row in stops:
             columns[Column.FLAGS][row] |= Flag.STOPPED.value
-        intact = np.array_equal(columns[Column.ORDER], shape.packed)
-        cases = min(self._case + 1, shape.cases)
-        block, flags, cursor, fell_to, instructions = columns[Column.BLOCK :]
-        noted, held = (flags != 0).nonzero()[0], columns[Column.SIZE] * (block != 0)
-        log = Log(
+        cases = min(self._resets.case + 1, shape.cases)
+        calls, any_flags = self._scanner.scan(batch, wanted, snapshot, cases)
+        return Log(
             header=snapshot.header,
-            bounds=snapshot.bounds,
-            block=block,
-            held=held,
-            flags=flags,
-            noted=noted,
-            any_flags=int(np.bitwise_or.reduce(flags[noted])),
-            cursor=cursor,
-            fell_to=fell_to,
+            block=columns[Column.BLOCK],
+            size=columns[Column.SIZE],
+            flags=columns[Column.FLAGS],
+            any_flags=any_flags,
+            calls=calls,
             cases=cases,
             stops=stops,
-            intact=intact,
-            instructions=instructions,
+            intact=np.array_equal(columns[Column.ORDER], shape.packed),
+            instructions=columns[Column.INSTRUCTIONS],
             bound=self._bound,
         )
-        held[log.having(Flag.OUTSIDE)] = 0
-        return log
 
-    def _drive(self, entry: int, wanted: Words, deadline: float) -> dict[int, int]:
-        machine, control, starts = self._machine, self._control, self._starts
-        cases, capacity = len(starts) - 2, self._snapshot.header.capacity
+    def _drive(self, entry: int, bounds: Indices, wanted: Words, deadline: float) -> dict[int, int]:
+        machine, control, resets = self._machine, self._control, self._resets
+        cases, capacity = len(bounds) - 1, self._snapshot.header.capacity
+        starts: list[int] = [*bounds.tolist(), len(wanted)]
         stops: dict[int, int] = {}
         hangs, retried, heap_end = 0, -1, self._process.heap.span[1]
 
         def progress() -> tuple[Hashable, float]:
             if time.time() > deadline:
                 return "late", 0.0
-            case = min(max(self._case, 0), cases)
+            case = min(max(resets.case, 0), cases)
             sizes = wanted[starts[case] : starts[case + 1]]
             largest = int(sizes[sizes <= capacity].max(initial=0))
             return (case, control[_INDEX]), self._stall + _STALL_PER_BYTE * largest
 
         with self._watchdog.watching(progress) as stalled:
-            while self._case < cases and hangs < _HANG_LIMIT:
+            while resets.case < cases and hangs < _HANG_LIMIT:
                 machine.restore(self._snapshot.registers or self._registers)
                 C.prepare_call(machine, [], self._snapshot.stack_top)
                 self._traps.reset()
                 stalled.clear()
-                stop, case = machine.run(entry), self._case
-                self._soiled = case != cases or machine.heap_written or not self._wipes
+                stop, case = machine.run(entry), resets.case
+                self._soiled = case != cases or bool(machine.heap_written) or not self._wipes
                 if case == cases:
                     break
                 late = time.time() > deadline
                 if stalled.is_set() and (late or retried != case):
                     # The host may have been busy. Only a case that stalls twice is a suspect.
-                    retried, self._case = case, max(case - 1, -1)
+                    retried = case
+                    resets.go_back_to(case)
                     again = slice(starts[case], starts[case + 1])
                     self._columns[Column.BLOCK : Column.CURSOR + 1, again] = 0
                     self._columns[Column.SIZE, again] = wanted[again]

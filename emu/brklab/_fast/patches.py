@@ -26,10 +26,14 @@ class Patches:
         self._branches: dict[int, bytes] = {}
         self._jumps: dict[int, bytes] = {}
 
+    @property
+    def writes(self) -> list[tuple[int, bytes]]:
+        """A jump may lie where a branch was, and so is written last."""
+        return [*self._branches.items(), *self._jumps.items()]
+
     def apply(self) -> None:
         """After every restore, because code may lie in a writable segment."""
-        # A jump may lie where a branch was, and so is written last.
-        for address, code in (*self._branches.items(), *self._jumps.items()):
+        for address, code in self.writes:
             self._memory.write(address, code)
 
     def redirect(self, function: int, stub: int) -> bool:

@@ -1,6 +1,9 @@
 """A process whose break lives in the driver's control block."""
 
+import ctypes
 from functools import partial
+
+import numpy as np
 
 from brklab._allocator.model import Lock, LockFunction
 from brklab._fast import driver
@@ -65,9 +68,11 @@ class BatchProcess(Process):
             self.machine.mirror = range(page_down(guest.layout.start) + shift, end + shift)
             self.machine.shift = shift
         self.control = memory.view(tool + driver.CONTROL, PAGE).cast("I")
-        self.columns = memory.view(tool + driver.COLUMNS, driver.END - driver.COLUMNS).cast("I")
+        columns = memory.view(tool + driver.COLUMNS, driver.END - driver.COLUMNS)
+        self.columns = np.frombuffer(columns, np.uint32).reshape(len(Column), LONGEST_CASE)
+        self._words, self.trapped = columns.cast("I"), ctypes.c_bool()
         # Only the exact engine says where things happened.
-        self.trapped = self.stacks.on = False
+        self.stacks.on = False
         self.machine.on_trap(lambda _number: self._take_break())
         self.patches = Patches(self)
         self._replace_functions()
@@ -125,7 +130,7 @@ class BatchProcess(Process):
 
     def _take_break(self) -> None:
         """Before the kernel acts, bring it up to date with what the stubs have done."""
-        self.trapped = True
+        self.trapped.value = True
         self.segment.top = self.control[Control.TOP]
         self.segment.refuse_next = not self.control[Control.GROWABLE]
         if not self._guarded:
@@ -150,6 +155,6 @@ class BatchProcess(Process):
         )
         if move.new < move.old:
             flags |= Flag.FELL.value
-            self.columns[Column.FELL_TO * LONGEST_CASE + row] = move.new
-        self.columns[Column.FLAGS * LONGEST_CASE + row] |= flags
+            self._words[Column.FELL_TO * LONGEST_CASE + row] = move.new
+        self._words[Column.FLAGS * LONGEST_CASE + row] |= flags
         return move

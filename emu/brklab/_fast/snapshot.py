@@ -1,13 +1,9 @@
 """The state of an allocator that is ready for its first call, and how to get back to it quickly."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from brklab._checks.traits import small_request
-from brklab._fast.batch import Words
 from brklab._image.go.debug import GoDebug
 from brklab._machine.memory import Memory
 from brklab._process.caller import Caller
@@ -18,16 +14,17 @@ from brklab._words import PAGE, Area, Ranges, page_up
 # A span up to this size is put back by one copy. Of a larger one only the non-zero pages are kept.
 _COPY_LIMIT = 256 << 10
 _STACK_BELOW = 16 * PAGE
+Piece = tuple[int, int, bytes | None]
+"""An address, a size, and the bytes that belong there, or None for zeros."""
 
 
 class Bounds(NamedTuple):
     """What the host checks of a block, beyond the driver: that it keeps to one span of memory.
 
-    The spans' `starts` and `ends` are sorted. `small` is as in `Traits`.
+    The `spans` are sorted. `small` is as in `Traits`.
     """
 
-    starts: Words
-    ends: Words
+    spans: list[tuple[int, int]]
     largest: tuple[int, int]
     small: int
 
@@ -37,11 +34,9 @@ def _bounds(process: Process) -> Bounds:
     top = segment.highest if source.uses_break else segment.top
     heap = process.heap.pools or (Area(segment.start, top),)
     areas = sorted([Area(0, 0), *source.areas, *heap, Area(*process.layout.mappings)])
-    starts, ends = np.array(
-        [area[:2] for area in areas if area.size or not area.start], np.uint32
-    ).T
+    spans = [area[:2] for area in areas if area.size or not area.start]
     largest = max(*source.areas, *heap, Area(0, 0), key=lambda area: area.size)
-    return Bounds(starts, ends, largest[:2], small_request(process.allocator))
+    return Bounds(spans, largest[:2], small_request(process.allocator))
 
 
 class Snapshot:
@@ -62,32 +57,24 @@ class Snapshot:
         self.header, self.top = process.header(driven=True), process.segment.top
         self.bounds = _bounds(process)
         memory, layout, scratch = process.memory, process.layout, process.machine.scratch
-        spans = process.writable_spans()
-        self._each_case = [_Span(memory, start, end) for start, end in spans]
+        self.each_case = list(_pieces(memory, process.writable_spans()))
         stack = max(caller.stack_top - _STACK_BELOW, layout.stack_bottom), layout.stack_top
         others = Ranges.of_pages([stack, (scratch, scratch + PAGE)])
-        self._each_batch = [_Span(memory, start, end) for start, end in others]
-        self._each_batch += [_Span(memory, at, at + 4) for at in process.exclusives.rewritten]
+        words = ((at, at + 4) for at in process.exclusives.rewritten)
+        self._each_batch = list(_pieces(memory, (*others, *words)))
         self.heap_end = page_up(self.top)
 
     def restore(self, memory: Memory) -> None:
-        for span in self._each_batch + self._each_case:
-            for action in span.actions(memory):
-                action()
-
-    def case_actions(self, memory: Memory) -> list[Callable[[], object]]:
-        """What must be done between cases, with every look-up already made."""
-        return [action for span in self._each_case for action in span.actions(memory)]
+        for address, size, data in self._each_batch + self.each_case:
+            if data is None:
+                memory.zero(address, address + size)
+            else:
+                memory.write(address, data)
 
 
-class _Span:
-    def __init__(self, memory: Memory, start: int, end: int) -> None:
-        self._start, self._end = start, end
-        pieces = [(start, end)] if end - start <= _COPY_LIMIT else memory.used_pages(start, end)
-        self._pieces = [(low, memory.read(low, high - low)) for low, high in pieces]
-
-    def actions(self, memory: Memory) -> Iterator[Callable[[], object]]:
-        if self._end - self._start > _COPY_LIMIT:
-            yield partial(memory.zero, self._start, self._end)
-        for address, data in self._pieces:
-            yield partial(memory.view(address, len(data)).__setitem__, slice(None), data)
+def _pieces(memory: Memory, spans: Iterable[tuple[int, int]]) -> Iterator[Piece]:
+    for start, end in spans:
+        if is_large := end - start > _COPY_LIMIT:
+            yield start, end - start, None
+        for low, high in memory.used_pages(start, end) if is_large else [(start, end)]:
+            yield low, high - low, memory.read(low, high - low)

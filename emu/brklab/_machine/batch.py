@@ -1,5 +1,6 @@
 """The machine of the fast engine."""
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -21,11 +22,11 @@ class BatchMachine(Machine):
 
     heap = mirror = range(0)
     shift = 0
-    heap_written = False
 
     def __init__(self, target: Target, model: str, memory: Memory) -> None:
         super().__init__(target, model, memory)
         stop_only_between_blocks(self._uc)
+        self.heap_written = ctypes.c_bool()
 
     def on_code(self, address: int, handle: Callable[[], None]) -> int:
         """`address` must start a function: a code hook could no longer stop or jump in time."""
@@ -42,7 +43,7 @@ class BatchMachine(Machine):
         filled = super()._fill(_uc, address, access, entry, _data)
         if filled and address in self.heap and not self.heap_written:
             if access == const.UC_MEM_WRITE:
-                self.heap_written = True
+                self.heap_written.value = True
             else:
                 entry.perms = READ
         return filled

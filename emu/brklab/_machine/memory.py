@@ -16,7 +16,7 @@ from brklab._words import PAGE, Ranges, page_down, page_up
 NONE, READ, WRITE, EXECUTE = 0, 1, 2, 4
 READ_WRITE = READ | WRITE
 # Clearing fewer bytes than this is quicker than dropping the pages and faulting them in again.
-_CLEAR_LIMIT = 1 << 20
+CLEAR_LIMIT = 1 << 20
 _WORD = struct.Struct("<I")
 _ZEROS = bytes(1 << 16)
 
@@ -81,6 +81,10 @@ class Memory:
                 return reservation
         raise BadAddress(hex(address))
 
+    def host_address(self, address: int, size: int) -> int:
+        start, _, _, host = self.holding(address, size)
+        return host + address - start
+
     def view(self, address: int, size: int) -> memoryview:
         start, _, data, _ = self.holding(address, size)
         return memoryview(data)[address - start : address - start + size]
@@ -118,7 +122,7 @@ class Memory:
         base, _, data, host = self.holding(start, end - start)
         for span in () if self.journal is None else self.used_pages(start, end):
             self.keep(*span)
-        if end - start <= _CLEAR_LIMIT:
+        if end - start <= CLEAR_LIMIT:
             ctypes.memset(host + start - base, 0, end - start)
             return
         first, last = (

@@ -14,7 +14,7 @@ from brklab._fast.batch import NO_ROWS, Batch, Indices, Words
 from brklab._fast.driver import Flag
 from brklab._fast.engine import FastEngine, Log, Mode
 from brklab._fast.snapshot import Snapshot
-from brklab._fast.suspects import SuspectKey, calls_made, costs, suspects
+from brklab._fast.suspects import SuspectKey, costs, suspects
 from brklab._machine.cpu import Machine
 from brklab._process.caller import Caller
 from brklab._process.points import Point
@@ -186,7 +186,7 @@ class Executor:
         log = engine.run(batch, self.snapshot(conditions), mode, self._deadline)
         if log.cases < batch.shape.cases:
             result.timed_out = time.time() > self._deadline
-        calls, succeeded, failed = calls_made(batch, log)
+        calls, succeeded, failed = log.calls
         result.cases += log.cases
         result.skipped += batch.shape.cases - log.cases
         result.calls += calls
@@ -202,7 +202,7 @@ class Executor:
                 steps = batch.steps(row)
                 if 0 < len(steps) <= LENGTH_LIMIT:
                     result.discoveries.append((frozenset(blocks), Case(steps, conditions)))
-        return len(log.having(Flag.FELL)) > 0
+        return bool(log.any_flags & Flag.FELL.value)
 
     def _note_costs(self, batch: Batch, log: Log, conditions: Conditions) -> None:
         self.costs = costs(batch, log)
