@@ -22,6 +22,7 @@ from brklab._trace.case import Case
 from brklab._trace.events import Call, Stack
 
 _CALL_LIMIT, _NEAR = 2000, 2
+_ROUNDS_OF_A_LOOP = 4
 _WITHOUT_ORIGIN = "lock-balance", "too-slow"
 
 
@@ -31,7 +32,7 @@ def _chose_block(call: Call, done: Executed) -> bool:
 
 class _Pattern(NamedTuple):
     """How to follow a clue: blame the first instruction that `fits`, or the `last`, or the line
-    that has the `most` of them.
+    of a loop that has the `most` of them.
 
     `frames` picks the part of its stack to show. A `certain` line is the fault itself: it replaces
     any other, and tells this fault from others.
@@ -75,6 +76,8 @@ def _by_pattern(finding: Finding, guest: Guest, case: Case) -> Blame | None:
     if not fitting or (pattern.last and not tracer.is_whole):
         return None
     if pattern.most:
+        if max(Counter(done.stack[0].pc for done in fitting).values()) < _ROUNDS_OF_A_LOOP:
+            return None
         lines = Counter((done.stack[0].file, done.stack[0].line) for done in fitting)
         fitting.sort(key=lambda done: -lines[done.stack[0].file, done.stack[0].line])
     stack = pattern.frames((fitting[-1] if pattern.last else fitting[0]).stack)
