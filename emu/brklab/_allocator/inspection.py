@@ -1,7 +1,7 @@
 """What names alone do not settle, read from an image's code and debug information."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -88,10 +88,14 @@ def is_empty(image: Image, function: Function) -> bool:
     return bool(symbol and symbol.size and all(map(_FRAME_ONLY.fullmatch, code_of(image, symbol))))
 
 
+def _code_at(image: Image, address: int) -> Iterable[str]:
+    symbol = image.function_at(image.target.instruction(address))
+    return code_of(image, symbol) if symbol else ()
+
+
 def only_masks(image: Image, address: int) -> bool:
     """Whether a function masks interrupts with the CPU's own instruction, and calls nothing."""
-    symbol = image.function_at(image.target.instruction(address))
-    code = list(code_of(image, symbol)) if symbol else []
+    code = list(_code_at(image, address))
     masks = any(re.match(image.target.masks.instruction, text) for text in code)
     return masks and not any(re.match(r"(call|blx?) ", text) for text in code)
 
@@ -100,8 +104,7 @@ def is_stub(image: Image, function: Function) -> bool:
     """Whether its code makes no test, as in one that only sets errno and returns NULL."""
     from brklab._image.operands import Operands
 
-    symbol = image.function_at(image.target.instruction(function.address))
-    mnemonics = (text.partition(" ")[0] for text in (code_of(image, symbol) if symbol else ()))
+    mnemonics = (text.partition(" ")[0] for text in _code_at(image, function.address))
     return not any(Operands(mnemonic).compares for mnemonic in mnemonics)
 
 

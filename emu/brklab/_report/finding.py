@@ -27,14 +27,14 @@ def by_fault(result: Result) -> list[Sightings]:
     return list(groups.values())
 
 
-def _own_frames(stack: Stack) -> Stack:
+def _without_start_up(stack: Stack) -> Stack:
     return tuple(site for site in stack if site.function not in _START_UP)
 
 
 def _culprit(evidence: Evidence) -> Iterator[str]:
     if not evidence.stack:
         return
-    site, *callers = evidence.stack[0], *_own_frames(evidence.stack[1:])
+    site, *callers = evidence.stack[0], *_without_start_up(evidence.stack[1:])
     text = f"{place(site)} in {site.function}" if site.line else place(site)
     yield f"  --> {text}{f', called from {frame(callers[0])}' if callers else ''}"
     yield from (f"      called from {frame(caller)}" for caller in callers[1:_FRAMES])
@@ -100,7 +100,7 @@ def _facts(sightings: Sightings) -> Iterator[str]:
     evidence = finding._evidence
     yield from (f"  {detail}" for detail in evidence.details)
     for caption, stack in evidence.related:
-        frames = [frame(site) for site in _own_frames(stack)[:_FRAMES]]
+        frames = [frame(site) for site in _without_start_up(stack)[:_FRAMES]]
         yield f"  {caption}{f', at {frames[0]}' if frames else ''}"
         yield from (f"      called from {text}" for text in frames[1:])
     yield f"  rule:  {CHECKS[finding.check].rule}"
