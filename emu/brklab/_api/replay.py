@@ -29,6 +29,7 @@ from brklab._trace.ops import CALLS
 from brklab._words import MIB
 
 _OUTPUT_LIMIT = MIB
+UNEXPLAINED_DEATH = "the guest died, by a check that was left out"
 
 
 def replay(
@@ -121,7 +122,7 @@ def replay_on(
             f"the guest died, so the steps from line {replayed.stopped_at.line} were not made"
         )
     explained = replayed.alive or replayed.gave_up or run.findings
-    failure = "" if explained else "the guest died, by a check that was left out"
+    failure = "" if explained else UNEXPLAINED_DEATH
     findings = tuple(explain(finding, guest, case) for finding in run.findings)
     run = replace(run, findings=findings, notes=tuple(notes), failure=failure)
     return request.finish(with_driven_checks(run, guest), guest)

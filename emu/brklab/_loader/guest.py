@@ -10,7 +10,7 @@ from brklab._allocator.inspection import has_fallback_malloc
 from brklab._allocator.model import Allocator
 from brklab._allocator.resolve import find_allocator
 from brklab._allocator.signature import is_built
-from brklab._allocator.source import MemorySource
+from brklab._allocator.source import MemorySource, Plan9Break
 from brklab._checks.traits import InstructionBound
 from brklab._errors import BrklabError
 from brklab._image.model import Image
@@ -34,6 +34,11 @@ class Guest(Struct, frozen=True):
     array_size: int | None = None
     """The size that its heap's array was built for, in place of its own."""
     notes: tuple[str, ...] = ()
+
+    @property
+    def finds_break(self) -> bool:
+        """On Plan 9 the linker defines `end` only for code that asks where the heap starts."""
+        return isinstance(self.source, Plan9Break) and "end" in self.image.symbols
 
 
 def guest_of(image: Image, allocator: Allocator, break_base: int | None = None) -> Guest:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from brklab._api.options import Options, request_for
 from brklab._api.outputs import guarding
-from brklab._api.replay import guest_output
+from brklab._api.replay import UNEXPLAINED_DEATH, guest_output
 from brklab._blame import explain
 from brklab._checks.findings import Result
 from brklab._errors import BrklabError
@@ -140,5 +140,5 @@ class Heap:
             findings = tuple(explain(replace(f, steps=lines), guest, case) for f in new)
             run = self._request.finish(replace(self._judge.summary(), findings=findings), guest)
         if not session.alive and not run.findings:
-            run = replace(run, failure="the guest died, by a check that was left out")
+            run = replace(run, failure=UNEXPLAINED_DEATH)
         require_pass(Result((run,)))

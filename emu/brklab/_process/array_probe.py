@@ -27,9 +27,7 @@ def _uses_only_variables(guest: Guest) -> bool:
 
 def with_static_heap(guest: Guest) -> Guest:
     source = guest.source
-    # On Plan 9 the linker defines `end` only for code that asks where the heap starts.
-    finds_break = isinstance(source, Plan9Break) and "end" in guest.image.symbols
-    if guest.allocator.contract != "heap" or source.sbrk or finds_break:
+    if guest.allocator.contract != "heap" or source.sbrk or guest.finds_break:
         return guest
     if not isinstance(source, Plan9Break | LinkerRegion) or not _uses_only_variables(guest):
         return guest

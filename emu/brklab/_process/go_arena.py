@@ -11,6 +11,9 @@ from brklab._process.process import Process
 from brklab._trace.events import ArenaState, Fault, Stack
 
 _TEXT_LIMIT = 200
+_WAIT = "runtime.semasleep"
+DEATHS = "runtime.throw", "runtime.fatal", _WAIT
+"""A call on the arena that gets to one of these functions never returns."""
 
 
 def is_locked(process: Process, arena: GoArena) -> bool:
@@ -54,11 +57,7 @@ def watch_deaths(
             message = "memlock is locked while it is already held, which waits for ever"
             handle(Fault(process.step, "lock-balance", message, process.stacks.of_access()))
 
-    hooks: dict[str, Callable[[], None]] = {
-        "throw": partial(thrown, "throw"),
-        "fatal": partial(thrown, "fatal"),
-        "semasleep": waiting,
-    }
-    for name, hook in hooks.items():
-        if symbol := process.image.function(f"runtime.{name}"):
+    for name in DEATHS:
+        if symbol := process.image.function(name):
+            hook = waiting if name == _WAIT else partial(thrown, name.removeprefix("runtime."))
             machine.on_block(symbol.address, hook)

@@ -21,7 +21,7 @@ from brklab._image.model import Image, Symbol
 from brklab._loader.guest import Guest
 from brklab._loader.linker_symbols import array_at
 from brklab._process.trial import Trial
-from brklab._words import MIB
+from brklab._words import MIB, Area
 
 Rebuild = Callable[[str, int], Guest]
 """Gives the guest with a macro set to a value."""
@@ -53,8 +53,9 @@ class SizeMacro(NamedTuple):
 
 
 def _heap_array(guest: Guest) -> Symbol | None:
-    addresses = (area.start for area in guest.allocator.arrays)
-    return array_at(guest.image, next(addresses, 0) or Trial(guest).first_block(1))
+    """As written, it may be too small to give any block."""
+    largest = max(guest.source.areas, key=lambda area: area.size, default=Area(0, 0))
+    return array_at(guest.image, Trial(guest).first_block(1) or largest.start)
 
 
 def _declaration(image: Image, array: Symbol) -> str:

@@ -13,6 +13,7 @@ from brklab._image.model import Image
 from brklab._machine.convention import C, Convention, GoConvention
 from brklab._process.caller import Caller
 from brklab._process.faults import ABORTS
+from brklab._process.go_arena import DEATHS
 from brklab._process.traps import THROW
 from brklab._symbolic.arithmetic import divide, leading_zeros
 from brklab._symbolic.cpu import Cpu, Hook
@@ -20,8 +21,6 @@ from brklab._symbolic.own_sbrk import Watch
 from brklab._symbolic.path import Broken, Unfinished
 from brklab._symbolic.terms import Value, add, and_, lt, mul, shr, sub
 from brklab._words import WORD_MAX
-
-_GO_DEATHS = "runtime.throw", "runtime.fatal", "runtime.semasleep"
 
 
 def _fill(size: int, byte: int | None, cpu: Cpu, convention: Convention = C) -> None:
@@ -112,7 +111,7 @@ def stand_ins(caller: Caller) -> Iterator[tuple[int, Hook]]:
     """For one path: where the exact engine has its hooks. No second caller ever holds a lock."""
     process = caller.process
     allocator, source = process.allocator, process.source
-    for symbol in filter(None, map(process.image.function, (*ABORTS, THROW, *_GO_DEATHS))):
+    for symbol in filter(None, map(process.image.function, (*ABORTS, THROW, *DEATHS))):
         yield symbol.address, _die
     locks = (each for lock in allocator.locks for each in lock.functions)
     replaced = [(each.address, each.result) for each in locks if each.code == "replaced"]

@@ -47,8 +47,7 @@ def _memory(guest: Guest) -> Memory:
         return "pool"
     if source.sbrk:
         return "theirs" if source.watched_sbrk else "sbrk"
-    # The linker defines `end` only for code that asks where the heap starts.
-    return "brk" if isinstance(source, Plan9Break) and "end" in guest.image.symbols else "unseen"
+    return "brk" if guest.finds_break else "unseen"
 
 
 def _refuse_impossible(
