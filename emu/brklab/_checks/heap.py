@@ -131,11 +131,13 @@ class HeapState:
 
     def areas_near(self, address: int) -> Iterator[Area]:
         """The memory that the allocator was granted, but only the variables beside an address."""
-        traits = self.traits
-        yield from traits.pools or [Area(self.header.start, self.top)]
+        yield from self.traits.pools or [Area(self.header.start, self.top)]
         yield from (Area(*span) for span in self.mappings)
-        above = bisect_right(traits.areas, address, key=lambda area: area.start)
-        yield from traits.areas[max(above - 1, 0) : above + 1]
+        yield from self._variables_beside(address)
+
+    def _variables_beside(self, address: int) -> tuple[Area, ...]:
+        above = bisect_right(self.traits.areas, (address + 1,))
+        return self.traits.areas[above - 1 if above else 0 : above + 1]
 
     def memory_held(self) -> int:
         """The bytes of all the memory that the allocator has been granted."""
@@ -146,15 +148,18 @@ class HeapState:
     def _fixed_memory(self) -> int:
         return sum(area.size for area in (*self.traits.pools, *self.traits.areas))
 
-    def area_start(self, start: int, end: int) -> int | None:
-        """Of the piece of granted memory that holds all of a range, if one does."""
-        if not self.traits.pools and self.header.start <= start and end <= self.top:
-            return self.header.start
-        area = self.area_holding(start, end)
-        return area.start if area else None
-
     def area_holding(self, start: int, end: int) -> Area | None:
-        for area in self.areas_near(start):
+        """One of the `areas_near`. Every call asks, so they are not all listed first."""
+        pools = self.traits.pools
+        if not pools and self.header.start <= start and end <= self.top:
+            return Area(self.header.start, self.top)
+        for area in pools:
+            if area.start <= start and end <= area.end:
+                return area
+        for low, high in self.mappings if self.mapped else ():
+            if low <= start and end <= high:
+                return Area(low, high)
+        for area in self._variables_beside(start):
             if area.start <= start and end <= area.end:
                 return area
         return None

@@ -37,6 +37,8 @@ from brklab._words import Area
 
 _Inside = Brk | Cursor | Damage | Fault
 _OF_SBRK = "sbrk-contract", "stack-reserve"
+_OF_NULL = frozenset({"null-new", "refused-shrink"})
+"""Only a call that gives NULL can break these."""
 _ROUTINE_OPS = frozenset({"alloc", "calloc", "memalign", "realloc"})
 _NOWHERE = Area(0, 0)
 _FINDINGS_LIMIT = 100
@@ -69,7 +71,8 @@ class Judge:
         self._progress = Progress()
         rules = placement.rules() | breaks.rules() | {"no-progress": self._progress}
         rules |= errno.rules() | slowness.rules()
-        self._rules = [rule for check, rule in rules.items() if check in counted]
+        self._rules_for_null = [rule for check, rule in rules.items() if check in counted]
+        self._rules = [rule for check, rule in rules.items() if check in counted - _OF_NULL]
         is_traced_heap = header.contract == "heap" and not header.driven
         self._has_routine = is_traced_heap and "last-block-free" not in counted
         self._judges_progress = "no-progress" in counted
@@ -275,7 +278,7 @@ class Judge:
         self.calls += 1
         if allocates := call.op in ALLOCATING:
             self.last_allocation = record
-        if (not call.result or not allocates) and call.failed:
+        if (not call.result or call.op == "sbrk") and call.failed:
             self._note_failure(call)
         change = heap.blocks.release(call)
         record.old = change.given
@@ -311,16 +314,11 @@ class Judge:
             heap.largest_served = block.size
         if heap.blocks.bytes > self.peak_live:
             self.peak_live = heap.blocks.bytes
-        if not self._has_routine:
-            start = heap.area_start(block.start, end)
-        elif not (area.start <= block.start and end <= area.end):
+        if not (self._has_routine and area.start <= block.start and end <= area.end):
             area = self._last_area = heap.area_holding(block.start, end) or _NOWHERE
-            start = area.start if area.end else None
-        elif end > self._last_reach:
-            start = area.start
-        else:
+        elif end <= self._last_reach:
             return
-        start, self._last_reach = block.start if start is None else start, end
+        start, self._last_reach = area.start if area.end else block.start, end
         reach = end - start
         if reach > self._reaches.get(start, 0) and not heap.mapped:
             self._reaches[start] = reach
@@ -343,11 +341,11 @@ class Judge:
             report(wrapped, record)
             return
         if call.result is not None:
-            if above := breaks.live_above_break(heap, record):
+            if (record.brks or record.cursors) and (above := breaks.live_above_break(heap, record)):
                 report(above, record)
             for violation in placement.placement(heap, record) if record.new else ():
                 report(violation, record)
-            for rule in self._rules:
+            for rule in self._rules if call.result else self._rules_for_null:
                 for violation in rule(heap, record):
                     report(violation, record)
         for violation in placement.damage(heap, record) if record.damage else ():

@@ -127,7 +127,8 @@ class Dwarf:
         )
         if sum(section.data_size for section in wanted) > _SIZE_LIMIT:
             raise ValueError("too much debug information")
-        return elf.get_dwarf_info(follow_links=False)
+        # An executable's relocations have been applied, and to look for them takes long.
+        return elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
 
     @cached_property
     def _spans(self) -> list[tuple[int, int, CompileUnit]]:

@@ -1,6 +1,8 @@
 """A loaded executable, whatever its file format."""
 
+import threading
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +16,7 @@ from brklab._trace.events import Site, Stack
 System = Literal["plan9", "linux", "bare"]
 FILE_LIMIT = 256 << 20
 ELF_MAGIC = b"\x7fELF"
+_REMEMBERED_IMAGES, _REMEMBERED_SIZE = 8, 4 << 20
 
 
 def demangled(name: str) -> str:
@@ -140,6 +143,16 @@ class DebugInfo(Protocol):
         """Of all the code that was compiled from the same file as the instruction at `pc`."""
 
 
+class _Recent(threading.local):
+    """Debug information is parsed as it is asked for, so two threads cannot share it."""
+
+    def __init__(self) -> None:
+        self.debug: deque[tuple[object, DebugInfo]] = deque(maxlen=_REMEMBERED_IMAGES)
+
+
+_recent = _Recent()
+
+
 @dataclass(frozen=True, eq=False)
 class Image:
     """`name` is what the user called it. `model` is the Unicorn CPU model that it needs.
@@ -168,7 +181,15 @@ class Image:
 
     @cached_property
     def debug(self) -> DebugInfo:
-        return self.read_debug(self)
+        """Shared with a recent equal image, since to read it is most of a short replay."""
+        key = self.content, self.name, self.target, self.loads, self.symbol_table, self.read_debug
+        for known, debug in _recent.debug:
+            if known == key:
+                return debug
+        debug = self.read_debug(self)
+        if len(self.content) <= _REMEMBERED_SIZE:
+            _recent.debug.append((key, debug))
+        return debug
 
     @cached_property
     def symbols(self) -> dict[str, Symbol]:

@@ -76,6 +76,10 @@ class Segment:
             error = self._move(new)
         return Move(address, old, self.top, -1 if error else 0, error)
 
+    def current_break(self) -> int:
+        """The result of `sbrk(0)`, which many heaps ask for in every call."""
+        return self.top if self.top >= self.start else -1
+
     def sbrk(self, increment: int) -> Move:
         old, new = self.top, self.top + increment
         error = BELOW_START if new < self.start else self._move(new)

@@ -4,8 +4,7 @@ Arguments are read at the function's first instruction, and the result at its re
 """
 
 import struct
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -19,11 +18,6 @@ _GO_RESULTS = 2
 
 Place = str | int
 """Where a word is: a register's name, or an address."""
-
-
-@cache
-def _packer(words: int) -> Callable[..., bytes]:
-    return struct.Struct(f"<{words}I").pack
 
 
 def _word_at(machine: Machine, place: Place) -> int:
@@ -43,20 +37,7 @@ class CConvention(Struct, frozen=True):
 
     def prepare_call(self, machine: Machine, arguments: Sequence[int], stack_top: int) -> None:
         """Set up a call that returns to the machine's `home`."""
-        registers = machine.target.registers
-        words, link = arguments, registers.link
-        if in_registers := registers.arguments:
-            words = arguments[len(in_registers) :]
-            for index, value in enumerate(arguments[: len(in_registers)]):
-                machine.set_register(in_registers[index], value)
-        sp = (stack_top - 4 * len(words)) & -16
-        if link:
-            machine.set_register(link, machine.home)
-        else:
-            words, sp = (machine.home, *words), sp - 4
-        if words:
-            machine.memory.write(sp, _packer(len(words))(*[word & WORD_MAX for word in words]))
-        machine.set_register(registers.sp, sp)
+        machine.prepare_call(arguments, stack_top)
 
     def place(self, target: Target, sp: int, index: int) -> Place:
         registers = target.registers
@@ -87,7 +68,7 @@ class GoConvention(Struct, frozen=True):
         """Set up a call that returns to the machine's `home`. The results lie below `stack_top`."""
         registers, words = machine.target.registers, [machine.home, *arguments]
         sp = stack_top - 4 * (len(words) + _GO_RESULTS)
-        machine.memory.write(sp, _packer(len(words))(*words))
+        machine.memory.write(sp, struct.pack(f"<{len(words)}I", *words))
         machine.set_register(registers.sp, sp)
         if registers.link:
             machine.set_register(registers.link, machine.home)

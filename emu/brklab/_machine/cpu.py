@@ -6,7 +6,8 @@ pages from being executable, which is what lets Unicorn take its fast path for s
 
 import ctypes
 import importlib
-from collections.abc import Callable, Iterable, Iterator
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from typing import Any, Literal, cast
@@ -16,8 +17,9 @@ from unicorn import unicorn_const as const
 from unicorn.unicorn_py3.unicorn import Uc, UcError
 
 from brklab._image.target import Target
+from brklab._machine.host_code import fields
 from brklab._machine.interrupts import Interrupts
-from brklab._machine.library import Handle, NativeCpu, fields, hook_library
+from brklab._machine.library import Handle, NativeCpu, hook_library
 from brklab._machine.memory import EXECUTE, READ, READ_WRITE, WRITE, Memory
 from brklab._machine.unicorn_private import (
     REGISTER_FUNCTIONS,
@@ -36,6 +38,8 @@ TOOL_SIZE = 2 * PAGE
 _SLICE = 4_000_000
 # Unicorn's default is 1 GiB of address space for each engine.
 _CODE_CACHE = 32 << 20
+_CALL_PADDING = 20
+"""The most that a return address and the stack's alignment take."""
 # Devices lie past all addresses that a guest can name, and the TLB leads there.
 _DEVICES = 1 << 32
 _HookKind = Literal["code", "block", "access"]
@@ -73,6 +77,11 @@ class _StandIn(ctypes.Structure):
 def _constant(arch: str, name: str) -> int:
     value: int = getattr(importlib.import_module(f"unicorn.{arch}_const"), name.upper())
     return value
+
+
+@cache
+def _packer(words: int) -> Callable[..., bytes]:
+    return struct.Struct(f"<{words}q").pack
 
 
 def _register_number(arch: str, name: str) -> int:
@@ -135,6 +144,7 @@ class Machine:
         self._get: Callable[[int], int] = partial(library.get_register, pointer)
         self._set: Callable[[int, int], object] = partial(library.set_register, pointer)
         self._forget_it_state: Callable[[], object] = partial(library.forget_it_state, pointer)
+        self._prepare_call = partial(library.prepare_call, pointer)
         self.return_now: Callable[[int], object] = partial(library.return_now, pointer)
 
     def _place_tool_pages(self) -> None:
@@ -147,9 +157,9 @@ class Machine:
         self.memory.write(tool + 64, bytes.fromhex(target.code.touch))
         self.memory.write(tool + 128, bytes.fromhex(target.code.clear_monitor) + halt)
         self._thumb = int(target.cpu.mode == "thumb")
-        self.home = tool + 16 | self._thumb
+        self.home = self.native.home = tool + 16 | self._thumb
         self.touch_pages = tool + 64 | self._thumb
-        self._after_home = tool + 16 + len(halt)
+        self._returned = Stop("returned", tool + 16 + len(halt))
 
     def _choose_fill(self) -> None:
         """C maps a page that allows the access, unless `_fill` has more to do."""
@@ -214,6 +224,13 @@ class Machine:
             self._uc.reg_write(self.register_id(name), value)
         else:
             self._set(self.register_id(name), value & WORD_MAX)
+
+    def prepare_call(self, words: Sequence[int], stack_top: int) -> None:
+        """Set up a call by the C ABI, which returns to `home`."""
+        count = len(words)
+        if self.memory.journal is not None:
+            self.memory.keep(stack_top - 4 * count - _CALL_PADDING, stack_top)
+        self._prepare_call(_packer(count)(*words), count, stack_top)
 
     def peek(self, address: int) -> int | None:
         return self.memory.word(address) if self.memory.allows(address, 4, READ) else None
@@ -440,7 +457,7 @@ class Machine:
         pc = self._get(self._pc)
         if self._stopped:
             return Stop("stopped", pc)
-        return Stop("returned" if pc == self._after_home else "spent", pc)
+        return self._returned if pc == self._returned.pc else Stop("spent", pc)
 
     def run_within(self, address: int, budget: int) -> Stop:
         """Run for at most `budget` instructions, in slices short enough for Ctrl-C."""

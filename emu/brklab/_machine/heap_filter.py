@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 from ctypes import c_uint32, c_uint64, c_void_p
 
 from brklab._machine.cpu import Machine
-from brklab._machine.library import Handle, fields, hook_library
+from brklab._machine.host_code import fields
+from brklab._machine.library import Handle, hook_library
 from brklab._trace.blocks import Block
 from brklab._trace.placed import Placed
 
@@ -59,7 +60,10 @@ class FilteredBlocks(Placed[Block]):
 
     def add(self, block: Block) -> bool:
         if is_added := Placed.add(self, block):
-            insort(self._keys, block_key(block))
+            if (key := block_key(block)) > (self._keys[-1] if self._keys else 0):
+                self._keys.append(key)  # a search boxes each key that it looks at
+            else:
+                insort(self._keys, key)
             self._filter.blocks, self._filter.block_count = self._keys.buffer_info()
         return is_added
 

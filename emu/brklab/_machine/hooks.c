@@ -27,7 +27,7 @@ typedef struct {
     const Span *spans;
     u64 tlb_misses;
     u32 span_count, registers[REGISTERS], pc, sp, link, result, arguments[4], argument_count;
-    u32 sp_number, code_mask, it_register, it_mask, python_fills;
+    u32 sp_number, code_mask, it_register, it_mask, python_fills, home;
 } Cpu;
 
 typedef struct {
@@ -117,10 +117,12 @@ static u8 *word_at(const Cpu *cpu, u32 address, int right)
     return 0;
 }
 
+static u32 little_endian(const u8 *at) { return at[0] | at[1] << 8 | at[2] << 16 | (u32)at[3] << 24; }
+
 static u32 peek(const Cpu *cpu, u32 address)
 {
     const u8 *at = word_at(cpu, address, READABLE);
-    return at ? at[0] | at[1] << 8 | at[2] << 16 | (u32)at[3] << 24 : 0;
+    return at ? little_endian(at) : 0;
 }
 
 static void poke(const Cpu *cpu, u32 address, u32 value)
@@ -237,6 +239,28 @@ static u32 argument(const Cpu *cpu, u32 sp, u32 word)
                                       : peek(cpu, sp + 4 * (word - cpu->argument_count));
 }
 
+static void set_argument(const Cpu *cpu, u32 sp, u32 word, u32 value)
+{
+    if (word < cpu->argument_count)
+        set_register(cpu, cpu->arguments[word], value);
+    else
+        poke(cpu, sp + 4 * (word - cpu->argument_count), value);
+}
+
+/* Set up a C call that returns to `home`. Each of the `words` has 8 bytes, of which 4 count. */
+void prepare_call(const Cpu *cpu, const u8 *words, u32 count, u32 stack_top)
+{
+    u32 in_registers = count < cpu->argument_count ? count : cpu->argument_count;
+    u32 sp = (stack_top - 4 * (count - in_registers)) & -16;
+    for (u32 i = 0; i < count; i++)
+        set_argument(cpu, sp, i, little_endian(words + 8 * i));
+    if (cpu->link)
+        set_register(cpu, cpu->link, cpu->home);
+    else
+        poke(cpu, sp -= 4, cpu->home);
+    set_register(cpu, cpu->sp, sp);
+}
+
 /* From a hook on a function's first instruction, return in its place. */
 void return_now(const Cpu *cpu, u32 result)
 {
@@ -270,7 +294,7 @@ void on_call(void *uc, u64 pc, u32 size, const Hook *hook)
 {
     State *state = hook->state;
     const Cpu *cpu = state->cpu;
-    u32 given[WORDS], *words = state->seen.words, in_registers = cpu->argument_count;
+    u32 given[WORDS], *words = state->seen.words;
     Frame frame;
     read_call(hook);
     frame.known = 1 << cpu->sp_number, frame.values[cpu->sp_number] = state->seen.sp;
@@ -279,10 +303,8 @@ void on_call(void *uc, u64 pc, u32 size, const Hook *hook)
         given[i] = words[i];
     hook->handle();
     for (u32 i = 0; i < hook->words && i < WORDS; i++)
-        if (words[i] != given[i] && i < in_registers)
-            set_register(cpu, cpu->arguments[i], words[i]);
-        else if (words[i] != given[i])
-            poke(cpu, state->seen.sp + 4 * (i - in_registers), words[i]);
+        if (words[i] != given[i])
+            set_argument(cpu, state->seen.sp, i, words[i]);
 }
 
 void on_routine(void *uc, u64 pc, u32 size, const Hook *hook)

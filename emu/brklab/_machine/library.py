@@ -1,52 +1,25 @@
 """`hooks.c`, built for the host, and what it knows of one machine."""
 
 import ctypes
-import platform
 from collections.abc import Callable, Sequence
 from ctypes import c_uint32, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
 
-from brklab._errors import BrklabError
-from brklab._files import write_bytes
-from brklab._image.cache import cached
-from brklab._image.compiler import cache_folder, digest, zig
 from brklab._image.target import Target
+from brklab._machine.host_code import fields, host_library
 from brklab._machine.memory import Memory
 from brklab._words import WORD_MAX
 
-_SOURCE = Path(__file__).with_name("hooks.c")
-_FLAGS = (
-    "-O2", "-mcpu=baseline", "-shared", "-nostdlib", "-ffreestanding", "-fno-stack-protector",
-    "-fno-sanitize=undefined",
-)  # fmt: skip
 REGISTERS = 16
 Handle = ctypes.CFUNCTYPE(None)
 
 
 @cache
 def hook_library() -> ctypes.CDLL:
-    def make(scratch: Path) -> tuple[Path, list[str]]:
-        zig("cc", *_FLAGS, _SOURCE, "-o", product := scratch / "hooks.so")
-        return product, [str(_SOURCE)]
-
-    key = "hooks", platform.system(), platform.machine(), str(_SOURCE), *_FLAGS
-    code = cached(key, [_SOURCE], make)
-    if not (path := cache_folder("hooks") / f"{digest(code)}.so").exists():
-        write_bytes(path, code)
-    try:
-        # Python calls only functions that are too short to be worth giving up the GIL for.
-        library = ctypes.PyDLL(str(path))
-    except OSError as error:
-        raise BrklabError(
-            f"cannot load brklab's hooks ({error}); set BRKLAB_CACHE to another folder"
-        ) from None
+    library = host_library(Path(__file__).with_name("hooks.c"))
     library.get_register.restype, library.unwind_from.restype = c_uint32, c_uint64
     return library
-
-
-def fields(kind: type, names: str) -> list[tuple[str, type]]:
-    return [(name, kind) for name in names.split()]
 
 
 def address_of(value: object) -> int | None:
@@ -73,7 +46,8 @@ class NativeCpu(ctypes.Structure):
         ("registers", c_uint32 * REGISTERS),
         *fields(c_uint32, "pc sp link result"),
         ("arguments", c_uint32 * 4),
-        *fields(c_uint32, "argument_count sp_number code_mask it_register it_mask python_fills"),
+        *fields(c_uint32, "argument_count sp_number code_mask it_register it_mask"),
+        *fields(c_uint32, "python_fills home"),
     ]
 
     def __init__(

@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 
 from brklab._image.model import FrameRule
 from brklab._machine.cpu import Machine
-from brklab._machine.library import REGISTERS, Handle, address_of, fields, hook_library
+from brklab._machine.host_code import fields
+from brklab._machine.library import REGISTERS, Handle, address_of, hook_library
 from brklab._words import PAGE, WORD_MAX
 
 _DEPTH, _RULES, _MUTED = 64, 1 << 14, 256

@@ -41,7 +41,7 @@ class OpenCall(Struct, gc=False):
 class Caller:
     """A process whose functions brklab calls, one at a time.
 
-    `fixed` holds the values of the roles that are the same for every call after `start`. `notes`
+    `fixed` holds the roles' values for every call after `start` that gives them none. `notes`
     say what the first `start` had to leave out, and `statuses` hold what the last one's init calls
     returned. After a call that did not return, `gave_up` says that C++ allows it not to, and
     `ran_out` that its budget was spent.
@@ -54,7 +54,7 @@ class Caller:
         self.sbrk_watch = replace_functions(self.process)
         self.locks = Locks(self.process, self.traps.die)
         self.stack_top = guest.layout.stack_top
-        self.fixed: dict[Role, int] = {}
+        self.fixed: dict[Role, int] = {"alignment": guest.allocator.alignment}
         self.notes: list[str] = []
         self.statuses: dict[Function, int] = {}
         self.gave_up = self.ran_out = False
@@ -111,7 +111,10 @@ class Caller:
             process.memory.write(scratch, struct.pack("<Q", 1 << 62))
         self.fixed = dict.fromkeys(FIXED, 0)
         self.fixed |= {"scratch": scratch, "regions": scratch + _REGIONS}
-        self.fixed["block_size"] = allocator.block_size
+        self.fixed["block_size"], self.fixed["alignment"] = (
+            allocator.block_size,
+            allocator.alignment,
+        )
         for roles, pool in zip(POOLS, pools, strict=False):
             self.fixed |= zip(roles, (pool.start, pool.size, pool.end), strict=True)
         for function in functions:
@@ -144,9 +147,7 @@ class Caller:
     def open(self, function: Function, values: Mapping[Role, int], stack_top: int) -> OpenCall:
         """Set a call up, so that it can run from the function's address."""
         machine = self.process.machine
-        known = self.fixed.copy()
-        known["alignment"] = self.process.allocator.alignment
-        known.update(values)
+        known = {**self.fixed, **values}
         known["out"], self.gave_up = machine.scratch + _OUT + 4 * self.locks.caller, False
         function.prepare_call(machine, known, stack_top)
         return OpenCall(function, known)

@@ -174,7 +174,7 @@ class Process:
         self.sbrk_calls += 1
         self.requests += 1
         if not size:
-            return self.heap.segment.sbrk(0).result
+            return self.heap.segment.current_break()
         move, stacks = self.heap.segment.sbrk(signed(size)), self.stacks
         return self.record(move, stacks.past_wrappers(stacks.callers())).result
 

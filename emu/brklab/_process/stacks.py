@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from brklab._allocator.model import GoArena
@@ -35,6 +35,11 @@ def within_arena(stack: Stack, arena: GoArena) -> Stack:
         if site.file in arena.files and not _GO_HELPER.fullmatch(site.function):
             return stack[index:]
     return stack
+
+
+@lru_cache(1024)
+def _is_wrapper(name: str) -> bool:
+    return bool(_WRAPPER.fullmatch(name))
 
 
 def is_library(name: str) -> bool:
@@ -121,6 +126,6 @@ class Stacks:
 
     def past_wrappers(self, stack: Stack) -> Stack:
         """A C library only passes a heap's request on. An arena's sbrk is part of the arena."""
-        while self._is_heap and len(stack) > 1 and _WRAPPER.fullmatch(stack[0].function):
+        while self._is_heap and len(stack) > 1 and _is_wrapper(stack[0].function):
             stack = stack[1:]
         return stack

@@ -79,7 +79,7 @@ class LostMemory:
             self._cuts = True
         for block in ended:
             self._last_free = record
-            if block.placed and heap.area_start(block.start, block.start + block.size) is not None:
+            if block.placed and heap.area_holding(block.start, block.end):
                 self._unused.add(block)
                 self._freed_by[block] = record
         for brk in record.brks:

@@ -82,7 +82,7 @@ def placement(heap: HeapState, record: CallRecord) -> Iterator[Violation]:
     if block is None or not block.size:
         return
     start, end = block.start, block.start + block.size
-    if heap.area_start(start, end) is None:
+    if not heap.area_holding(start, end):
         low, high, name = _nearest_area(heap, block.start)
         refused = [brk for brk in record.brks if brk.error]
         yield Violation(
@@ -133,7 +133,7 @@ def _usable_bytes(heap: HeapState, record: CallRecord, block: Block) -> Iterator
     """A program may use all that it is told of, so that must be as well placed as the rest."""
     end, query = block.start + block.room, heap.traits.usable_size
     says = f"{block.name} is said to have {block.room:,} usable bytes, which reach"
-    if heap.area_start(block.start, end) is None:
+    if not heap.area_holding(block.start, end):
         message = f"{says} past the memory that the allocator was granted"
         yield Violation("out-of-bounds", message, record.blame, fatal=True, query=query)
     elif other := next(heap.blocks.touching(block.end, end), None):
