@@ -14,7 +14,7 @@ typedef uint32_t u32;
 #define column(name) ((volatile u32 *)COLUMN_##name)
 #define INLINE static inline __attribute__((always_inline, unused))
 
-enum { PAGE = 4096, WHOLE_LIMIT = 65536 };
+enum { PAGE = 4096, WHOLE_LIMIT = 65536, STRIDE = 16 };
 static const u32 MARK = 0xA5A5A5A5;
 
 INLINE u32 page_up(u32 n) { return (n + PAGE - 1) & -PAGE; }
@@ -127,20 +127,31 @@ INLINE u32 marked_words(u32 size, int thorough)
     return !thorough ? size >= 4 : (size < WHOLE_LIMIT ? size : WHOLE_LIMIT) / 4;
 }
 
+/* Whole strides come first, since a branch costs the emulator as much as several words. */
 INLINE void mark(u32 block, u32 size, u32 value, int thorough)
 {
-    block += MIRROR;
-    for (u32 i = 0, words = block % 4 ? 0 : marked_words(size, thorough); i < words; i++)
-        ((volatile u32 *)block)[i] = value;
+    volatile u32 *word = (u32 *)(block += MIRROR);
+    u32 words = block % 4 ? 0 : marked_words(size, thorough);
+    for (; words >= STRIDE; words -= STRIDE)
+#pragma unroll
+        for (int i = 0; i < STRIDE; i++)
+            *word++ = value;
+    while (words--)
+        *word++ = value;
     *(volatile uint8_t *)(block + size - 1) = (uint8_t)value;
 }
 
 INLINE u32 differs(u32 block, u32 size, u32 last, u32 expected, int thorough)
 {
-    block += MIRROR;
+    volatile u32 *word = (u32 *)(block += MIRROR);
+    u32 words = block % 4 ? 0 : marked_words(size, thorough);
     u32 difference = last ? *(volatile uint8_t *)(block + last - 1) ^ (uint8_t)expected : 0;
-    for (u32 i = 0, words = block % 4 ? 0 : marked_words(size, thorough); i < words; i++)
-        difference |= ((volatile u32 *)block)[i] ^ expected;
+    for (; words >= STRIDE; words -= STRIDE)
+#pragma unroll
+        for (int i = 0; i < STRIDE; i++)
+            difference |= *word++ ^ expected;
+    while (words--)
+        difference |= *word++ ^ expected;
     return difference;
 }
 
@@ -361,6 +372,30 @@ INLINE int operate(u32 i, int thorough)
     return 1;
 }
 
+INLINE void run_case(u32 i, u32 stop, volatile u32 *cursor, int thorough)
+{
+    u32 unbalance;
+    do {
+        control[INDEX] = i;
+        if (COUNTS)
+            control[COUNTED] = 0;
+        int goes_on = operate(i, thorough);
+        if (COUNTS)
+            column(INSTRUCTIONS)[i] = control[COUNTED];
+#if GO
+        goes_on = check_arena(i, goes_on);
+#endif
+        if (!goes_on)
+            return;
+        unbalance = CHECK_LOCKS ? unbalanced() : 0;
+        if (LOG_CURSOR && !GO)
+            column(CURSOR)[i] = *cursor;
+        if (thorough)
+            require(!unbalance && SELF_CHECK_PASSES);
+    } while (none_negative(unbalance | -unbalance | (stop - ++i - 1)));
+    require(thorough || (!unbalance && SELF_CHECK_PASSES));
+}
+
 INLINE void drive(int thorough)
 {
     volatile u32 *cursor = (u32 *)control[CURSOR_ADDRESS];
@@ -371,24 +406,7 @@ INLINE void drive(int thorough)
             return;
         if (GO)
             control[ACCOUNTED] = control[FIRST_CURSOR] = *cursor;
-        for (; i < stop; i++) {
-            control[INDEX] = i;
-            if (COUNTS)
-                control[COUNTED] = 0;
-            int goes_on = operate(i, thorough);
-            if (COUNTS)
-                column(INSTRUCTIONS)[i] = control[COUNTED];
-#if GO
-            goes_on = check_arena(i, goes_on);
-#endif
-            if (!goes_on)
-                break;
-            require(!CHECK_LOCKS || !unbalanced());
-            if (LOG_CURSOR && !GO)
-                column(CURSOR)[i] = *cursor;
-            if (thorough || i + 1 == stop)
-                require(SELF_CHECK_PASSES);
-        }
+        run_case(i, stop, cursor, thorough);
     }
 }
 

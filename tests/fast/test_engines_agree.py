@@ -150,6 +150,16 @@ def test_no_case_is_changed_by_those_before_it(guest, target):
         )
 
 
+@pytest.mark.parametrize("mode", [Mode.QUICK, Mode.THOROUGH], ids=lambda mode: mode.name)
+@pytest.mark.parametrize("size", ["8K", "4M"])
+def test_a_heap_of_any_size_is_clear_at_the_start_of_each_case(size, mode):
+    plan = plan_of("arena-rounded", "386")
+    steps = parse_script(f"a = alloc({size}); free(a); b = alloc({size})", "the test").steps
+    log = logged(plan, batch_of([steps, steps]), plan.usual, mode)
+    # This arena does not clear what it takes back. Each case has a last row that looks at b.
+    assert log.having(Flag.DIRTY).tolist() == [2, 6]
+
+
 @pytest.mark.sampled(2)
 @pytest.mark.parametrize("core", ["arm926", "arm926-thumb", "cortex-m0", "cortex-m3"])
 def test_a_lock_too_short_for_a_jump_is_counted_with_no_hook(core, monkeypatch):

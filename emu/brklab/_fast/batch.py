@@ -49,6 +49,8 @@ FORM_NAMES = "", *FORMS
 """Forms as the driver numbers them."""
 REALLOCARRAY = FORM_NAMES.index("reallocarray")
 FORM_SHIFT, REF_SHIFT = 4, 12
+_WITH_SIZE = frozenset(kind for kind in Kind if kind <= Kind.REALLOC)
+_NAMED = _WITH_SIZE - {Kind.STEAL}
 _WITH_BLOCK = (Kind.FREE, Kind.REALLOC, Kind.SPLIT)
 _WITH_EXTRA = (Kind.CALLOC, Kind.MEMALIGN, Kind.RESERVE_AT, Kind.RESERVE_ALIGNED)
 
@@ -84,7 +86,7 @@ class BatchShape:
         """Kind, form and ref in one word, which saves the driver two loads."""
         refs = self.ref.astype(np.uint32) << np.uint32(REF_SHIFT)
         packed: Words = self.kind | self.form << np.uint32(FORM_SHIFT) | refs
-        return packed
+        return np.ascontiguousarray(packed, np.uint32)
 
     @cached_property
     def case_of(self) -> Indices:
@@ -159,22 +161,27 @@ class Batch(NamedTuple):
         """The case that holds row `last`, as far as that row."""
         shape = self.shape
         rows = slice(int(shape.starts[shape.case_of[last]]), last + 1)
-        parts = shape.kind, shape.ref, shape.form, self.size, self.extra
+        parts = shape.kind, shape.ref, shape.form, shape.counts, self.size, self.extra
         columns = (column[rows].tolist() for column in parts)
         names: dict[int, str] = {}
         steps = []
-        for row, (kind, ref, form, size, extra) in enumerate(
+        for row, (kind, ref, form, counts, size, extra) in enumerate(
             zip(*columns, strict=True), rows.start
         ):
-            if kind <= Kind.REALLOC and kind != Kind.STEAL:
+            if kind in _NAMED:
                 names[row] = block_name(len(names))
-            if kind != Kind.LOOK:
+            if op := _OPS.get(kind):
                 block = names[ref] if kind in _WITH_BLOCK else ""
-                size = size if kind <= Kind.REALLOC else 0
-                extra = extra if kind in _WITH_EXTRA or shape.counts[row] else 0
+                size = size if kind in _WITH_SIZE else 0
+                extra = extra if kind in _WITH_EXTRA or counts else 0
                 name = names.get(row, "")
-                steps.append(Step(_OPS[kind], size, name, block, extra, form=FORM_NAMES[form]))
+                steps.append(Step(op, size, name, block, extra, form=FORM_NAMES[form]))
         return tuple(steps)
+
+    def length(self, last: int) -> int:
+        """How many `steps` that is."""
+        kinds = self.shape.kind[self.shape.starts[self.shape.case_of[last]] : last + 1]
+        return int(np.count_nonzero(kinds != Kind.LOOK.value))
 
     def tiled(self, times: int) -> "Batch":
         shape, rows = self.shape, len(self.size)

@@ -145,7 +145,8 @@ def mirror_shift(guest: Guest, reach: int) -> int:
     plain = guest.allocator.contract == "arena" and on_plan9_break
     if not plain or layout.start + reach > _MIRRORED_BELOW:
         return 0
-    return target.memory.tool + TOOL_AREA + 0x300000
+    # In the TLB, the mirror comes after the columns, and so far from the heap itself.
+    return target.memory.tool + TOOL_AREA + END
 
 
 def driver_macros(guest: Guest, counted: frozenset[str], tool: int, mirror: int) -> list[str]:

@@ -197,7 +197,7 @@ class FastEngine:
             calls=calls,
             cases=cases,
             stops=stops,
-            intact=np.array_equal(columns[Column.ORDER], shape.packed),
+            intact=columns[Column.ORDER].tobytes() == shape.packed.tobytes(),
             instructions=columns[Column.INSTRUCTIONS],
             bound=self._bound,
         )

@@ -64,9 +64,8 @@ class BatchProcess(Process):
             memory.protect(page_up(guest.layout.start), self.heap.span[1], READ_WRITE)
         if shift := driver.mirror_shift(guest, reach):
             start, end = page_up(guest.layout.start), self.heap.span[1]
-            self.machine.heap = range(start, end)
-            self.machine.mirror = range(page_down(guest.layout.start) + shift, end + shift)
-            self.machine.shift = shift
+            mirror = range(page_down(guest.layout.start) + shift, end + shift)
+            self.machine.mirror_heap(range(start, end), mirror, shift)
         self.control = memory.view(tool + driver.CONTROL, PAGE).cast("I")
         columns = memory.view(tool + driver.COLUMNS, driver.END - driver.COLUMNS)
         self.columns = np.frombuffer(columns, np.uint32).reshape(len(Column), LONGEST_CASE)

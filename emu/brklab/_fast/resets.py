@@ -10,11 +10,11 @@ from brklab._fast.batch import Indices
 from brklab._fast.driver import Column, Control, macros_of
 from brklab._fast.process import BatchProcess
 from brklab._fast.snapshot import Snapshot
-from brklab._machine.host_code import fields, host_library
+from brklab._machine.host_code import host_library
+from brklab._machine.library import Handle, fields
 from brklab._machine.memory import CLEAR_LIMIT
 
 _SOURCE = Path(__file__).with_suffix(".c")
-_HANDLE = ctypes.CFUNCTYPE(None)
 
 
 class _Copy(ctypes.Structure):
@@ -24,7 +24,7 @@ class _Copy(ctypes.Structure):
 class _State(ctypes.Structure):
     _fields_ = [
         *fields(c_void_p, "set move"),
-        *fields(_HANDLE, "reset_kernel drop_pages"),
+        *fields(Handle, "reset_kernel drop_pages"),
         *fields(c_void_p, "trapped heap_written control block size starts copies heap"),
         *fields(c_uint32, "copy_count heap_start heap_end unused_start first_top highest"),
         *fields(c_uint32, "wipes rows dropped_start dropped_end"),
@@ -43,8 +43,8 @@ class Resets:
         self._copies: dict[Snapshot, ctypes.Array[_Copy]] = {}
         self._state = state = _State()
         state.set, state.move = (ctypes.cast(f, c_void_p) for f in (ctypes.memset, ctypes.memmove))
-        state.reset_kernel = _HANDLE(machine.guarded(reset_kernel))
-        state.drop_pages = _HANDLE(machine.guarded(self._drop_pages))
+        state.reset_kernel = Handle(machine.guarded(reset_kernel))
+        state.drop_pages = Handle(machine.guarded(self._drop_pages))
         state.trapped = ctypes.addressof(process.trapped)
         state.heap_written = ctypes.addressof(machine.heap_written)
         state.control = ctypes.addressof(c_uint32.from_buffer(process.control))

@@ -190,15 +190,6 @@ INLINE u32 scan_row(Scan *scan, const Heap *heap, Case *so_far, u32 row, u32 kin
     /* A realloc may lower the break, so a block answers only for the rows after its own. */
     if (flags & FELL && any_above(live, heap, scan->fell_to[row]))
         found |= ABOVE_BREAK;
-    if (has_cursor) {
-        u32 cursor = scan->cursor[row];
-        found |= any_above(live, heap, cursor) ? ABOVE_BREAK : 0;
-        found |= RARE(cursor % PAGE) && cursor != so_far->before ? UNROUNDED : 0;
-        found |= (kind <= REALLOC || heap->is_go) && RARE(cursor < so_far->before) && cursor
-                     ? LOWERED
-                     : 0;
-        so_far->before = cursor;
-    }
     int is_impossible = 0;
     if (kind <= REALLOC) {
         u32 size = block && !(flags & OUTSIDE) ? scan->size[row] : 0;
@@ -212,6 +203,15 @@ INLINE u32 scan_row(Scan *scan, const Heap *heap, Case *so_far, u32 row, u32 kin
             so_far->topmost = most(so_far->topmost, page_up(block + size));
         so_far->unfreed++;
         is_impossible = scan->wanted[row] > heap->capacity || scan->wanted[row] == -1u;
+    }
+    if (has_cursor) {
+        u32 cursor = scan->cursor[row];
+        u32 is_lower = cursor && cursor < so_far->before;
+        if ((is_lower || heap->is_go) && any_above(live, heap, cursor))
+            found |= ABOVE_BREAK;
+        found |= RARE(cursor % PAGE) && cursor != so_far->before ? UNROUNDED : 0;
+        found |= is_lower && (kind <= REALLOC || heap->is_go) ? LOWERED : 0;
+        so_far->before = cursor;
     }
     if (RARE(is_impossible || flags & (OUTSIDE | ODD_REQUEST | SHRINK_REFUSED)))
         return by_size(flags | found, block, is_impossible);

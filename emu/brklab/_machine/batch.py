@@ -36,6 +36,16 @@ class BatchMachine(Machine):
         """Like `on_block` at a fraction of the cost, for a `handle` that cannot raise."""
         hook_block(self._uc, self.target.instruction(address), handle)
 
+    def _choose_fill(self) -> None:
+        """C leaves the mirror to `_fill`, since its pages allow nothing."""
+        super()._choose_fill()
+        if not self.heap or self.heap_written:
+            self.native.python_fills = self._stops_at_access
+
+    def mirror_heap(self, heap: range, mirror: range, shift: int) -> None:
+        self.heap, self.mirror, self.shift = heap, mirror, shift
+        self._choose_fill()
+
     def _fill(self, _uc: Uc, address: int, access: int, entry: Any, _data: None) -> bool:
         if address in self.mirror:
             entry.paddr, entry.perms = address - self.shift, READ_WRITE
@@ -44,6 +54,7 @@ class BatchMachine(Machine):
         if filled and address in self.heap and not self.heap_written:
             if access == const.UC_MEM_WRITE:
                 self.heap_written.value = True
+                self._choose_fill()
             else:
                 entry.perms = READ
         return filled

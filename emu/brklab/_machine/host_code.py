@@ -16,13 +16,9 @@ _FLAGS = (
 )  # fmt: skip
 
 
-def fields(kind: type, names: str) -> list[tuple[str, type]]:
-    """Some fields of one type, for a `ctypes.Structure`."""
-    return [(name, kind) for name in names.split()]
-
-
 @cache
 def host_library(source: Path, *macros: str) -> ctypes.CDLL:
+    """Its functions are too short to be worth giving up the GIL for."""
     flags = *_FLAGS, *(f"-D{macro}" for macro in macros)
 
     def make(scratch: Path) -> tuple[Path, list[str]]:
@@ -34,7 +30,7 @@ def host_library(source: Path, *macros: str) -> ctypes.CDLL:
     if not (path := cache_folder("hooks") / f"{digest(code)}.so").exists():
         write_bytes(path, code)
     try:
-        return ctypes.CDLL(str(path))
+        return ctypes.PyDLL(str(path))
     except OSError as error:
         raise BrklabError(
             f"cannot load brklab's hooks ({error}); set BRKLAB_CACHE to another folder"

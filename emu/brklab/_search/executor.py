@@ -199,9 +199,9 @@ class Executor:
             self._note_costs(batch, log, conditions)
         if not guarded:
             for row, blocks in engine.discoveries(len(batch.size)).items():
-                steps = batch.steps(row)
-                if 0 < len(steps) <= LENGTH_LIMIT:
-                    result.discoveries.append((frozenset(blocks), Case(steps, conditions)))
+                if 0 < batch.length(row) <= LENGTH_LIMIT:
+                    case = Case(batch.steps(row), conditions)
+                    result.discoveries.append((frozenset(blocks), case))
         return bool(log.any_flags & Flag.FELL.value)
 
     def _note_costs(self, batch: Batch, log: Log, conditions: Conditions) -> None:

@@ -212,7 +212,7 @@ class Fuzz(Struct, frozen=True):
     parents: tuple[Case, ...]
 
     def run(self, executor: Executor) -> None:
-        plan, left = executor.plan, self.cases
+        plan, left, choices = executor.plan, self.cases, executor.plan.conditions
         rng = np.random.default_rng([self.seed, self.index])
         if plan.has("sbrk"):
             self._sbrk(executor, rng)
@@ -235,7 +235,7 @@ class Fuzz(Struct, frozen=True):
                 shape = random_orders(rng, plan, count, share.blocks, share.crowd)
                 chooser = SizeChooser(rng, shape, arena=plan.is_arena)
                 for _ in range(min(share.sizings, left // count)):
-                    conditions = self._conditions(plan, rng)
+                    conditions = self._conditions(choices, rng)
                     batch = chooser.choose(tables[conditions.limit or 0])
                     executor.fast(batch, conditions, share.mode)
                     left -= count
@@ -248,10 +248,10 @@ class Fuzz(Struct, frozen=True):
         return executor.snapshot(replace(executor.plan.usual, limit=limit)).header.capacity
 
     @staticmethod
-    def _conditions(plan: SearchPlan, rng: np.random.Generator) -> Conditions:
-        choices = plan.conditions
+    def _conditions(choices: Sequence[Conditions], rng: np.random.Generator) -> Conditions:
+        """Half have the limit of the first choice, which is the usual one."""
         conditions = choices[rng.integers(len(choices))]
-        return replace(conditions, limit=plan.limits[0]) if rng.random() < 0.5 else conditions
+        return replace(conditions, limit=choices[0].limit) if rng.random() < 0.5 else conditions
 
     def _emptied(
         self, executor: Executor, rng: np.random.Generator, tables: dict[int, Words], cases: int
@@ -261,7 +261,7 @@ class Fuzz(Struct, frozen=True):
         if (count := cases // 8) == 0:
             return 0
         chooser = SizeChooser(rng, random_orders(rng, plan, count, 10, 8), arena=False)
-        conditions = self._conditions(plan, rng)
+        conditions = self._conditions(plan.conditions, rng)
         sample = chooser.choose(tables[conditions.limit or 0])
         executor.exact(map(sample.case, range(count // 2)), conditions, watch=False)
         for limit, size in plan.refills * (6 // max(len(plan.refills), 1)):

@@ -81,8 +81,10 @@ class SizeChooser:
         header = 0 if self._arena else _HEADERS[rng.integers(len(_HEADERS), size=cases)]
         palette[:, -1] = palette[:, 0] + palette[:, 1] + header
         palette[:, -2] = palette[:, 0] * np.uint32(2) + header
-        size = palette.ravel().take(self._picks)
-        size[self._steals] = size[self._steals] % 256 + 1
-        # Most blocks have a page or two, and a split above a block's end does nothing.
-        size[self._splits] //= 4
+        size = palette.ravel().take(self._picks, mode="wrap")  # the quickest mode
+        if len(self._steals):
+            size[self._steals] = size[self._steals] % 256 + 1
+        if len(self._splits):
+            # Most blocks have a page or two, and a split above a block's end does nothing.
+            size[self._splits] //= 4
         return Batch(self._shape, size, self._extra).legal()
