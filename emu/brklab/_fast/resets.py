@@ -10,8 +10,8 @@ from brklab._fast.batch import Indices
 from brklab._fast.driver import Column, Control, macros_of
 from brklab._fast.process import BatchProcess
 from brklab._fast.snapshot import Snapshot
-from brklab._machine.host_code import host_library
-from brklab._machine.library import Handle, fields
+from brklab._machine.host_code import fields, host_library
+from brklab._machine.library import Handle
 from brklab._machine.memory import CLEAR_LIMIT
 
 _SOURCE = Path(__file__).with_suffix(".c")

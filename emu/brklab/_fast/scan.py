@@ -10,8 +10,7 @@ import numpy as np
 from brklab._fast.batch import CALL_KINDS, LONGEST_CASE, Batch, Kind, Words
 from brklab._fast.driver import ENDS_CASE, ORDER_MACROS, Column, Flag, macros_of
 from brklab._fast.snapshot import Snapshot
-from brklab._machine.host_code import host_library
-from brklab._machine.library import fields
+from brklab._machine.host_code import fields, host_library
 from brklab._trace.events import ARENAS
 from brklab._words import PAGE, WORD_MAX
 

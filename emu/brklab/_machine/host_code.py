@@ -16,6 +16,11 @@ _FLAGS = (
 )  # fmt: skip
 
 
+def fields(kind: type, names: str) -> list[tuple[str, type]]:
+    """Some fields of one type, for a `ctypes.Structure`."""
+    return [(name, kind) for name in names.split()]
+
+
 @cache
 def host_library(source: Path, *macros: str) -> ctypes.CDLL:
     """Its functions are too short to be worth giving up the GIL for."""

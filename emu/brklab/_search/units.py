@@ -248,7 +248,7 @@ class Fuzz(Struct, frozen=True):
         return executor.snapshot(replace(executor.plan.usual, limit=limit)).header.capacity
 
     @staticmethod
-    def _conditions(choices: Sequence[Conditions], rng: np.random.Generator) -> Conditions:
+    def _conditions(choices: list[Conditions], rng: np.random.Generator) -> Conditions:
         """Half have the limit of the first choice, which is the usual one."""
         conditions = choices[rng.integers(len(choices))]
         return replace(conditions, limit=choices[0].limit) if rng.random() < 0.5 else conditions
