@@ -7,7 +7,7 @@ exits 1, or crashes, when the fault shows, and 0 on a correct allocator.
 from pathlib import Path
 from typing import Literal
 
-from brklab._allocator.source import GivenPool, OwnSbrk, Plan9Break
+from brklab._allocator.source import GivenPool, OwnSbrk
 from brklab._checks.catalog import CHECKS
 from brklab._checks.findings import Finding, case_of
 from brklab._checks.rules.progress import CYCLES
