@@ -1,6 +1,7 @@
 """How one of a guest's functions is called, and how its result is read."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -36,7 +37,7 @@ FIGURES: tuple[FigureKind, ...] = get_args(FigureKind)
 _WORD = CType("", "size_t")
 
 
-class Function(Struct, frozen=True):
+class Function(Struct, frozen=True, dict=True):
     """A function in an image, ready to be called, traced or written as C.
 
     `arguments` are roles or constants, and `written` has them as the adapter spells them. Only the
@@ -68,7 +69,7 @@ class Function(Struct, frozen=True):
         words = self.written if known else map(str, self.arguments)
         return list(zip(self.arguments, words, strict=True))
 
-    @property
+    @cached_property
     def typed(self) -> list[tuple[Role | int, CType]]:
         """Each argument with its type, which is a word unless debug information says otherwise."""
         known = [kind for _, kind in self.prototype.parameters] if self.prototype else []
@@ -90,13 +91,23 @@ class Function(Struct, frozen=True):
         """C11 lets aligned_alloc insist on a size that is a multiple of the alignment."""
         return "aligned_alloc" in (self.form, self.name)
 
+    @cached_property
+    def _largest(self) -> dict[Role | int, int]:
+        most_first = sorted(self.typed, key=lambda each: -each[1].largest)
+        return {role: kind.largest for role, kind in most_first}
+
+    @cached_property
+    def _is_narrow(self) -> bool:
+        """Whether each argument takes one word."""
+        return not self.prototype or all(kind.size <= 4 for _, kind in self.prototype.parameters)
+
     def largest(self, role: Role) -> int:
         """The largest value that the role's parameter can hold."""
-        return min((kind.largest for each, kind in self.typed if each == role), default=WORD_MAX)
+        return self._largest.get(role, WORD_MAX)
 
     def slots(self, machine: Machine) -> list[int]:
         """The word at which each argument starts, and then their total. ARM pads 64-bit ones."""
-        if not self.prototype or all(kind.size <= 4 for _, kind in self.prototype.parameters):
+        if self._is_narrow:
             return list(range(len(self.arguments) + 1))
         slots, next_free = [], 0
         for _, kind in self.typed:
@@ -107,10 +118,11 @@ class Function(Struct, frozen=True):
 
     def prepare_call(self, machine: Machine, values: Mapping[Role, int], stack_top: int) -> None:
         """Put the arguments in place. `values` has one for each role that the function takes."""
-        *slots, total = self.slots(machine)
-        words = [0] * total
-        for slot, role in zip(slots, self.arguments, strict=True):
-            words[slot] = role if isinstance(role, int) else values[role]
+        words = [role if isinstance(role, int) else values[role] for role in self.arguments]
+        if not self._is_narrow:
+            *slots, total = self.slots(machine)
+            placed = dict(zip(slots, words, strict=True))
+            words = [placed.get(slot, 0) for slot in range(total)]
         if "out" in self.arguments:
             machine.memory.set_word(values["out"] + 4 * self.word, 0)
         self.convention.prepare_call(machine, words, stack_top)

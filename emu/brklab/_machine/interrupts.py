@@ -10,12 +10,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-_running = threading.local()
+
+class _Running(threading.local):
+    current: "Interrupts | None" = None
+    is_handled = False
+
+
+_running = _Running()
 
 
 def on_interrupt(_signal: int, _frame: FrameType | None) -> None:
-    current: Interrupts | None = getattr(_running, "current", None)
-    if current is None:
+    if (current := _running.current) is None:
         raise KeyboardInterrupt
     current.arrived = True
     current.stop()
@@ -23,10 +28,7 @@ def on_interrupt(_signal: int, _frame: FrameType | None) -> None:
 
 def _install() -> bool:
     """Says whether it has: a program's own SIGINT handler is left alone."""
-    if (
-        getattr(_running, "is_handled", False)
-        or threading.current_thread() is not threading.main_thread()
-    ):
+    if _running.is_handled or threading.current_thread() is not threading.main_thread():
         return False
     if is_usual := signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, on_interrupt)
@@ -52,7 +54,7 @@ class Interrupts:
         self.stop, self.arrived = stop, False
 
     def __enter__(self) -> None:
-        self._installed = _install()
+        self._installed = not _running.is_handled and _install()
         _running.current = self
 
     def __exit__(self, *_error: object) -> None:

@@ -1,7 +1,7 @@
 """Which blocks are live, and what each call does to them."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -201,6 +201,10 @@ class LiveBlocks:
 
     def touching(self, start: int, end: int) -> Iterator[Block]:
         """Placed blocks with a byte in the range, lowest first."""
+        last = self.placed.starting_below(end, 1)
+        return self._touching(start, end) if last and last[0].end > start else iter(())
+
+    def _touching(self, start: int, end: int) -> Iterator[Block]:
         for block in self.placed.starting_below(start, 1):
             if block.end > start and block.start < end:
                 yield block
@@ -215,8 +219,4 @@ class LiveBlocks:
 
     def around(self, address: int, count: int) -> list[Block]:
         """Up to `count` placed blocks on each side of an address."""
-        placed = self.placed
-        return [
-            *placed.starting_below(address, count),
-            *islice(placed.starting_from(address), count),
-        ]
+        return self.placed.around(address, count)

@@ -32,7 +32,8 @@ class Placed(Generic[Item]):
         return self._count
 
     def __iter__(self) -> Iterator[Item]:
-        return chain.from_iterable(blocks for _, blocks in self._rows)
+        rows = self._rows
+        return chain.from_iterable(row[1] for row in rows) if rows[1:] else iter(rows[0][1])
 
     def add(self, block: Item) -> bool:
         """Whether it was added, which it is unless it would overlap another."""
@@ -69,7 +70,7 @@ class Placed(Generic[Item]):
             del self._rows[row], self._floors[row or 1]
 
     def _position(self, address: int) -> tuple[int, int]:
-        row = max(bisect_right(self._floors, address) - 1, 0)
+        row = bisect_right(self._floors, address, 1) - 1
         return row, bisect_left(self._rows[row][0], address)
 
     def starting_from(self, address: int) -> Iterator[Item]:
@@ -82,8 +83,16 @@ class Placed(Generic[Item]):
     def starting_below(self, address: int, count: int) -> list[Item]:
         """The nearest `count`, lowest first."""
         row, index = self._position(address)
-        found = self._rows[row][1][max(index - count, 0) : index]
+        found = self._rows[row][1][index - count if index > count else 0 : index]
         while row and len(found) < count:
             row -= 1
             found[:0] = self._rows[row][1][len(found) - count :]
         return found
+
+    def around(self, address: int, count: int) -> list[Item]:
+        """Up to `count` on each side, lowest first."""
+        row, index = self._position(address)
+        blocks = self._rows[row][1]
+        if index >= count and (index + count <= len(blocks) or row + 1 == len(self._rows)):
+            return blocks[index - count : index + count]
+        return [*self.starting_below(address, count), *islice(self.starting_from(address), count)]
