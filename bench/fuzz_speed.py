@@ -60,9 +60,11 @@ def main() -> None:
             sources = Sources((ARENA,), define=tuple(options.get("define", ())))
             # Half of a search's batches have the usual limit, and the rest have any.
             limits = plan.limits[:1] * len(plan.limits) + plan.limits
+            # Clearing makes each call several times as slow.
+            count = cases // 4 if sources.define else cases
             ours = naive = qemu = 0.0
             for _ in range(ROUNDS):
-                ours = max(ours, fuzz_rate(guest, options, cases)[0])
+                ours = max(ours, fuzz_rate(guest, options, count)[0])
                 naive = max(naive, harness.rate(batch))
                 qemu = max(qemu, (plan.is_arena and qemu_rate(plan, sources, batch, limits)) or 0)
             row = (
