@@ -11,10 +11,11 @@ from support.replays import blamed_line, checks, replay
 from support.workloads import churn
 
 CONSTANT = GUESTS / "constant_time.c"
+WORK = churn(300)
 
 
-def counts(guest, write, target="386"):
-    [run] = brklab.compare(write("work.calls", churn(300)), guest, targets=[target]).runs
+def counts(guest, write, target, script):
+    [run] = brklab.compare(write("work.calls", script), guest, targets=[target]).runs
     return run.instructions
 
 
@@ -30,10 +31,10 @@ def slowest(run):
 
 
 def test_a_replay_passes_at_its_worst_count_and_fails_just_below(write, target):
-    worst = max(each["max"] for each in counts("heap-array", write, target).values())
-    passing = replay("heap-array", churn(300), target, max_instructions=worst)
+    worst = max(each["max"] for each in counts("heap-array", write, target, WORK).values())
+    passing = replay("heap-array", WORK, target, max_instructions=worst)
     assert not passing.findings and "too-slow" in passing.checks
-    [finding] = replay("heap-array", churn(300), target, max_instructions=worst - 1).findings
+    [finding] = replay("heap-array", WORK, target, max_instructions=worst - 1).findings
     assert (finding.check, f"took {worst:,} instructions" in finding.message) == ("too-slow", True)
 
 
@@ -48,7 +49,7 @@ def test_the_option_wins_over_a_scripts_setting():
 
 @pytest.mark.slow
 def test_a_first_fit_is_driven_to_ten_times_its_median(write, tmp_path, target):
-    bound = 10 * max(each["median"] for each in counts("heap-base", write, target).values())
+    bound = 10 * max(each["median"] for each in counts("heap-base", write, target, WORK).values())
     run = fuzz("heap-base", bound, target, out=tmp_path)
     assert set(checks(run)) == {"too-slow"}
     for finding in run.findings:
@@ -59,7 +60,7 @@ def test_a_first_fit_is_driven_to_ten_times_its_median(write, tmp_path, target):
 
 @pytest.mark.sampled
 def test_a_constant_time_heap_passes_at_its_worst_path_and_not_below(write, target):
-    worst = max(each["max"] for each in counts(CONSTANT, write, target).values())
+    worst = max(each["max"] for each in counts(CONSTANT, write, target, churn(99, 5)).values())
     run = fuzz(CONSTANT, worst, target)
     assert (run.findings, run.failure, slowest(run)) == ((), "", worst)
     [run] = brklab.explore(CONSTANT, 2, targets=[target], max_instructions=worst - 1, jobs=1).runs
