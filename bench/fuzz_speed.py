@@ -26,13 +26,7 @@ ROUNDS = 3
 
 def allocators(folder: Path) -> Iterator[tuple[str, str, brklab.Options]]:
     for target in "386", "armv5":
-        yield (
-            "plain arena",
-            str(ARENA),
-            {
-                "targets": [target],
-            },
-        )
+        yield "plain arena", str(ARENA), {"targets": [target]}
     for target in "386", "armv5":
         yield "clearing arena", str(ARENA), {"targets": [target], "define": ["REUSES=1"]}
     for target in "386", "armv5":

@@ -135,7 +135,3 @@ def costs(batch: Batch, log: Log) -> Indices:
         sizes *= np.isin(shape.kind, [KINDS[op] for op in TOUCHING_ALL_BYTES])
     excess: Indices = np.maximum(log.instructions - log.bound.per_byte * sizes, 0)
     return excess
-
-
-def calls_made(_batch: Batch, log: Log) -> tuple[int, int, int]:
-    return log.calls

@@ -22,13 +22,12 @@ from brklab._machine.interrupts import Interrupts
 from brklab._machine.library import Handle, NativeCpu, hook_library
 from brklab._machine.memory import EXECUTE, READ, READ_WRITE, WRITE, Memory
 from brklab._machine.unicorn_private import (
-    REGISTER_FUNCTIONS,
     fill_context,
     guarded,
     hook_code,
     hook_native,
     map_native_device,
-    register_functions,
+    register_access,
 )
 from brklab._words import PAGE, WORD_MAX, Ranges
 
@@ -136,8 +135,7 @@ class Machine:
 
     def _connect_library(self) -> None:
         """The binding's own calls for registers take several times as long as those in C."""
-        engine = cast(partial[int], register_functions(self._uc)[0]).args[0]
-        access, library = (engine, *REGISTER_FUNCTIONS), hook_library()
+        access, library = register_access(self._uc), hook_library()
         self.native = native = NativeCpu(access, self.target, self.memory, self.register_id)
         self._pc, self._sp, self._result = native.pc, native.sp, native.result
         pointer = ctypes.byref(native)

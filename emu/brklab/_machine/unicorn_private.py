@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 from unicorn import unicorn_const as const
 from unicorn import x86_const
@@ -54,13 +54,9 @@ def fill_context(context: UcContext, registers: bytes) -> None:
     ctypes.memmove(context.context, registers, len(registers))
 
 
-REGISTER_FUNCTIONS = uclib.uc_reg_read, uclib.uc_reg_write
-
-
-def register_functions(uc: Uc) -> tuple[Callable[..., int], Callable[..., int]]:
-    """The library's own read and write, which take a register's number and a pointer."""
-    read, write = REGISTER_FUNCTIONS
-    return partial(read, uc._uch), partial(write, uc._uch)
+def register_access(uc: Uc) -> tuple[object, object, object]:
+    """For C to use: the engine, and the library's own functions that read and write a register."""
+    return uc._uch, uclib.uc_reg_read, uclib.uc_reg_write
 
 
 def _add_hook(uc: Uc, kind: int, callback: object, start: int, end: int, *more: object) -> int:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from brklab._fast.batch import batches_of
 from brklab._search.executor import Executor
-from brklab._search.generate.mutation import mutate
+from brklab._search.generate.mutation import mutate, on_other_blocks
 from brklab._search.plan import SearchPlan
 from brklab._search.shrink import tidy
 from brklab._trace.case import Case, Conditions
@@ -37,10 +37,7 @@ def _doubled(steps: _Steps) -> _Steps:
 
     A second set of blocks is made first, and freed late, so that it fills none of the holes.
     """
-    twins = [
-        replace(step, name=step.name and f"{step.name}'", block=step.block and f"{step.block}'")
-        for step in steps[:-1]
-    ]
+    twins = on_other_blocks(steps[:-1])
     made = [step for step in twins if step.op != "free"]
     return (*made, *steps[:-1], *(step for step in twins if step.op == "free"), steps[-1])
 

@@ -68,6 +68,17 @@ def block_name(index: int) -> str:
     return f"{ascii_lowercase[index % 26]}{index // 26 or ''}"
 
 
+def live_after(steps: Iterable[Step]) -> dict[str, Step]:
+    """The names that are left if every call succeeds, each with the step that gave it."""
+    live: dict[str, Step] = {}
+    for step in steps:
+        if OPERATIONS[step.op].takes_block:
+            live.pop(step.block, None)
+        if step.name:
+            live[step.name] = step
+    return live
+
+
 def format_step(step: Step) -> str:
     operands = step.operation.written(step.block or "NULL", step.size, step.extra)
     return f"{step.name + ' = ' if step.name else ''}{step.form or step.op}({operands})"

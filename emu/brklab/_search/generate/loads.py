@@ -12,8 +12,7 @@ from brklab._search.generate.sweep import steps_of, usable
 from brklab._search.plan import SearchPlan
 from brklab._trace.case import Conditions
 from brklab._trace.forms import release_of
-from brklab._trace.ops import OPERATIONS
-from brklab._trace.steps import Step, block_name
+from brklab._trace.steps import Step, block_name, live_after
 from brklab._words import KIB
 
 _SMALLEST_BLOCK, _LIVE_LIMIT, _CYCLE_LIMIT = 4, 520, ROW_LIMIT // 4
@@ -105,12 +104,7 @@ def cycles(plan: SearchPlan) -> list[tuple[Step, ...]]:
 
 def balanced(plan: SearchPlan, steps: Sequence[Step]) -> tuple[Step, ...]:
     """The steps, then a free of all that they leave; and again, so that a small loss adds up."""
-    live: dict[str, Step] = {}
-    for step in steps:
-        if OPERATIONS[step.op].takes_block:
-            live.pop(step.block, None)
-        if step.name:
-            live[step.name] = step
+    live = live_after(steps)
     if not plan.has("free"):
         return tuple(steps)
     frees = [

@@ -31,16 +31,21 @@ def _insertion(chance: random.Random, steps: list[Step], at: int, *, reallocs: b
     )
 
 
+def on_other_blocks(steps: Sequence[Step]) -> list[Step]:
+    """The same calls, with new names."""
+    return [
+        replace(step, name=step.name and f"{step.name}'", block=step.block and f"{step.block}'")
+        for step in steps
+    ]
+
+
 def mutate(
     chance: random.Random, parents: Sequence[Sequence[Step]], *, reallocs: bool
 ) -> list[Step]:
     """The result may free blocks that no longer exist; a batch leaves such steps out."""
     steps = list(chance.choice(parents))
     if chance.random() < 0.2:
-        steps += [
-            replace(step, name=step.name and f"{step.name}'", block=step.block and f"{step.block}'")
-            for step in chance.choice(parents)
-        ]
+        steps += on_other_blocks(chance.choice(parents))
     for _ in range(chance.randint(0, 3)):
         at, roll = chance.randrange(len(steps)), chance.random()
         if roll < 0.3 and len(steps) > 1:

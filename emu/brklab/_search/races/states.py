@@ -13,8 +13,8 @@ from brklab._search.races.screen import Calls
 from brklab._search.shrink import tidy
 from brklab._trace.case import Case, Conditions
 from brklab._trace.forms import is_new
-from brklab._trace.ops import ALLOCATING, CALLS, OPERATIONS
-from brklab._trace.steps import ANYWHERE, Step
+from brklab._trace.ops import ALLOCATING, CALLS
+from brklab._trace.steps import ANYWHERE, Step, live_after
 from brklab._words import KIB, PAGE
 
 # How many blocks are made, and which of them are then freed.
@@ -31,15 +31,6 @@ class State(Struct, frozen=True):
     firsts: Calls
 
 
-def _live(steps: Sequence[Step]) -> list[str]:
-    live: dict[str, None] = {}
-    for step in steps:
-        if OPERATIONS[step.op].takes_block:
-            live.pop(step.block, None)
-        live |= {step.name: None} if step.name else {}
-    return list(live)
-
-
 class States:
     """For one plan. Every step that it gives is legal there."""
 
@@ -54,7 +45,7 @@ class States:
 
     def _calls(self, start: Sequence[Step], size: int) -> Calls:
         """One of each kind, the commonest first. C++'s operators may have a heap of their own."""
-        live, other = _live(start)[-_BLOCKS_TAKEN:], self._other_size(size)
+        live, other = list(live_after(start))[-_BLOCKS_TAKEN:], self._other_size(size)
         aligned = (form for form in self._plan.forms_of("memalign") if not is_new(form))
         return self._usable(
             Step("alloc", size),
@@ -136,5 +127,5 @@ class States:
         sizes = (state.size,) * 3 + (self._other_size(state.size),)
         steps += self._usable(*(Step("alloc", size) for size in sizes))
         named = tidy(replace(s, name=s.name or f"'{index}") for index, s in enumerate(steps))
-        frees = self._usable(*(Step("free", block=name) for name in _live(named)))
+        frees = self._usable(*(Step("free", block=name) for name in live_after(named)))
         return replace(state.start, steps=tidy((*named, *frees)))

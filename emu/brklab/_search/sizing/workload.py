@@ -13,7 +13,6 @@ from brklab._fast.batch import KINDS, LONGEST_CASE, Batch, batch_of
 from brklab._fast.driver import ENDS_CASE, build_driver
 from brklab._fast.engine import FastEngine, Mode
 from brklab._fast.snapshot import Snapshot
-from brklab._fast.suspects import calls_made
 from brklab._loader.guest import Guest
 from brklab._process.caller import Caller, InitRefused
 from brklab._process.size_macro import SizeMacro
@@ -67,9 +66,8 @@ class _Heaps:
         if any(isinstance(event, Fault) for event in snapshot.start_up):
             return False
         log = engine.run(batch, snapshot, Mode.QUICK)
-        _, _, failed = calls_made(batch, log)
         is_whole = log.intact and not len(log.having(ENDS_CASE))
-        return False if failed else is_whole or None
+        return False if log.calls.failed else is_whole or None
 
     def serves(self, case: Case) -> bool:
         replayed = Replayer(self._guest).replay(case, watch=False, stacks=False)
