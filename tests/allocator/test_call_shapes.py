@@ -158,6 +158,7 @@ def test_regions_are_a_condition_of_the_case():
         replay("shape-tlsf", f"regions 2; {script}")
 
 
+@pytest.mark.slow
 def test_a_free_that_reports_failure_is_a_finding(write):
     source = (SHAPES / "shape-threadx.c").read_text().replace("block), SUCCESS", "block), 3")
     [finding] = search(write("heap.c", source), include=[SHAPES]).findings

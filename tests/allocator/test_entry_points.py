@@ -58,7 +58,7 @@ def test_every_form_is_written_as_it_is_read():
         assert parse_script(f"a = alloc(1)\n{format_step(step)}", "").steps[1] == step
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wrong", "check", "call"),
     [
@@ -98,7 +98,7 @@ def test_a_new_that_cannot_allocate_may_throw():
     assert any("as C++ allows" in note for note in run.notes)
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sound", "faulty", "check", "last"),
     [
@@ -140,7 +140,7 @@ def test_a_null_new_has_a_reproducer(tmp_path):
     assert status(program, BUNDLED / "faults/heap-null-new.c") == 1
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sources", "first"),
     [([], "malloc"), ([OPERATORS], "operator new(unsigned int)")],

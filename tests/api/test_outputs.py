@@ -121,6 +121,7 @@ def test_one_call_leaves_no_guard_on_the_next(project):
     assert json.loads(Path("t.jsonl").read_text().splitlines()[0])["guest"] == "a.toml"
 
 
+@pytest.mark.slow
 def test_a_saved_case_that_was_edited_is_kept(project):
     def saved():
         result = brklab.explore("a.toml", 2, [1, 8], jobs=1, out="found", **OPTIONS)

@@ -91,6 +91,7 @@ def test_a_slow_call_is_no_hang_unless_the_user_says_so(design, script):
     assert checks(replay(DESIGNS, script, call_budget=3_000_000, **options)) == ["hang"]
 
 
+@pytest.mark.slow
 def test_the_call_budget_can_be_raised(write, cli):
     write(
         "slow.c",

@@ -57,7 +57,7 @@ def test_the_advice_names_the_allocation_that_failed(cli, waiting):
     assert frames(printed) == [("poke", "debugged.c:8")]
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 @pytest.mark.parametrize("cpu", ["386", "cortex-m"])
 def test_stops_use_none_of_the_budget(waiting, cli, tmp_path, cpu):
     words = "--target", cpu, "--budget", "20M", "--trace", "trace.jsonl", PROGRAM, "l"

@@ -21,7 +21,7 @@ def steps_by_check(run):
     return {finding.check: list(finding.steps) for finding in run.findings}
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_the_doubling_arena_shrinks_to_the_fewest_and_smallest_steps(target, tmp_path):
     [run] = brklab.fuzz("arena-doubling", targets=[target], cases=0, jobs=1, out=tmp_path).runs
     found = steps_by_check(run)

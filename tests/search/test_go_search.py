@@ -34,7 +34,7 @@ def text_of(finding):
     return Path(finding.file).read_text().splitlines()[finding.line - 1]
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_the_sweep_finds_the_three_faults_of_a_stock_binary(arena_go):
     [run] = brklab.fuzz(arena_go.build("system"), cases=0).runs
     assert faults(run) >= STOCK_FAULTS

@@ -47,7 +47,7 @@ def faults(run):
     return {(finding.check, finding.function) for finding in run.findings}
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("row", RARE, ids=lambda row: row.guest)
 def test_a_fault_in_a_few_sizes_is_found_shrunk_and_saved(row, target, tmp_path):
@@ -141,6 +141,7 @@ def test_a_loop_through_a_trusted_routine_ends():
     assert finding.steps == ("a = alloc(777)",)
 
 
+@pytest.mark.slow
 def test_a_size_that_only_the_allocators_own_check_objects_to(write):
     source = (BUNDLED / "shapes/shape-tlsf.c").read_text()
     write(
@@ -157,13 +158,14 @@ def test_a_live_byte_that_is_put_back_is_no_fault():
     assert proved(prove(HARD, define=["BORROWS=1 << 30"], skip=["over-read"])) == {"malloc", "free"}
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_product_that_is_guarded_by_a_division(target):
     assert "calloc" in proved(prove(HARD, target, define=["DIVIDES=0"]))
     assert checks(prove(HARD, target, define=["DIVIDES=(size > 1)"])) == ["size-wrap"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("macro", "reason"),
     [
@@ -212,6 +214,7 @@ def test_with_no_effort_to_speak_of_nothing_passes():
     assert "give more --effort" in prove("arena-freelist", effort=1, seconds=1e-9).failure
 
 
+@pytest.mark.slow
 def test_the_result_is_the_same_for_any_jobs():
     one, two = (brklab.prove("heap-calloc-wrap", effort=120, jobs=jobs) for jobs in (1, 2))
     assert any(proof.unfinished for proof in one.runs[0].proofs) and one.findings
@@ -257,6 +260,7 @@ brklab.prove("heap-base", targets=["386"], jobs=1)
     assert done.returncode == -signal.SIGINT
 
 
+@pytest.mark.slow
 def test_verify_proves_both_sides(write):
     before = write("before.c", f'#define ASSERTS\n#include "{HARD}"\n')
     options = {"targets": ["386"], "cases": 0, "jobs": 1}
@@ -281,6 +285,7 @@ def test_bad_options(words, cause, refusal):
     assert cause in refusal(*words.split())
 
 
+@pytest.mark.slow
 def test_other_commands_do_not_import_the_solver():
     script = """
 import sys, brklab
@@ -291,7 +296,7 @@ assert not {"bitwuzla", "pypcode"} & sys.modules.keys()
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 @pytest.mark.parametrize("core", ["arm926", "arm926-thumb", "cortex-m0", "cortex-a9", "cortex-m3"])
 def test_the_wraps_in_newlib_nano(core):
     require_version("newlib-nano", "3.3.0")
@@ -314,7 +319,7 @@ def test_glibc_with_its_mappings():
     assert all(proof.complete or "the budget ran out" in proof.unfinished for proof in run.proofs)
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_both_wraps_in_stock_go(arena_go):
     assert faults(prove(arena_go.build("system"), None)) >= {
         ("size-wrap", "runtime.sbrk"),

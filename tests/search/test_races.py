@@ -93,7 +93,7 @@ def test_a_tag_mends_a_lock_free_stack_on_every_target(target):
     assert set(checks(search("stack-untagged", target=target, races=True))) == {"race"}
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("after", "outcome"), [("lock-base", "fixed"), ("lock-missing", "remaining")]
 )

@@ -182,6 +182,7 @@ def refactored(before, after):
     return brklab.verify(before, after, refactor=True, targets=["386"], cases=0, jobs=1)
 
 
+@pytest.mark.slow
 def test_a_refactor_of_a_sound_allocator_passes_unless_it_brings_a_fault():
     assert refactored("heap-best-fit", "heap-worse-fit").passed
     [run] = refactored("heap-base", "heap-calloc-wrap").runs

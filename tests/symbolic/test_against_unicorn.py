@@ -204,7 +204,7 @@ def test_glibc_and_its_mappings():
     assert calls_compared(glibc_elf(), calls=80, sizes=sizes) > 80
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_gos_arena(any_go):
     sizes = [1, PAGE, 2 * PAGE, 3 * PAGE + 1, 1 << 30]
     assert calls_compared(any_go.build("system"), calls=40, sizes=sizes) > 40

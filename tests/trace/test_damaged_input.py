@@ -73,7 +73,7 @@ PLACES = st.integers(0, 150) | st.integers(-1500, -4) | st.integers(4096, 16000)
 WORDS = st.sampled_from([0, 1, 0x10000, 2**31 - 1, 2**32 - 4096, 2**32 - 1]) | st.integers(0, 2**16)
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 @settings(max_examples=35)
 @given(edits=st.lists(st.tuples(PLACES, WORDS), min_size=1, max_size=4))
 def test_elf_files(folder, target, edits):
