@@ -78,6 +78,7 @@ def test_each_c_form_is_searched(write, tmp_path, wrong, check, call):
     assert [status(program, *built, f"-DWRONG={each}") for each in (wrong, 0)] == [1, 0]
 
 
+@pytest.mark.slow
 def test_a_sound_family_passes_and_the_rest_is_named(write):
     run = search(write("heap.c", FAMILY), include=[BUNDLED / "faults"], define=["WRONG=0"])
     assert not run.findings
@@ -121,6 +122,7 @@ def test_each_operator_is_searched(write, sound, faulty, check, last):
     assert "_Z" not in finding.function + finding.message
 
 
+@pytest.mark.slow
 def test_operators_with_a_heap_of_their_own_are_kept_apart_from_malloc():
     run = search(OPERATORS, sources=[BUNDLED / "heaps/heap-firstfit.c"])
     assert not run.findings

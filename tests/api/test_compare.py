@@ -50,6 +50,7 @@ def test_calls_that_only_the_exact_engine_makes_are_sized_too(write):
     assert_is_smallest("heap-base", compare(write, "heap-base", script), script)
 
 
+@pytest.mark.slow
 def test_a_macro_is_set_even_where_the_file_defines_it(write):
     run = compare(write, CONSTANT, script := "alloc(100); alloc(8); alloc(30000)")
     assert (run.smallest_heap, run.failed) == (128 + 16 + 32768, 1)

@@ -40,7 +40,7 @@ def search(design, *more, target="386"):
     return brklab.fuzz(DESIGNS, cases=500, jobs=1, **options).runs[0]
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("design", "check", "steps"),
     [

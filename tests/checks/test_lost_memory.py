@@ -19,7 +19,7 @@ def search(design, *more, **options):
     return run
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.slow
 @pytest.mark.parametrize("design", DESIGNS)
 def test_an_odd_design_passes(design):
     run = search(design)
@@ -27,7 +27,7 @@ def test_an_odd_design_passes(design):
     assert "lost-memory" in run.checks
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.slow
 @pytest.mark.parametrize("design", [each for each in DESIGNS if each != "SHUFFLED"])
 def test_its_twin_that_forgets_some_sizes_fails(design):
     assert checks(search(design, "LEAK=1", only=["lost-memory"])) == ["lost-memory"]

@@ -85,6 +85,7 @@ def test_json_has_standard_output_to_itself(cli):
         assert (finding["function"], finding["steps"][-1]) == ("sysFree", "free(c)")
 
 
+@pytest.mark.slow
 def test_junit_and_a_baseline_tell_new_findings_from_known(cli, tmp_path):
     replay = "replay", "arena-doubling", LOG, "--target", "386"
     assert cli(*replay, "--skip", "refused-shrink", "--write-baseline", "b.json").returncode == 1

@@ -101,7 +101,7 @@ def test_a_fault_made_in_gdb_stops_the_guest_but_changes_no_verdict(replaying):
     assert command.finish() == 0
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["continue", "detach", "kill"])
 def test_the_result_is_the_same_as_without_gdb(replaying, cli, tmp_path, ending):
     options = "--target", "armv5", "--json", "result.json", "--trace", "trace.jsonl"

@@ -132,7 +132,7 @@ def test_ctrl_c_in_gdb_stops_a_running_guest(connect, cpu):
     assert guest.image.function_at(gdb.register(EIP if cpu == "386" else PC)).name == "chunk_size"
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 @pytest.mark.parametrize("attached", [False, True])
 def test_ctrl_c_in_brklab_ends_it_while_it_waits(replaying, attached):
     command = replaying("heap-firstfit", "a = alloc(1)", "--target", "386")

@@ -49,6 +49,7 @@ def test_each_case_fails_and_the_baseline_excuses_it(stored):
         assert (run.findings, [each.check for each in run.known]) == ((), [case.stem[:-5]])
 
 
+@pytest.mark.slow
 def test_a_search_resumes_from_the_corpus(stored, tmp_path):
     def search():
         options = {"targets": ["386"], "only": ["out-of-bounds"], "out": tmp_path}

@@ -22,7 +22,7 @@ def test_the_sound_twin_passes():
     assert (run.findings, run.failure) == ((), "")
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "check", "in_case"),
     [

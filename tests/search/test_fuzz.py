@@ -165,7 +165,7 @@ def test_a_killed_worker_changes_nothing(tmp_path):
     assert {f["check"]: f["steps"] for f in run["findings"]} == steps_by_check(calm)
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_a_static_heap_is_held_to_one_variable_or_to_its_declared_array(write, target):
     def search(guest, slack):
         options = {"targets": [target], "define": [f"SLACK={slack}"]}

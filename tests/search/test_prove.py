@@ -78,7 +78,7 @@ def test_the_rounded_arena_is_not_proved(target):
     assert proved(run) == {"sysFree"}
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "guest",
     sorted({path.stem for path in BUNDLED.glob("shapes/*.c*")})
@@ -221,6 +221,7 @@ def test_the_result_is_the_same_for_any_jobs():
     assert one == two
 
 
+@pytest.mark.slow
 def test_the_command_says_what_is_unfinished_and_exits_0(cli, tmp_path):
     outputs = ["--json", "r.json", "--junit", "r.xml", "--html", "r.html", "--coverage", "r.info"]
     done = cli("prove", HARD, "-DFLOAT", "--target", "386", *outputs)

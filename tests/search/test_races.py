@@ -28,7 +28,7 @@ def test_a_heap_that_locks_is_raced_and_passes(guard, target):
     assert {"race", "lock-balance"} <= set(run.checks)
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["BARE_FREE", "OTHER_LOCK", "TWO_ORDERS"])
 def test_a_heap_that_locks_wrongly_fails(fault, target):
     run = search(TWO_CALLERS, fault, target=target)
@@ -36,6 +36,7 @@ def test_a_heap_that_locks_wrongly_fails(fault, target):
     assert ("waits for the other" in run.findings[0].message) == (fault == "TWO_ORDERS")
 
 
+@pytest.mark.slow
 def test_a_heap_that_promises_nothing_is_raced_only_on_request(adapter):
     run = search(TWO_CALLERS, "NO_LOCK")
     assert (run.findings, run.interleavings, "race" in run.checks) == ((), None, False)
@@ -48,7 +49,7 @@ def test_an_adapter_may_withdraw_the_promise(adapter):
     assert not search(adapter("thread_safe = false"), "BARE_FREE").findings
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_a_spin_lock_of_its_own_keeps_the_second_caller_out(target):
     assert not search(TWO_CALLERS, "SPIN", target=target, races=True).findings
     assert "race" in checks(search(TWO_CALLERS, "SPIN", "BARE_FREE", target=target, races=True))
@@ -109,7 +110,7 @@ def test_the_same_race_is_found_by_any_number_of_workers():
     assert [finding.steps for finding in one] == [finding.steps for finding in two] != []
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "check"), [("lock-held.c", "lock-balance"), ("race-unlocked.c", "race")]
 )

@@ -58,7 +58,7 @@ def test_a_first_fit_is_driven_to_ten_times_its_median(write, tmp_path, target):
     assert checks(replay("heap-base", order.read_text(), target, max_instructions=slowest(run) - 1))
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_a_constant_time_heap_passes_at_its_worst_path_and_not_below(write, target):
     worst = max(each["max"] for each in counts(CONSTANT, write, target, churn(99, 5)).values())
     run = fuzz(CONSTANT, worst, target)

@@ -121,6 +121,7 @@ def steps_of(run):
     return [finding.steps for finding in run.findings]
 
 
+@pytest.mark.slow
 def test_each_case_keeps_its_own_base(bump, write):
     faulty = bump("faulty.c", "SIGNED_ADDRESS")
     cases = [write(f"{n}.case", f"base {n}0000000\nalloc(8)") for n in ("0x2", "0x8")]

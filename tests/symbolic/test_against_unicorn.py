@@ -183,6 +183,7 @@ def test_a_bundled_guest(guest, target):
     assert calls_compared(guest, target)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", list(all_targets()))
 def test_each_kind_of_arithmetic(target):
     chance = random.Random(0)
@@ -190,7 +191,7 @@ def test_each_kind_of_arithmetic(target):
     assert calls_compared(GUESTS / "arithmetic.c", target, 40, sizes) > 40
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 @pytest.mark.parametrize("core", list(CORES))
 @pytest.mark.parametrize("library", ["newlib", "newlib-nano", "picolibc"])
 def test_a_c_library(library, core):
