@@ -68,6 +68,8 @@ def test_a_macro_is_set_even_where_the_file_defines_it(write):
         ("#define DECLARE(n, s) char n[s]\n#define SIZE 99\nDECLARE(pool, SIZE);", "SIZE = 4096"),
         ("#define N 9\n#define M (N - 1)\nstatic char pool[N];", "N = 4096"),
         ("\n" * 96 + "#define N 9\nstatic char pool[N];", "N = 4096"),
+        ("#define N 9\ntypedef char bytes[N];\nstatic bytes pool;", "N = 4096"),
+        ("#define N 9\nunion {\nint i;\nchar bytes[N];\n} u;\n#define pool u.bytes", "N = 4096"),
         ("#define BITS 12\nstatic char pool[1 << BITS];", None),
         ("static char pool[4096];", None),
     ],
@@ -124,6 +126,7 @@ def test_what_an_allocator_lacks_is_made_of_alloc_and_free(write, tmp_path):
     replay("heap-base", script, trace=(trace := tmp_path / "trace.jsonl"))
     [again] = brklab.replay("shape-o1heap", trace, targets=["386"]).runs
     assert (again.calls, again.notes[0]) == (7, run.notes[0])
+    assert brklab.compare(trace, "shape-o1heap", targets=["386"]).runs[0].overhead == run.overhead
 
 
 def test_the_command_gives_a_table_json_and_a_page(cli, write, tmp_path):

@@ -53,7 +53,11 @@ def compare(
     if not all(any(step.op in ALLOCATING for step in case.steps) for case in cases.values()):
         raise BrklabError(f"{workload} allocates nothing, so there is no heap to size")
     # A guest that cannot be built is reported before any time is spent on the others.
-    loaded = [(each, *pair) for each in requests for pair in guests_with_cases(each, cases)]
+    loaded = [
+        (each, *pair)
+        for each in requests
+        for pair in guests_with_cases(each, cases, as_recorded=True)
+    ]
     for _, guest, _ in loaded:
         require_allocator(guest)
     runs = []

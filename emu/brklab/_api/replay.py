@@ -79,10 +79,13 @@ def _debugged(
     return replace(run, notes=(*run.notes, *notes))
 
 
-def guests_with_cases(request: Request, cases: dict[str, Case]) -> Iterator[tuple[Guest, Case]]:
+def guests_with_cases(
+    request: Request, cases: dict[str, Case], *, as_recorded: bool = False
+) -> Iterator[tuple[Guest, Case]]:
     """Each guest with its case.
 
     A trace has one for each target, with a start of its own, and may be of another allocator.
+    So calls that the guest lacks are replaced, unless they are wanted `as_recorded`.
     """
     first = next(iter(cases.values()))
     for guest in request.load(first):
@@ -90,7 +93,7 @@ def guests_with_cases(request: Request, cases: dict[str, Case]) -> Iterator[tupl
         if case.start != first.start:
             [guest] = request.on(target).load(case)
         case = request.case(case)
-        yield guest, case if "" in cases else with_substitutes(case, guest.allocator)
+        yield guest, case if "" in cases or as_recorded else with_substitutes(case, guest.allocator)
 
 
 def guest_output() -> Callable[[int, bytes], None]:

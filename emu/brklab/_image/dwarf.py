@@ -19,7 +19,7 @@ from elftools.dwarf.die import DIE
 from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.elf.elffile import ELFFile
 
-from brklab._image.dwarf_entries import attribute, name_of, prototype_of
+from brklab._image.dwarf_entries import arrays_within, attribute, name_of, prototype_of
 from brklab._image.model import Frame, FrameRule, Image, LineRow, Prototype, Symbol
 from brklab._image.unwind import FrameTable, Unwinder
 from brklab._trace.events import Site, Stack
@@ -98,6 +98,10 @@ class _Unit:
     def _covers(self, die: DIE, pc: int) -> bool:
         return any(self._first_code <= low <= pc < high for low, high in _ranges(die))
 
+    def site_of(self, die: DIE) -> Site:
+        file, line = (attribute(die, f"DW_AT_decl_{part}") for part in ("file", "line"))
+        return Site(0, file=self.files[file], line=line)
+
     def sites(self, pc: int) -> Iterator[Site]:
         index = bisect_right(self.rows, pc, key=lambda row: row.address) - 1
         if index < 0:
@@ -171,15 +175,15 @@ class Dwarf:
                 return [LineRow(row.address, unit.files[row.file], row.line) for row in unit.rows]
         return []
 
-    def declaration(self, variable: Symbol) -> Site | None:
+    def array_declarations(self, variable: Symbol) -> list[Site]:
+        """Where the source gives the length of each array in the variable."""
         location = [_AT_ADDRESS, *variable.address.to_bytes(4, "little")]
         with suppress(Exception):
             for unit in self._info.iter_CUs():
                 for die in unit.iter_DIEs():
                     if attribute(die, "DW_AT_location") == location:
-                        file, line = (attribute(die, f"DW_AT_decl_{n}") for n in ("file", "line"))
-                        return Site(0, file=_Unit(unit, self._first_code).files[file], line=line)
-        return None
+                        return list(map(_Unit(unit, self._first_code).site_of, arrays_within(die)))
+        return []
 
     def callers(self, pc: int, frame: Frame) -> Iterator[int]:
         return self._unwinder.callers(pc, frame)

@@ -1,6 +1,7 @@
 """Reading DWARF's entries: their attributes, and the C types that they describe."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from elftools.dwarf.die import DIE
@@ -43,6 +44,17 @@ def _chain(die: DIE | None) -> list[DIE]:
         chain.append(die)
         die = None if die.tag in _POINTERS else attribute(die, "DW_AT_type")
     return chain
+
+
+def arrays_within(die: DIE, depth: int = 3) -> Iterator[DIE]:
+    """The entries that declare an array: this one, a typedef of its type, or members of that."""
+    chain = [die, *_chain(attribute(die, "DW_AT_type"))]
+    declared = [each for each in chain if "DW_AT_decl_line" in each.attributes]
+    if any(each.tag == "DW_TAG_array_type" for each in chain):
+        yield from (each for each in declared if each is die or each.tag == "DW_TAG_typedef")
+    elif depth:
+        for member in chain[-1].iter_children():
+            yield from arrays_within(member, depth - 1) if member.tag == "DW_TAG_member" else ()
 
 
 def _first_name(chain: list[DIE]) -> str:

@@ -5,7 +5,7 @@ The array's declaration names the candidates. One build with the likeliest settl
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ from brklab._words import MIB, Area
 Rebuild = Callable[[str, int], Guest]
 """Gives the guest with a macro set to a value."""
 
-_TRIAL_VALUE, _LARGEST_PADDING, _DECLARATION_LINES = 4160, 512, 4
+_TRIAL_VALUE, _LARGEST_PADDING, _MORE_LINES = 4160, 512, 3
 _NUMBER = re.compile(r"\b(0x[0-9a-f]+|[1-9]\d*)", re.IGNORECASE)
 _OF_ONE_BLOCK = re.compile(
     r"align|header|struct|unit|(block|chunk|cell|slot|page|word)_?(size|bytes)|^_*[km]i?b?$",
@@ -58,12 +58,10 @@ def _heap_array(guest: Guest) -> Symbol | None:
     return array_at(guest.image, Trial(guest).first_block(1) or largest.start)
 
 
-def _declaration(image: Image, array: Symbol) -> str:
-    site = image.debug.declaration(array) if isinstance(image.debug, Dwarf) else None
-    if site is None:
-        return ""
-    lines = read_text(site.file, 16 * MIB).split("\n")[site.line - 1 :]
-    return " ".join(lines[:_DECLARATION_LINES]).partition(";")[0]
+def _declarations(image: Image, array: Symbol) -> Iterator[str]:
+    for site in image.debug.array_declarations(array) if isinstance(image.debug, Dwarf) else ():
+        first, *more = read_text(site.file, 16 * MIB).split("\n")[site.line - 1 :] or [""]
+        yield first if ";" in first else " ".join([first, *more[:_MORE_LINES]]).partition(";")[0]
 
 
 def _likeliest(macros: dict[str, str]) -> str | None:
@@ -83,7 +81,7 @@ def size_macro(guest: Guest, rebuild: Rebuild) -> SizeMacro | None:
     if not (has_array and (array := _heap_array(guest))):
         return None
     with suppress(BrklabError):
-        if name := _likeliest(macros_behind(image, _declaration(image, array))):
+        if name := _likeliest(macros_behind(image, " ".join(_declarations(image, array)))):
             resized = rebuild(name, _TRIAL_VALUE).image.symbols.get(array.name, array)
             unit = round(resized.size / _TRIAL_VALUE)
             follows = unit and abs(resized.size - unit * _TRIAL_VALUE) <= _LARGEST_PADDING
