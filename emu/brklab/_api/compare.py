@@ -138,7 +138,7 @@ def _sized(run: Run, request: Request, guest: Guest, case: Case) -> Run:
     pools = 1
     if isinstance(source, GivenPool):
         most, pools = min(reach, source.limit), max(source.count, case.conditions.regions)
-    search = Workload(guest, case, macro, reach).search(peak // pools, most)
+    search = Workload(guest, case, macro, reach).search(peak // pools, most, run.peak_break)
     if all(search.tried.values()):
         return _noting(run, *_fixed_size(run))
     smallest = search.smallest

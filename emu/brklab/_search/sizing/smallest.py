@@ -1,7 +1,7 @@
 """Which sizes to try. A larger heap can fail where a smaller one served, so halving is not enough.
 
-The search doubles the size until it serves, and halves the gap. It then looks at sizes further
-down, starts again from any that serves, and ends by looking at some larger ones.
+The search tries a guess, or doubles the size until it serves, and halves the gap. It then looks at
+sizes further down, starts again from any that serves, and ends by looking at some larger ones.
 """
 
 from collections.abc import Callable, Iterator
@@ -33,10 +33,15 @@ class SizeSearch:
     def smallest(self) -> int | None:
         return min((size for size, served in self.tried.items() if served), default=None)
 
-    def run(self, least: int, samples: int) -> None:
-        """No size below `least` is expected to serve. `samples` more are tried on each side."""
+    def run(self, least: int, samples: int, guess: int = 0) -> None:
+        """No size below `least` is expected to serve. `samples` more are tried on each side.
+
+        A good `guess` saves most of the halving.
+        """
         step, size = self._step, max(least // self._step, 1) * self._step
-        while not self._serves(size := min(size, self._most)) and size < self._most:
+        for near in (guess + NEAR, guess - NEAR) if least < guess < self._most - NEAR else ():
+            self._serves(max(near // step, 1) * step)
+        while not (self.smallest or self._serves(min(size, self._most))) and size < self._most:
             size *= 2
         if (smallest := self._descend()) is None:
             return

@@ -85,18 +85,18 @@ class Workload:
         can_drive = all(step.op in KINDS and not step.interrupts for step in steps)
         self._batch = batch if can_drive and 0 < len(batch.size) <= LONGEST_CASE else None
 
-    def search(self, least: int, most: int) -> SizeSearch:
+    def search(self, least: int, most: int, guess: int) -> SizeSearch:
         """The fast engine tries the sizes, unless the exact one disagrees with its answer."""
         step = math.lcm(_STEP, self._macro.unit if self._macro else 1)
         exactly = partial(self._serves, exactly=True)
         if self._batch:
             search = SizeSearch(partial(self._serves, exactly=False), step, most)
-            search.run(least, _COSTLY_SAMPLES if self._macro else _SAMPLES)
+            search.run(least, _COSTLY_SAMPLES if self._macro else _SAMPLES, guess)
             size = search.smallest
             if size and exactly(size) and (size <= NEAR or not exactly(size - NEAR)):
                 return search
         search = SizeSearch(exactly, step, most)
-        search.run(least, _COSTLY_SAMPLES)
+        search.run(least, _COSTLY_SAMPLES, guess)
         return search
 
     def _serves(self, size: int, *, exactly: bool) -> bool:
