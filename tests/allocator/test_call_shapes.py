@@ -94,6 +94,7 @@ def test_a_script_makes_no_illegal_call_and_says_so(adapter):
     assert "illegal calls were not made: take takes no size above 65,535" in run.notes
 
 
+@pytest.mark.slow
 def test_declared_sizes_bound_every_request(adapter):
     assert not search(
         adapter(BOUNDED, "alignment = 1", "min_size = 8", 'max_size = "1000"')
@@ -104,6 +105,7 @@ def test_declared_sizes_bound_every_request(adapter):
     assert finding.steps == ("a = alloc(1001)",)
 
 
+@pytest.mark.slow
 def test_each_pool_has_its_own_bounds(adapter, tmp_path):
     path = adapter(TWO_POOLS, "alignment = 1", ADD_BOTH)
     assert not search(path, define=["SLACK=0", "LEAST=0"]).findings

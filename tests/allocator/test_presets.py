@@ -222,6 +222,7 @@ def test_a_namesake_with_other_parameters_gets_no_preset(write, allocator_of):
     assert allocator_of(write("heap.c", source)).contract == "none"
 
 
+@pytest.mark.slow
 def test_a_heap_at_a_fixed_address_is_asked_for_and_not_accused(write, target):
     source = (BUNDLED / "shapes/shape-lwip.c").read_text().replace("char ram_heap[16000];", "")
     source = source.replace("ram_heap, sizeof ram_heap", "(char *)0x30044000, 16000")

@@ -113,6 +113,7 @@ def test_logs_and_traces_have_the_step_limit_too(refusal, monkeypatch):
     assert "t: a replay is limited to 5 steps" in refusal("replay", "arena-freelist", "t")
 
 
+@pytest.mark.slow
 def test_a_huge_reservation_takes_no_memory():
     # A child's peak starts from its parent's, so a small process stands between.
     between = (

@@ -46,7 +46,7 @@ def test_break_print_step_and_continue_to_the_finding(replaying, cpu):
     assert command.finish() == 1
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("guest", "cpu", "note"),
     [

@@ -51,6 +51,7 @@ def test_a_death_fails_the_run_even_if_its_check_is_skipped():
     assert "died" in run.failure
 
 
+@pytest.mark.slow
 def test_a_guests_output_is_bounded_and_stays_text(capsys):
     replay(MISBEHAVING, "alloc(9)")
     assert capsys.readouterr().err == "\\x1b[2Jspinning\n"

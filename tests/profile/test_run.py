@@ -164,6 +164,7 @@ def test_a_tick_handler_can_do_anything(capsys, target, action, ending):
     assert (run.findings[0].check if run.findings else run.failure or said) == ending
 
 
+@pytest.mark.slow
 def test_a_profile_is_of_one_target(cli):
     done = cli("run", "--heap-profile", "p", "--cpu-profile", "c", "--cpu-period", "1K", TREE)
     assert done.returncode == 0

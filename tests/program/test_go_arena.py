@@ -68,7 +68,7 @@ def test_the_stock_runtime_is_clean(arena_go, run, use):
     assert "free-list" in done.stderr.rpartition("PASSED")[2]
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_the_2015_fault_is_found_before_the_program_dies(arena_go, run):
     program, folder = patched(arena_go, AS_IN_2015)
     done = run(program, "trace")

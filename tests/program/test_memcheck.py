@@ -113,6 +113,7 @@ def test_held_blocks_are_given_up_before_an_allocation_fails():
     assert not any("run again" in note for note in run.notes)
 
 
+@pytest.mark.slow
 def test_a_restart_repeats_the_input_and_keeps_the_findings_but_not_the_output(run):
     options = "--target", "386", "--brk-limit", "64K", CARE, "fill"
     plain, checked = run(*options, input="hi\n"), run("--memcheck", *options, input="hi\n")

@@ -37,7 +37,7 @@ def test_three_sizes_give_331452_orders_of_eight_calls():
     assert count_orders(3, 8) == sum(1 for _ in every_order((1, 2, 3), 8)) == 331_452
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_the_shortest_failures_come_first_with_the_count(cli, tmp_path, target):
     arguments = "--depth", 6, "--sizes", "4096,8K,100", "--target", target, "--json", "r.json"
     done = cli("explore", "arena-doubling", *arguments)

@@ -17,6 +17,7 @@ def search(fault, **options):
     return brklab.fuzz(GUEST, define=define, targets=["armv5"], cases=0, jobs=1, **options).runs[0]
 
 
+@pytest.mark.slow
 def test_the_sound_twin_passes():
     run = search("NONE")
     assert (run.findings, run.failure) == ((), "")

@@ -142,6 +142,7 @@ def workers_of(search):
     return [int(pid) for pid in children.read_text().split()]
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_what_was_found_and_leaves_no_worker(tmp_path):
     with start_search(tmp_path, "--time", "600") as search:
         workers = workers_of(search)
@@ -208,7 +209,7 @@ def test_a_search_runs_the_self_check_on_every_size(write, macros, found):
     assert steps_by_check(sweep(adapter, *macros, target="armv5", skip=["no-progress"])) == found
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_one_wrap_does_not_hide_another(write, target):
     known = {"known": [{"check": "size-wrap", "function": "with_header"}]}
     options = {"only": ["size-wrap"], "baseline": write("b.json", json.dumps(known))}

@@ -191,6 +191,7 @@ def test_a_limit_far_above_the_usual(guest):
     assert brklab.fuzz(guest, targets=["386"], brk_limit=80 << 20, seconds=1, jobs=1).runs[0].calls
 
 
+@pytest.mark.slow
 def test_a_function_that_no_heap_has_a_block_for_is_not_proved():
     run = prove("heap-base", brk_limit=0)
     assert proofs(run)["realloc"].unfinished == "no heap had a block to pass to it"

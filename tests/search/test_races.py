@@ -55,12 +55,13 @@ def test_a_spin_lock_of_its_own_keeps_the_second_caller_out(target):
     assert "race" in checks(search(TWO_CALLERS, "SPIN", "BARE_FREE", target=target, races=True))
 
 
+@pytest.mark.slow
 def test_basepri_is_a_lock():
     assert search(TWO_CALLERS, "BASEPRI", target="cortex-m").findings == ()
     assert "race" in checks(search(TWO_CALLERS, "BASEPRI", "BARE_FREE", target="cortex-m"))
 
 
-@pytest.mark.sampled
+@pytest.mark.slow
 @pytest.mark.parametrize("port", ["PORT", "PORT_IN_FILE"])
 def test_an_adapters_lock_is_modelled_and_never_runs(adapter, port):
     run = search(adapter(PORT_LOCK), port)
