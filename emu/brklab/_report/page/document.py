@@ -13,7 +13,6 @@ from importlib.resources import files
 from itertools import zip_longest
 from pathlib import PurePath
 
-import jinja2
 import msgspec
 
 from brklab._checks.catalog import CHECKS
@@ -25,6 +24,7 @@ from brklab._report.page.outcomes import Outcome, Pair, outcome_rows, unmended
 from brklab._report.page.table import Layout, deflated
 from brklab._report.page.timeline import Timeline, read_timelines
 from brklab._report.summary import verdict_lines
+from brklab._report.templates import render
 from brklab._trace.events import Event
 
 _CHECKS_IN_LABEL = 3
@@ -200,9 +200,9 @@ def _write(
     style = (folder / "page.css").read_text("utf-8")
     sources = sorted((folder / "scripts").iterdir(), key=lambda source: source.name)
     script = "\n".join(source.read_text("utf-8") for source in sources if source.name[-3:] == ".js")
-    template = jinja2.Template((folder / "page.html").read_text("utf-8"), autoescape=True)
     guests = dict.fromkeys(side.guest for scene in scenes[:1] for side in scene.sides)
-    page = template.render(
+    page = render(
+        "page/page.html",
         title=" → ".join(guests) or "no runs",
         scenes=msgspec.to_builtins(scenes),
         opening=opening,

@@ -15,7 +15,7 @@ from brklab._loader.guest import Guest
 from brklab._report.reproducer.calls import Calls
 from brklab._report.reproducer.go import go_reproducer
 from brklab._report.reproducer.prototypes import NoReproducer, prototype
-from brklab._report.reproducer.templates import render
+from brklab._report.templates import render
 from brklab._text import printable
 from brklab._trace.case import DIRT, Conditions
 from brklab._trace.forms import is_new, throws
@@ -145,7 +145,7 @@ def reproducer(
         pools = source.pools(first, limit, conditions.regions)
     fills_usable = evidence.query is not None and evidence.query == allocator.usable_size
     return render(
-        "program.c.jinja",
+        "reproducer/program.c.jinja",
         check=check,
         shows={check, *CHECKS[check].also_shows},
         function=_comment(finding.function),

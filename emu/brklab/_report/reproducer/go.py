@@ -9,7 +9,7 @@ from brklab._checks.findings import Finding
 from brklab._image.plan9_abi import plan9_abi
 from brklab._loader.guest import Guest
 from brklab._report.reproducer.prototypes import NoReproducer
-from brklab._report.reproducer.templates import render
+from brklab._report.templates import render
 from brklab._text import printable
 from brklab._trace.ops import Op, format_size
 from brklab._trace.script import unrolled
@@ -81,7 +81,7 @@ def go_reproducer(finding: Finding, guest: Guest, steps: Sequence[Step]) -> str:
     alignment = max(PAGE, *(step.alignment for step in made))
     settings = plan9_abi(image.target.name).go.environment
     return render(
-        "program.go.jinja",
+        "reproducer/program.go.jinja",
         heading=printable(
             f"{finding.check} in {finding.function}: {finding.message}. "
             f"Seen in {Path(image.name).name} on {image.target.name}, after the calls below."

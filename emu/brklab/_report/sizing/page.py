@@ -4,13 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from brklab._checks.findings import Result, Run
 from brklab._files import PathLike, write_bytes
 from brklab._report.sizing.table import HEADINGS, LEGEND, WORDS, table_rows
 from brklab._report.summary import verdict_lines
-from brklab._text import printable
+from brklab._report.templates import render
 
 
 class Scale(NamedTuple):
@@ -49,15 +47,8 @@ def write_plots(path: PathLike, workload: str, result: Result) -> None:
     runs, curves = result.runs, _curves(result.runs)
     counts = [count for each in curves.values() for curve in each.values() for count in curve]
     sizes = (run.smallest_heap or run._sizing.peak_live for run in runs if run._sizing)
-    environment = Environment(
-        loader=PackageLoader("brklab._report.sizing", "."),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=StrictUndefined,
-    )
-    environment.filters |= {"printable": printable, "number": "{:,}".format}
-    page = environment.get_template("page.html").render(
+    page = render(
+        "sizing/page.html",
         workload=workload,
         runs=runs,
         guests=list(dict.fromkeys(run.guest for run in runs)),
