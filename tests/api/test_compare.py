@@ -85,6 +85,19 @@ def test_the_limit_sets_the_macro_that_sizes_the_array(write, declaration, setti
     assert run.notes[0].startswith(f"built with {setting}" if setting else "--brk-limit changes")
 
 
+@pytest.mark.slow
+def test_a_search_names_no_heap_sizes_for_a_region_that_the_linker_set_aside(write):
+    guest = write(
+        "region.c",
+        "extern char __heap_start[], __heap_end[];\nstatic unsigned used;\n"
+        "void *malloc(unsigned n) { unsigned left = __heap_end - __heap_start - used;\n"
+        "return n > left ? 0 : __heap_start + (used += n) - n; }",
+    )
+    options = {"targets": ["cortex-m"], "only": ["overlap"], "cases": 1, "jobs": 1}
+    [run] = brklab.fuzz(guest, **options).runs
+    assert run.succeeded and not any(note.startswith("heaps of") for note in run.notes)
+
+
 def test_a_stored_limit_resizes_no_array_but_a_stored_array_size_does():
     assert replay(CONSTANT, "limit 16M; alloc(20000)").failed == 1
     assert replay(CONSTANT, "array-size 32K; alloc(20000)").failed == 0

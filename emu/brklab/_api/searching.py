@@ -8,7 +8,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from brklab._allocator.source import StaticArrays
 from brklab._allocator.uncalled import uncalled
 from brklab._api.options import Request
 from brklab._api.recording import recording
@@ -111,7 +110,7 @@ def show_totals(progress: ProgressLine) -> Callable[[Sequence[Search]], None]:
 
 def heap_sizes(plan: SearchPlan, limits: Iterable[int]) -> str:
     """Nothing, for a heap whose size no limit changes."""
-    if isinstance(plan.guest.source, StaticArrays):
+    if plan.guest.source.has_fixed_size:
         return ""
     sizes = ", ".join(map(byte_size, sorted(limits)))
     return sizes + f", in up to {plan.regions[-1]} regions" * (len(plan.regions) > 1)
