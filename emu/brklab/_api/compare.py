@@ -143,9 +143,8 @@ def _sized(run: Run, request: Request, guest: Guest, case: Case) -> Run:
         return _noting(run, *_fixed_size(run))
     smallest = search.smallest
     if smallest and run.failed:
-        smallest_case = case.under(Overrides(limit=smallest))
         smallest_guest = macro.guest_with(smallest) if macro else guest
-        run = _with_counts_of(_timed(request, smallest_guest, smallest_case, run._sizing), run)
+        run = _timed_again(run, request, smallest_guest, case.under(Overrides(limit=smallest)))
     assert run._sizing
     run = replace(run, smallest_heap=smallest, _sizing=replace(run._sizing, tried=search.tried))
     run = _noting(run, _what_was_tried(search))
@@ -162,8 +161,10 @@ def _noting(run: Run, *notes: str) -> Run:
     return replace(run, notes=(*run.notes, *notes))
 
 
-def _with_counts_of(served: Run, run: Run) -> Run:
+def _timed_again(run: Run, request: Request, guest: Guest, case: Case) -> Run:
     """Where allocations failed, the calls that were made are not the workload's."""
+    assert run._sizing
+    served = _timed(request, guest, case, run._sizing)
     run = _noting(run, "instructions were counted on the smallest heap, where nothing fails")
     return replace(
         run, instructions=served.instructions, code_size=served.code_size, _sizing=served._sizing

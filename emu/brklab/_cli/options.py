@@ -18,12 +18,16 @@ Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]
 FILE = click.Path()
 
 
-def size(text: str) -> int:
-    """As an option's type. The help shows this function's name."""
+def _parsed(parse: Callable[[str], int], text: str) -> int:
     try:
-        return parse_size(text)
+        return parse(text)
     except BrklabError as error:
         raise click.BadParameter(str(error)) from None
+
+
+def size(text: str) -> int:
+    """As an option's type. The help shows this function's name."""
+    return _parsed(parse_size, text)
 
 
 def _variables(
@@ -36,10 +40,7 @@ def _variables(
 
 
 def instructions(_ctx: click.Context, _param: click.Parameter, text: str | None) -> int | None:
-    try:
-        return None if text is None else parse_instructions(text)
-    except BrklabError as error:
-        raise click.BadParameter(str(error)) from None
+    return None if text is None else _parsed(parse_instructions, text)
 
 
 def completing(names: Callable[[], dict[str, Any]], *, files: bool = False) -> Completer:
