@@ -1,7 +1,7 @@
 # Each target sets up what it needs in .venv. Python 3.11 or later is all that must be there.
 PYTHON ?= python3
 BIN := .venv/bin
-# The sweep of Go's packages takes hours, so it is only ever run by hand. peers.py is a library.
+# The sweep of Go's packages takes an hour, so it is only ever run by hand. peers.py is a library.
 BENCHMARKS := $(filter-out bench/go_packages.py bench/peers.py, $(wildcard bench/*.py))
 
 # Tests start the command hundreds of times, and each start would compile it afresh.
