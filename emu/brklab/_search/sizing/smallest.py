@@ -38,17 +38,22 @@ class SizeSearch:
 
         A good `guess` saves most of the halving.
         """
-        step, size = self._step, max(least // self._step, 1) * self._step
-        for near in (guess + NEAR, guess - NEAR) if least < guess < self._most - NEAR else ():
-            self._serves(max(near // step, 1) * step)
-        while not (self.smallest or self._serves(min(size, self._most))) and size < self._most:
-            size *= 2
+        step = self._step
+        if least < guess < self._most - NEAR:
+            for near in (guess + NEAR, guess - NEAR):
+                self._serves(max(near // step, 1) * step)
+        if not self.smallest:
+            self._double(max(least // step, 1) * step)
         if (smallest := self._descend()) is None:
             return
         if any(map(self._serves, _spread(least, smallest, samples, step))):
             smallest = self._descend() or smallest
         for size in _spread(smallest, min(smallest * 5 // 4, self._most), samples, step):
             self._serves(size)
+
+    def _double(self, size: int) -> None:
+        while not self._serves(min(size, self._most)) and size < self._most:
+            size *= 2
 
     def _descend(self) -> int | None:
         step = self._step
