@@ -1,6 +1,7 @@
 """`compare`, heaps that a macro sizes, and the count of failed allocations."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -129,6 +130,40 @@ def test_a_smaller_size_is_found_below_some_that_fail():
     search.run(1000, 32)
     assert search.smallest == 1504
     assert any(size > 1700 and not served for size, served in search.tried.items())
+
+
+@pytest.mark.parametrize("step", [8, 24, 64, 72, 4096])
+def test_the_smallest_size_is_found_whatever_the_step(step):
+    for needed in (1, step, step + 1, 7 * step):
+        search = SizeSearch(needed.__le__, step, 1 << 20)
+        search.run(1, 2, guess=needed)
+        assert search.smallest == math.ceil(needed / step) * step
+
+
+@pytest.mark.slow
+def test_one_large_unit_of_a_macro_can_be_the_smallest_heap(write):
+    guest = write(
+        "pages.c",
+        "#define PAGES 9\nstatic _Alignas(16) char pool[PAGES][512];\nstatic unsigned used;\n"
+        "void *malloc(unsigned n) {\n"
+        "return n > sizeof pool - used ? 0 : (char *)pool + (used += n) - n; }",
+    )
+    run = compare(write, guest, "alloc(16)")
+    assert run.smallest_heap == 512
+    assert "the smallest heap has PAGES = 1" in run.notes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("source", "smallest"), [("sbrk(n)", 8), ("n > 8 ? sbrk(n) : spare", None)]
+)
+def test_a_heap_that_serves_at_every_size_is_sized_only_if_it_needs_one(write, source, smallest):
+    guest = write(
+        "bump.c",
+        "void *sbrk(int); _Alignas(16) char spare[8];\n"
+        f"void *malloc(unsigned n) {{ void *p = {source}; return p == (void *)-1 ? 0 : p; }}",
+    )
+    assert compare(write, guest, "alloc(8)").smallest_heap == smallest
 
 
 def test_what_an_allocator_lacks_is_made_of_alloc_and_free(write, tmp_path):

@@ -138,8 +138,9 @@ def _sized(run: Run, request: Request, guest: Guest, case: Case) -> Run:
     pools = 1
     if isinstance(source, GivenPool):
         most, pools = min(reach, source.limit), max(source.count, case.conditions.regions)
-    search = Workload(guest, case, macro, reach).search(peak // pools, most, run.peak_break)
-    if all(search.tried.values()):
+    workload = Workload(guest, case, macro, reach)
+    search = workload.search(peak // pools, most, run.peak_break)
+    if all(search.tried.values()) and workload.ignores_the_limit():
         return _noting(run, *_fixed_size(run))
     smallest = search.smallest
     if smallest and run.failed:

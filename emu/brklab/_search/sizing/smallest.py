@@ -61,6 +61,6 @@ class SizeSearch:
             low = max((size for size in self.tried if size < high), default=0)
             if high - low > step:
                 self._serves((low + high) // 2 // step * step)
-            elif high <= NEAR or not self._serves((high - NEAR) // step * step or step):
+            elif high <= max(NEAR, step) or not self._serves((high - NEAR) // step * step or step):
                 break
         return self.smallest

@@ -99,6 +99,10 @@ class Workload:
         search.run(least, _COSTLY_SAMPLES, guess)
         return search
 
+    def ignores_the_limit(self) -> bool:
+        """Whether it is served at a limit of 0, and so from memory that no limit counts."""
+        return not self._macro and self._serves(0, exactly=True)
+
     def _serves(self, size: int, *, exactly: bool) -> bool:
         """Whether no allocation fails. A size that cannot be built, or set up, serves nothing."""
         heaps, conditions = self._heaps, replace(self._case.conditions, limit=size)
