@@ -41,15 +41,19 @@ class SizeSearch:
         step = self._step
         if least < guess < self._most - NEAR:
             for near in (guess + NEAR, guess - NEAR):
-                self._serves(max(near // step, 1) * step)
+                self._serves(self._rounded(near))
         if not self.smallest:
-            self._double(max(least // step, 1) * step)
+            self._double(self._rounded(least))
         if (smallest := self._descend()) is None:
             return
         if any(map(self._serves, _spread(least, smallest, samples, step))):
             smallest = self._descend() or smallest
         for size in _spread(smallest, min(smallest * 5 // 4, self._most), samples, step):
             self._serves(size)
+
+    def _rounded(self, size: int) -> int:
+        """Down to a multiple of the step, but to no less than one step."""
+        return max(size // self._step, 1) * self._step
 
     def _double(self, size: int) -> None:
         while not self._serves(min(size, self._most)) and size < self._most:
@@ -60,7 +64,7 @@ class SizeSearch:
         while high := self.smallest:
             low = max((size for size in self.tried if size < high), default=0)
             if high - low > step:
-                self._serves((low + high) // 2 // step * step)
-            elif high <= max(NEAR, step) or not self._serves((high - NEAR) // step * step or step):
+                self._serves(self._rounded((low + high) // 2))
+            elif high <= max(NEAR, step) or not self._serves(self._rounded(high - NEAR)):
                 break
         return self.smallest
